@@ -1,0 +1,283 @@
+//! From a name such as `anthropic/claude-sonnet-5-6` to something that can be called.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::Url;
+
+use crate::client::{Client, Connections};
+use crate::local::{self, LocalModel};
+use crate::presets::{PRESETS, Preset, USUAL, copilot_protocol, preset};
+use crate::{Environment, Model, Price, Protocol, price};
+
+const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+/// Context window and output cap where the model is not known.
+const HOSTED_SIZES: (u64, u64) = (128_000, 16_000);
+const SELF_HOSTED_SIZES: (u64, u64) = (32_000, 8_000);
+const KNOWN_MODEL_CAP: u64 = 32_000;
+
+/// A provider of the user's own, or changes to the preset of the same name.
+#[derive(Debug, Clone, Default)]
+pub struct ProviderConfig {
+    /// Left out: the preset's, or Chat.
+    pub protocol: Option<Protocol>,
+    /// Includes `/v1`, except for Messages.
+    pub base_url: Option<String>,
+    /// The variable that holds the key.
+    pub api_key_env: Option<String>,
+    /// How long the server may stay silent.
+    pub idle_timeout: Option<Duration>,
+    /// Whether Chat requests ask for usage with `stream_options`.
+    pub stream_options: Option<bool>,
+    /// Whether Chat requests name their cap `max_completion_tokens`.
+    pub max_completion_tokens: Option<bool>,
+    /// Whether the server takes a JSON Schema for the reply.
+    pub json_schema: Option<bool>,
+    /// A header that carries the key, in place of `Authorization: Bearer`.
+    pub key_header: Option<String>,
+}
+
+/// A model that is ready to be called.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Endpoint {
+    /// `provider/model`.
+    pub id: String,
+    /// Makes the calls.
+    pub model: Arc<dyn Model>,
+    /// The context window, known or assumed.
+    pub context_tokens: u64,
+    /// Whether `context_tokens` is the model's real window.
+    pub window_is_known: bool,
+    /// The output cap to use where the agent sets none.
+    pub max_output_tokens: u64,
+    /// `None` where it is not known.
+    pub price: Option<Price>,
+    /// Whether it runs on the user's own machine.
+    pub self_hosted: bool,
+    /// Where prompts go, with no credentials in it.
+    pub address: String,
+    /// The variable that its key is read from.
+    pub key_env: Option<String>,
+}
+
+impl Endpoint {
+    /// Wraps a model that a program supplies.
+    pub fn custom(id: impl Into<String>, model: Arc<dyn Model>) -> Self {
+        Self {
+            id: id.into(),
+            model,
+            context_tokens: HOSTED_SIZES.0,
+            window_is_known: false,
+            max_output_tokens: HOSTED_SIZES.1,
+            price: None,
+            self_hosted: false,
+            address: "this program".to_owned(),
+            key_env: None,
+        }
+    }
+
+    /// The part of the id before the first `/`.
+    pub fn provider(&self) -> &str {
+        self.id.split_once('/').map_or(&self.id, |(provider, _)| provider)
+    }
+}
+
+/// Why a model cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its fields hold")]
+pub enum CatalogError {
+    #[error("the model `{model}` names no known provider; write it as provider/model, with one of: {}", known.join(", "))]
+    UnknownProvider { model: String, known: Vec<String> },
+    #[error("the model `{model}` needs the variable {variable}, which is not set")]
+    Unset { model: String, variable: String },
+    #[error("the model `{model}` cannot be used: {reason}")]
+    Unusable { model: String, reason: String },
+}
+
+/// The presets and the user's own providers.
+pub struct Catalog {
+    environment: Environment,
+    providers: BTreeMap<String, ProviderConfig>,
+    home: PathBuf,
+    workspace: PathBuf,
+    connections: Arc<Connections>,
+}
+
+impl Catalog {
+    /// `home` is muster's state folder. Relative paths of local models start at `workspace`.
+    pub fn new(
+        environment: Environment,
+        providers: BTreeMap<String, ProviderConfig>,
+        home: PathBuf,
+        workspace: PathBuf,
+    ) -> Self {
+        Self { environment, providers, home, workspace, connections: Arc::default() }
+    }
+
+    /// Every variable that may hold a provider's key.
+    pub fn key_variables(&self) -> impl Iterator<Item = &str> {
+        let own = self.providers.values().filter_map(|provider| provider.api_key_env.as_deref());
+        PRESETS.iter().flat_map(|preset| preset.key_envs.iter().copied()).chain(own)
+    }
+
+    /// Whether `name` is a provider that needs no `base_url`.
+    pub fn is_preset(name: &str) -> bool {
+        preset(name).is_some()
+    }
+
+    /// The model to use where none is named.
+    pub async fn default_model(&self) -> Option<String> {
+        if let Some(model) = self.environment.get("MUSTER_MODEL") {
+            return Some(model.to_owned());
+        }
+        let has_key = |preset: &&Preset| preset.key_envs.iter().any(|name| self.environment.get(name).is_some());
+        let keyed = PRESETS.iter().filter(has_key).find_map(|p| Some(format!("{}/{}", p.name, p.default_model?)));
+        match keyed {
+            Some(model) => Some(model),
+            None => self.ollama_model().await.or_else(|| local::default_model(&self.home)),
+        }
+    }
+
+    /// Whether `local/` models can be served.
+    pub fn has_llama_server(&self) -> bool {
+        local::find_server(&self.environment, &self.home).is_some()
+    }
+
+    async fn ollama_model(&self) -> Option<String> {
+        self.environment.find_program("ollama")?;
+        let base = self.base_url("ollama", preset("ollama"), self.providers.get("ollama")).ok()?;
+        let url: Url = format!("{}/models", base.as_str().trim_end_matches('/')).parse().ok()?;
+        let request = self.connections.client_for(&url).ok()?.get(url).timeout(Duration::from_secs(2));
+        let listing: serde_json::Value =
+            serde_json::from_slice(&request.send().await.ok()?.bytes().await.ok()?).ok()?;
+        let mut names = listing["data"].as_array()?.iter().filter_map(|model| model["id"].as_str());
+        names.find(|name| !name.contains("embed")).map(|name| format!("ollama/{name}"))
+    }
+
+    /// Resolves `provider/model`. Nothing is started or contacted until the first call.
+    pub fn endpoint(&self, id: &str) -> Result<Endpoint, CatalogError> {
+        let (provider, model) = self.split(id)?;
+        let id = format!("{provider}/{model}");
+        let unusable = |reason: String| CatalogError::Unusable { model: id.clone(), reason };
+        let (preset, config) = (preset(provider), self.providers.get(provider));
+        if provider == "local" && config.is_none() {
+            let local = LocalModel::new(model, &self.environment, &self.home, &self.workspace).map_err(unusable)?;
+            return Ok(Endpoint {
+                context_tokens: local::WINDOW,
+                window_is_known: true,
+                max_output_tokens: local::OUTPUT_CAP,
+                price: Some(Price::new(0.0, 0.0)),
+                self_hosted: true,
+                address: "llama-server, started on this machine".to_owned(),
+                ..Endpoint::custom(id.clone(), Arc::new(local))
+            });
+        }
+
+        let base = self.base_url(&id, preset, config)?;
+        let key = self.key(&id, preset, config)?;
+        let config = config.cloned().unwrap_or_default();
+        let protocol = config.protocol.unwrap_or_else(|| match provider {
+            // A server that only imitates OpenAI is far likelier to speak Chat.
+            "openai" if config.base_url.is_some() || self.environment.get("OPENAI_BASE_URL").is_some() => {
+                Protocol::Chat
+            }
+            "copilot" => copilot_protocol(model),
+            _ => preset.map_or(Protocol::Chat, |preset| preset.protocol),
+        });
+        let mut quirks = preset.map_or(USUAL, |preset| preset.quirks);
+        quirks.stream_options = config.stream_options.unwrap_or(quirks.stream_options);
+        quirks.max_completion_tokens = config.max_completion_tokens.unwrap_or(quirks.max_completion_tokens);
+        quirks.json_schema = config.json_schema.unwrap_or(quirks.json_schema);
+
+        let mut client = Client::new(provider, model, protocol, &base, quirks, self.connections.clone());
+        client.idle_timeout = config.idle_timeout.unwrap_or(IDLE_TIMEOUT);
+        if let Some((variable, key)) = key {
+            let header = config.key_header.as_deref().or(quirks.key_header);
+            client.set_key(header, key).ok_or_else(|| unusable(format!("{variable} cannot be sent in a header")))?;
+        }
+        let self_hosted = preset.is_some_and(|preset| preset.self_hosted);
+        let known = price::known(provider, model);
+        let assumed = if self_hosted { SELF_HOSTED_SIZES } else { HOSTED_SIZES };
+        let (context_tokens, max_output_tokens) = known.map_or(assumed, |(window, _)| (window, KNOWN_MODEL_CAP));
+        Ok(Endpoint {
+            context_tokens,
+            window_is_known: known.is_some(),
+            max_output_tokens,
+            price: known.map(|(_, price)| price),
+            self_hosted,
+            address: format!("{}{}", base.origin().ascii_serialization(), client.url.path()),
+            key_env: key.map(|(variable, _)| variable.to_owned()),
+            ..Endpoint::custom(id, Arc::new(client))
+        })
+    }
+
+    fn split<'a>(&self, id: &'a str) -> Result<(&'a str, &'a str), CatalogError> {
+        const IMPLIED: [(&str, &str); 3] = [("claude-", "anthropic"), ("gpt-", "openai"), ("grok-", "xai")];
+        let implied = || IMPLIED.iter().find(|(prefix, _)| id.starts_with(prefix)).map(|(_, provider)| (*provider, id));
+        let known = || PRESETS.iter().map(|p| p.name).chain(["local"]).chain(self.providers.keys().map(String::as_str));
+        id.split_once('/')
+            .or_else(implied)
+            .map(|(provider, model)| match provider {
+                "grok" if !self.providers.contains_key("grok") => ("xai", model),
+                _ => (provider, model),
+            })
+            .filter(|(provider, model)| !model.is_empty() && known().any(|name| name == *provider))
+            .ok_or_else(|| CatalogError::UnknownProvider {
+                model: id.chars().take(100).collect(),
+                known: known().map(str::to_owned).collect(),
+            })
+    }
+
+    fn base_url(
+        &self,
+        id: &str,
+        preset: Option<&Preset>,
+        config: Option<&ProviderConfig>,
+    ) -> Result<Url, CatalogError> {
+        let variable = preset.and_then(|preset| preset.base_url_env);
+        let from_variable = variable.and_then(|(name, path)| {
+            let value = self.environment.get(name)?.trim_end_matches('/').trim_end_matches(path);
+            let origin = match (name, value.contains("://"), value.contains(':')) {
+                // Ollama's own reading of its variable: a bare host, with or without a port.
+                ("OLLAMA_HOST", false, true) => format!("http://{value}"),
+                ("OLLAMA_HOST", false, false) => format!("http://{value}:11434"),
+                _ => value.to_owned(),
+            };
+            Some((name, origin + path))
+        });
+        let (source, text) = match (config.and_then(|config| config.base_url.clone()), from_variable, variable) {
+            (Some(url), ..) => ("its base_url", url),
+            (None, Some(found), _) => found,
+            (None, None, Some((name, _))) if preset.is_some_and(|preset| preset.base_url.is_empty()) => {
+                return Err(CatalogError::Unset { model: id.to_owned(), variable: name.to_owned() });
+            }
+            _ => ("its base_url", preset.map_or("", |preset| preset.base_url).to_owned()),
+        };
+        let unusable = |reason: String| CatalogError::Unusable { model: id.to_owned(), reason };
+        let url = Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.ok_or_else(|| unusable(format!("{source} is not an http:// or https:// address")))
+    }
+
+    /// The variable and its value, where the provider takes a key.
+    fn key<'a>(
+        &'a self,
+        id: &str,
+        preset: Option<&'a Preset>,
+        config: Option<&'a ProviderConfig>,
+    ) -> Result<Option<(&'a str, &'a str)>, CatalogError> {
+        let own = config.and_then(|config| config.api_key_env.as_deref());
+        let variables = own.map_or_else(|| preset.map_or(vec![], |preset| preset.key_envs.to_vec()), |own| vec![own]);
+        let found = variables.iter().find_map(|name| Some((*name, self.environment.get(name)?)));
+        let optional = own.is_none() && preset.is_none_or(|preset| preset.self_hosted);
+        match (found, variables.first()) {
+            (None, Some(name)) if !optional => {
+                Err(CatalogError::Unset { model: id.to_owned(), variable: (*name).to_owned() })
+            }
+            _ => Ok(found),
+        }
+    }
+}

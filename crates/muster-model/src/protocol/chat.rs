@@ -1,0 +1,133 @@
+//! Chat Completions requests.
+
+use std::borrow::Cow;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Target, flagged};
+use crate::{Message, Reply, Request, ToolSpec};
+
+#[derive(Serialize)]
+struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stream_options: Option<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Function<&'a ToolSpec>>,
+    messages: Vec<Turn<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    response_format: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_completion_tokens: Option<u64>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Function<T> {
+    function: T,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+enum Turn<'a> {
+    System { content: &'a str },
+    User { content: Cow<'a, str> },
+    Assistant(Assistant<'a>),
+    Tool { tool_call_id: Cow<'a, str>, content: Cow<'a, str> },
+}
+
+#[derive(Serialize, Default)]
+struct Assistant<'a> {
+    content: Option<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Call<'a>>,
+    #[serde(flatten)]
+    reasoning: Option<&'a Value>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Call<'a> {
+    id: Cow<'a, str>,
+    function: Invocation<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<&'a Value>,
+}
+
+#[derive(Serialize)]
+struct Invocation<'a> {
+    name: &'a str,
+    arguments: &'a str,
+}
+
+pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Result<Vec<u8>> {
+    let quirks = target.quirks;
+    let cap = Some(request.max_output_tokens);
+    // Several servers refuse tools beside a format, and Ollama has no `tool_choice` to turn them off.
+    let tools = if request.schema.is_some() { &[] } else { request.tools };
+    serde_json::to_vec(&Body {
+        model: &target.model,
+        stream: true,
+        stream_options: quirks.stream_options.then(|| json!({"include_usage": true})),
+        tools: tools.iter().map(|function| Function { function }).collect(),
+        messages: turns(request, target),
+        response_format: request.schema.filter(|schema| quirks.json_schema && schema["type"] == "object").map(|schema| {
+            json!({"type": "json_schema", "json_schema": {"name": "answer", "strict": false, "schema": schema}})
+        }),
+        max_tokens: cap.filter(|_| !quirks.max_completion_tokens),
+        max_completion_tokens: cap.filter(|_| quirks.max_completion_tokens),
+    })
+}
+
+fn turns<'a>(request: &Request<'a>, target: &Target) -> Vec<Turn<'a>> {
+    let mut turns = Vec::with_capacity(request.messages.len() + 1);
+    if !request.system.is_empty() {
+        turns.push(Turn::System { content: request.system });
+    }
+    for message in request.messages {
+        match (message, turns.last_mut()) {
+            // Many local chat templates insist that roles alternate.
+            (Message::User(text), Some(Turn::User { content })) => *content = format!("{content}\n\n{text}").into(),
+            (Message::User(text), last) => {
+                if target.quirks.strict_history && matches!(last, Some(Turn::Tool { .. })) {
+                    turns.push(Turn::Assistant(Assistant { content: Some("Noted."), ..Assistant::default() }));
+                }
+                turns.push(Turn::User { content: text.into() });
+            }
+            (Message::Assistant(reply), _) => turns.push(Turn::Assistant(assistant(reply, target))),
+            (Message::Results(results), _) => turns.extend(
+                results.iter().map(|r| Turn::Tool { tool_call_id: call_id(&r.call_id, target), content: flagged(r) }),
+            ),
+        }
+    }
+    turns
+}
+
+fn assistant<'a>(reply: &'a Reply, target: &Target) -> Assistant<'a> {
+    let raw = reply.raw_for(&target.provider).unwrap_or(&Value::Null);
+    let calls = reply.calls.iter().enumerate().map(|(place, call)| Call {
+        id: call_id(&call.id, target),
+        function: Invocation { name: &call.name, arguments: call.replayed_arguments() },
+        extra_content: Some(&raw["extra_content"][place]).filter(|extra| !extra.is_null()),
+    });
+    Assistant {
+        content: reply.replayed_text(),
+        tool_calls: calls.collect(),
+        reasoning: Some(&raw["reasoning"]).filter(|fields| fields.is_object() && target.quirks.echo_reasoning),
+    }
+}
+
+/// After a fallback the history holds another provider's ids, which a strict server refuses.
+fn call_id<'a>(id: &'a str, target: &Target) -> Cow<'a, str> {
+    if !target.quirks.strict_history || (id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric())) {
+        return id.into();
+    }
+    let mut hasher = DefaultHasher::new();
+    id.hash(&mut hasher);
+    format!("{:09x}", hasher.finish() >> 28).into()
+}

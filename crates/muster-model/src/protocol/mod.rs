@@ -1,0 +1,118 @@
+//! The three wire protocols. Each has an encoder that borrows the conversation and a decoder for its events.
+
+mod chat;
+mod chat_decoder;
+mod messages;
+mod messages_schema;
+mod responses;
+#[cfg(test)]
+mod tests;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::presets::Quirks;
+use crate::{Fault, ModelError, OnText, Reply, Request};
+
+/// Calls, blocks or items in one reply. Decoders search their lists, so this also bounds their time.
+const MOST_PARTS: usize = 1024;
+
+/// How a server is spoken to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Protocol {
+    /// OpenAI Chat Completions, which most compatible servers speak.
+    Chat,
+    /// OpenAI Responses.
+    Responses,
+    /// Anthropic Messages.
+    Messages,
+}
+
+/// Who a request is for.
+pub(crate) struct Target {
+    pub provider: String,
+    pub model: String,
+    pub quirks: Quirks,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Progress {
+    Open,
+    Ended,
+}
+
+pub(crate) trait Decoder: Send {
+    /// Takes one event's data, and says whether it was the terminal one.
+    fn event(&mut self, data: &str, on_text: OnText<'_>) -> Result<Progress, ModelError>;
+    /// The bytes kept so far.
+    fn size(&self) -> usize;
+    fn finish(self: Box<Self>, progress: Progress) -> Result<Reply, ModelError>;
+}
+
+impl Protocol {
+    pub(crate) fn path(self, base: &str) -> String {
+        let base = base.trim_end_matches('/');
+        match self {
+            Self::Chat => format!("{base}/chat/completions"),
+            Self::Responses => format!("{base}/responses"),
+            Self::Messages => format!("{}/v1/messages", base.trim_end_matches("/v1")),
+        }
+    }
+
+    pub(crate) fn encode(self, request: &Request<'_>, target: &Target) -> serde_json::Result<Vec<u8>> {
+        match self {
+            Self::Chat => chat::encode(request, target),
+            Self::Responses => responses::encode(request, target),
+            Self::Messages => messages::encode(request, target),
+        }
+    }
+
+    pub(crate) fn decoder(self, provider: &str) -> Box<dyn Decoder> {
+        match self {
+            Self::Chat => Box::new(chat_decoder::ChatDecoder::new(provider)),
+            Self::Responses => Box::new(responses::ResponsesDecoder::new(provider)),
+            Self::Messages => Box::new(messages::MessagesDecoder::new(provider)),
+        }
+    }
+}
+
+fn parse<'a, T: Deserialize<'a>>(data: &'a str) -> Result<T, ModelError> {
+    serde_json::from_str(data)
+        .map_err(|error| ModelError::lost(Fault::Transient, format!("the stream has an unreadable event: {error}")))
+}
+
+fn unterminated() -> ModelError {
+    ModelError::lost(Fault::Transient, "the stream ended before the reply did")
+}
+
+fn room_for_part(parts: usize) -> Result<(), ModelError> {
+    if parts < MOST_PARTS {
+        return Ok(());
+    }
+    Err(ModelError::lost(Fault::Rejected, format!("the reply has over {MOST_PARTS} parts and was given up")))
+}
+
+fn text_of(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// A token count, bounded so that sums of them cannot overflow.
+fn tokens(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_default().min(u64::from(u32::MAX))
+}
+
+/// Arguments as JSON text, whether the server sent a string or an object.
+fn arguments_of(value: &Value) -> std::borrow::Cow<'_, str> {
+    match value {
+        Value::Null => "".into(),
+        Value::String(text) => text.into(),
+        other => other.to_string().into(),
+    }
+}
+
+/// A tool's result where the protocol has no error flag.
+fn flagged(result: &crate::ToolResult) -> std::borrow::Cow<'_, str> {
+    if result.is_error { format!("error: {}", result.text).into() } else { result.text.as_str().into() }
+}
