@@ -1,0 +1,35 @@
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{Call, Output, ToolError};
+
+const DEFAULT_TIMEOUT_MS: u64 = 120_000;
+
+/// Run a shell command and return its output.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Params {
+    command: String,
+    /// Milliseconds. Default 120000.
+    timeout: Option<u64>,
+    /// Default: the workspace.
+    cwd: Option<String>,
+}
+
+pub(super) async fn run(params: Params, call: Call) -> Result<Output, ToolError> {
+    let (session, given) = (call.session, params.cwd.as_deref().unwrap_or("."));
+    let folder = session.workspace.resolve(given)?;
+    if !session.workspace.root().join(&folder).is_dir() {
+        return Err(format!("cwd `{given}` is not a folder").into());
+    }
+    let timeout = Duration::from_millis(params.timeout.filter(|ms| *ms > 0).unwrap_or(DEFAULT_TIMEOUT_MS));
+    let before = session.current();
+    let finished = session.run(&params.command, &folder, timeout).await;
+    let finished = finished.map_err(|error| format!("the command did not start: {error}"))?;
+    Ok(Output {
+        text: finished.describe(),
+        is_error: !finished.succeeded(),
+        seen: session.changed_by_own_command(&before),
+    })
+}

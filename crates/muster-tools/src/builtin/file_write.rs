@@ -1,0 +1,123 @@
+//! `file_write` and `file_edit`. Both work out the new content first, so that the intent can hold its digest.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use memchr::memmem;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::blocking;
+use crate::workspace::file_error;
+use crate::{Call, FileChange, Output, Prepared, Session, ToolError, digest};
+
+const EDIT_BYTES: usize = 16 << 20;
+
+/// Create or overwrite a file.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct WriteParams {
+    /// Relative path.
+    path: String,
+    /// The whole content.
+    content: String,
+}
+
+/// Replace exact text in an existing file.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct EditParams {
+    /// Relative path.
+    path: String,
+    /// Must occur once, unless replace_all.
+    old_string: String,
+    new_string: String,
+    replace_all: Option<bool>,
+}
+
+struct Draft {
+    before: Option<String>,
+    content: Vec<u8>,
+    done: String,
+}
+
+pub(super) async fn prepare_write(params: WriteParams, call: Call) -> Result<Prepared, ToolError> {
+    let WriteParams { path: given, content } = params;
+    prepare(given.clone(), call, move |session, path| {
+        if session.is_stale(path) {
+            let advice = "Read it again, then write or edit";
+            return Err(format!("`{given}` was changed by another agent or program since you read it. {advice}").into());
+        }
+        let before = session.workspace.digest_of(path).map_err(|error| file_error(&given, &error))?;
+        Ok(Draft { before, done: format!("Wrote {given} ({} bytes).", content.len()), content: content.into_bytes() })
+    })
+    .await
+}
+
+pub(super) async fn prepare_edit(params: EditParams, call: Call) -> Result<Prepared, ToolError> {
+    prepare(params.path.clone(), call, move |session, path| {
+        let old = read_whole(session, path).map_err(|error| file_error(&params.path, &error))?;
+        let (content, count) = edited(&old, &params)?;
+        Ok(Draft { before: Some(digest(&old)), content, done: format!("Replaced {count} in {}.", params.path) })
+    })
+    .await
+}
+
+async fn prepare(
+    given: String,
+    call: Call,
+    draft: impl FnOnce(&Session, &Path) -> Result<Draft, ToolError> + Send + 'static,
+) -> Result<Prepared, ToolError> {
+    let path: PathBuf = call.session.workspace.resolve_for_writing(&given)?;
+    let guard = Some(call.session.workspace.lock_for_writing(&path).await);
+    blocking(move || {
+        let session = call.session;
+        let Draft { before, content, done } = draft(&session, &path)?;
+        let change = FileChange { path: path.to_string_lossy().into_owned(), before, after: digest(&content) };
+        let action = Box::pin(blocking(move || {
+            // An edit shows the agent nothing of what others changed, so a stale file stays stale.
+            let was_current = !session.is_stale(&path);
+            let stamp = session.workspace.write(&path, &content).map_err(|error| file_error(&given, &error))?;
+            let seen = was_current.then(|| Session::sighting(&path, stamp));
+            Ok(Output { seen: seen.into_iter().collect(), ..Output::text(done) })
+        }));
+        Ok(Prepared { change: Some(change), action, guard })
+    })
+    .await
+}
+
+fn read_whole(session: &Session, path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    session.workspace.open_file(path)?.0.take(EDIT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > EDIT_BYTES { Err(io::Error::other("file_edit takes files of up to 16 MiB")) } else { Ok(bytes) }
+}
+
+fn edited(file: &[u8], params: &EditParams) -> Result<(Vec<u8>, usize), ToolError> {
+    let EditParams { path, old_string: old, new_string: new, replace_all } = params;
+    if old.is_empty() {
+        return Err("old_string is empty; use file_write to create a file".into());
+    }
+    // Models write LF. In a CRLF file that stands for CRLF, unless the text is only there with LF.
+    let as_crlf = |text: &str| text.replace("\r\n", "\n").replace('\n', "\r\n");
+    let is_crlf = memchr::memchr(b'\n', file).is_some_and(|end| file[..end].ends_with(b"\r")) || old.contains('\n');
+    let (old, new) = match is_crlf && memmem::find(file, as_crlf(old).as_bytes()).is_some() {
+        true => (as_crlf(old), as_crlf(new)),
+        false => (old.clone(), new.clone()),
+    };
+    let count = memmem::find_iter(file, old.as_bytes()).count();
+    if count == 0 {
+        return Err(format!("old_string is not in `{path}`; read the file and copy the text exactly").into());
+    }
+    if count > 1 && *replace_all != Some(true) {
+        return Err(format!("old_string is in `{path}` {count} times; include more context, or set replace_all").into());
+    }
+    if count.saturating_mul(new.len()) > EDIT_BYTES {
+        return Err("this edit would add over 16 MiB".into());
+    }
+    let (mut content, mut copied) = (Vec::with_capacity(file.len()), 0);
+    for start in memmem::find_iter(file, old.as_bytes()) {
+        content.extend_from_slice(&file[copied..start]);
+        content.extend_from_slice(new.as_bytes());
+        copied = start + old.len();
+    }
+    content.extend_from_slice(&file[copied..]);
+    Ok((content, count))
+}

@@ -1,0 +1,40 @@
+//! The six file and shell tools. Their doc comments go to the model with every request, so they are short.
+
+mod bash;
+mod file_read;
+mod file_write;
+mod search;
+
+use crate::{AnyTool, Effect, ToolError};
+
+/// The most text that a file tool returns.
+const RESULT_BYTES: usize = 48_000;
+
+/// The names of the built-in tools.
+pub const BUILTIN_TOOLS: [&str; 6] = ["bash", "file_read", "file_write", "file_edit", "grep", "glob"];
+
+/// The built-in tool of this name.
+pub fn builtin_tool(name: &str) -> Option<AnyTool> {
+    let changing_files = |mut tool: AnyTool| {
+        tool.changes_files = true;
+        tool
+    };
+    Some(match name {
+        "bash" => AnyTool::from_fn(name, Effect::Once, bash::run),
+        "file_read" => {
+            AnyTool::from_fn(name, Effect::ReadOnly, |params, call| blocking(|| file_read::run(params, call)))
+        }
+        "file_write" => changing_files(AnyTool::in_two_steps(name, Effect::Once, file_write::prepare_write)),
+        "file_edit" => changing_files(AnyTool::in_two_steps(name, Effect::Once, file_write::prepare_edit)),
+        "grep" => AnyTool::from_fn(name, Effect::ReadOnly, |params, call| blocking(|| search::grep(params, call))),
+        "glob" => AnyTool::from_fn(name, Effect::ReadOnly, |params, call| blocking(|| search::glob(params, call))),
+        _ => return None,
+    })
+}
+
+/// Runs file work off the threads that serve the other agents.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, ToolError> + Send + 'static,
+) -> Result<T, ToolError> {
+    tokio::task::spawn_blocking(work).await?
+}

@@ -1,0 +1,26 @@
+//! Tools for muster's agents: the typed [`Tool`] trait, the built-in file and shell tools, and the sandbox.
+//!
+//! Programs normally use these types through the `muster` crate, which re-exports the ones that they need.
+
+mod builtin;
+mod excerpt;
+mod processes;
+mod sandbox;
+mod session;
+mod tool;
+mod workspace;
+
+pub use builtin::{BUILTIN_TOOLS, builtin_tool};
+pub use excerpt::excerpt;
+pub use processes::{Exit, Finished};
+pub use sandbox::{Policy, Sandbox, sandbox_support};
+pub use session::{Session, Sighting};
+pub use tool::{
+    Action, AnyTool, Call, Effect, FileChange, Output, Prepared, Tool, ToolError, parse_arguments, schema_for,
+};
+pub use workspace::{Workspace, digest};
+
+/// Locks a mutex whose data stays valid even if a holder panicked.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,102 @@
+//! Confinement with Landlock, and without the capabilities that would let root step around it.
+
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use landlock::{
+    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    Scope, path_beneath_rules,
+};
+use rustix::thread::CapabilitySet;
+
+use super::Policy;
+
+/// The newest rights that are used where the kernel has them; this one covers connecting to Unix sockets.
+const NEWEST: ABI = ABI::V9;
+/// Only these: root can read a disk through its device file.
+const READABLE_DEVICES: [&str; 5] = ["/dev/zero", "/dev/random", "/dev/urandom", "/dev/full", "/dev/shm"];
+/// Name look-ups go through these services' sockets.
+const RESOLVERS: [&str; 2] = ["/run/systemd/resolve", "/run/nscd"];
+
+/// Says why commands cannot be confined on this machine, if they cannot.
+pub fn sandbox_support(network: bool) -> Result<(), String> {
+    let required = || Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    // Before version 3, any file could be truncated.
+    if required().handle_access(AccessFs::from_all(ABI::V3)).and_then(Ruleset::create).is_err() {
+        return Err("the sandbox needs Linux 6.2 or later with Landlock turned on".to_owned());
+    }
+    if !network && required().handle_access(AccessNet::ConnectTcp).and_then(Ruleset::create).is_err() {
+        return Err("`network: false` needs Linux 6.7 or later".to_owned());
+    }
+    Ok(())
+}
+
+pub(super) struct Rules(OwnedFd);
+
+impl Rules {
+    pub fn new(policy: &Policy, hidden: &[PathBuf]) -> io::Result<Self> {
+        sandbox_support(policy.network).map_err(io::Error::other)?;
+        let mut readable = READABLE_DEVICES.map(PathBuf::from).to_vec();
+        all_except(Path::new("/"), &[hidden, &["/dev".into()]].concat(), &mut readable);
+        let own = [policy.temp.clone(), policy.cache.clone(), "/dev/null".into()];
+        let everything = AccessFs::from_all(NEWEST);
+        let built = (|| {
+            let mut ruleset = Ruleset::default().handle_access(everything)?.scope(Scope::from_all(NEWEST))?;
+            if !policy.network {
+                ruleset = ruleset.handle_access(AccessNet::ConnectTcp | AccessNet::BindTcp)?;
+            }
+            ruleset
+                .create()?
+                .add_rules(path_beneath_rules(["/"], BitFlags::from(AccessFs::ReadDir)))?
+                .add_rules(path_beneath_rules(readable, AccessFs::from_read(NEWEST)))?
+                .add_rules(path_beneath_rules(RESOLVERS, AccessFs::ResolveUnix | AccessFs::ReadDir))?
+                .add_rules(path_beneath_rules(
+                    policy.writable.iter().chain(&own),
+                    everything & !(AccessFs::MakeBlock | AccessFs::MakeChar),
+                ))
+        })();
+        let ruleset: Option<OwnedFd> = built.map_err(io::Error::other)?.into();
+        ruleset.map(Self).ok_or_else(|| io::Error::other("the kernel made no Landlock ruleset"))
+    }
+
+    /// Confines this process for good. Runs between fork and exec, so it only makes system calls.
+    #[allow(unsafe_code, reason = "the landlock crate's own call consumes its ruleset and may allocate")]
+    pub fn enter(&self) -> io::Result<()> {
+        // With all its capabilities, root reads other processes' environments whatever Landlock says.
+        // These are enough to work in a folder that belongs to another user.
+        let kept = CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER;
+        let mut sets = rustix::thread::capabilities(None)?;
+        sets.effective &= kept;
+        sets.permitted &= kept;
+        sets.inheritable = CapabilitySet::empty();
+        rustix::thread::set_capabilities(None, sets)?;
+        rustix::thread::set_no_new_privs(true)?;
+        // SAFETY: the call takes an open descriptor and flags, and touches no memory of ours.
+        match unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.0.as_raw_fd(), 0) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+}
+
+/// Landlock only allows, so hiding a path means allowing everything beside the way down to it.
+fn all_except(folder: &Path, hidden: &[PathBuf], allowed: &mut Vec<PathBuf>) {
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        let path = entry.path();
+        // A rule on a symlink would open its target, which is judged where it really lies.
+        if hidden.contains(&path) || entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+            continue;
+        }
+        if hidden.iter().any(|secret| secret.starts_with(&path)) {
+            all_except(&path, hidden, allowed);
+        } else {
+            allowed.push(path);
+        }
+    }
+}
+
+/// Makes orphaned descendants this process's children, so that the supervisor can find them.
+pub(super) fn adopt_orphans() -> io::Result<()> {
+    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
+}

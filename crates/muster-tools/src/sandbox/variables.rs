@@ -1,0 +1,62 @@
+//! The environment of a command: no secrets, and package caches of its own.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use super::Policy;
+
+const SECRET_WORDS: [&str; 7] = ["KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIALS"];
+/// Variables that hold credentials or lead to them under a name that does not say so.
+const SECRET_NAMES: [&str; 4] = ["SSH_AUTH_SOCK", "PGPASSWORD", "OTEL_EXPORTER_OTLP_HEADERS", "MUSTER_JOURNAL"];
+/// Variable, the usual place under the home folder, and whether the tool can work from a read-only one.
+const CACHES: [(&str, &str, bool); 7] = [
+    ("CARGO_HOME", ".cargo", true),
+    ("GOMODCACHE", "go/pkg/mod", true),
+    ("GRADLE_USER_HOME", ".gradle", false),
+    ("npm_config_cache", ".npm", false),
+    ("PIP_CACHE_DIR", ".cache/pip", false),
+    ("UV_CACHE_DIR", ".cache/uv", false),
+    ("XDG_CACHE_HOME", ".cache", false),
+];
+
+fn is_secret(policy: &Policy, name: &OsStr, value: &OsStr) -> bool {
+    let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+    let upper = name.to_uppercase();
+    // git numbers the settings that it is given this way, and fails if one of a pair is missing.
+    let sounds_secret = SECRET_NAMES.contains(&&*upper)
+        || (upper.split('_').any(|word| SECRET_WORDS.contains(&word)) && !upper.starts_with("GIT_CONFIG_KEY_"));
+    policy.keys.iter().any(|key| value.contains(key)) || (sounds_secret && !policy.passed.iter().any(|p| *p == name))
+}
+
+pub(super) fn for_commands(policy: &Policy) -> Vec<(OsString, OsString)> {
+    let mut variables = policy.variables.clone();
+    variables.retain(|(name, value)| !is_secret(policy, name, value));
+    variables.push(("TMPDIR".into(), policy.temp.clone().into()));
+    if !policy.enforced {
+        return variables;
+    }
+    // The user's own caches hold programs that they later run unconfined, so commands get separate ones.
+    for (name, usual, works_read_only) in CACHES {
+        let own = policy.variable(name).or_else(|| Some(policy.variable("HOME")?.join(usual)));
+        let opened = |own: &PathBuf| policy.writable.iter().any(|path| path.starts_with(own) || own.starts_with(path));
+        // Offline, an empty cache is of no use.
+        if own.as_ref().is_some_and(opened) || (works_read_only && !policy.network) {
+            continue;
+        }
+        let private = policy.cache.join(name.to_lowercase());
+        if let Some(own) = own.filter(|_| name == "CARGO_HOME") {
+            share_cargo_settings(&own, &private);
+        }
+        variables.push((name.into(), private.into()));
+    }
+    variables
+}
+
+/// Mirrors and linkers are set in the user's cargo home, and subcommands are installed there.
+fn share_cargo_settings(own: &Path, private: &Path) {
+    let _ = std::fs::create_dir(private);
+    for name in ["config.toml", "bin"].into_iter().filter(|name| own.join(name).exists()) {
+        // Fails where an earlier run made the link.
+        let _ = std::os::unix::fs::symlink(own.join(name), private.join(name));
+    }
+}
