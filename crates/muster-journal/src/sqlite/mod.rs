@@ -1,0 +1,158 @@
+//! The journal as one SQLite file in WAL mode, with a lock file for each run's owner.
+
+mod memories;
+mod runs;
+mod schema;
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode};
+
+use crate::{Durability, Entry, EventRow, Journal, JournalError, MemoryRow, Ownership, Result, RunRow, Write};
+
+/// A look at a lock holds it for an instant, so a claim tries a few times before it believes in an owner.
+const CLAIM_TRIES: u32 = 20;
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("its format is version {found}, and this muster reads up to {known}; upgrade muster")]
+    Newer { found: u32, known: usize },
+    #[error("conflict")]
+    Conflict,
+}
+
+impl Failure {
+    fn at(self, database: &Path) -> JournalError {
+        let code = if let Self::Sqlite(error) = &self { error.sqlite_error_code() } else { None };
+        let state = match code {
+            _ if matches!(self, Self::Conflict) => return JournalError::Conflict,
+            Some(ErrorCode::ConstraintViolation) => return JournalError::Conflict,
+            Some(ErrorCode::DiskFull) => "cannot grow, because the disk is full",
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => "is damaged",
+            Some(ErrorCode::SystemIoFailure) => "cannot be written or read; the disk may be full",
+            _ => "cannot be used",
+        };
+        JournalError::Unavailable(format!("the store {} {state}: {self}", database.display()))
+    }
+}
+
+/// The journal of one machine.
+pub struct SqliteJournal {
+    connection: Arc<Mutex<Connection>>,
+    database: PathBuf,
+    locks: PathBuf,
+}
+
+impl SqliteJournal {
+    /// Opens the store in `folder`, which is made, readable by its owner alone, where it is missing.
+    pub fn open(folder: &Path) -> Result<Self> {
+        let database = folder.join("journal.db");
+        let connection = schema::open(folder, &database).map_err(|failure| failure.at(&database))?;
+        Ok(Self { connection: Arc::new(Mutex::new(connection)), database, locks: folder.join("locks") })
+    }
+
+    async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> std::result::Result<T, Failure> + Send + 'static,
+    ) -> Result<T> {
+        let connection = self.connection.clone();
+        let working = move || work(&mut connection.lock().unwrap_or_else(PoisonError::into_inner));
+        let done = tokio::task::spawn_blocking(working).await.unwrap_or_else(|error| Err(Failure::Io(error.into())));
+        done.map_err(|failure| failure.at(&self.database))
+    }
+
+    fn lock_path(&self, run: &str) -> PathBuf {
+        self.locks.join(format!("run-{}", run.replace('/', "_")))
+    }
+
+    /// The run's lock file, if `try_lock` could lock it.
+    fn locked(&self, run: &str, try_lock: fn(&File) -> std::result::Result<(), TryLockError>) -> Result<Option<File>> {
+        let failed = |error| Failure::Io(error).at(&self.database);
+        let file = schema::private_file(&self.lock_path(run)).map_err(failed)?;
+        match try_lock(&file) {
+            Ok(()) => Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(failed(error)),
+        }
+    }
+}
+
+#[async_trait::async_trait]
+impl Journal for SqliteJournal {
+    async fn create(&self, run: RunRow, first: Write) -> Result<()> {
+        self.with(move |connection| runs::create(connection, &run, first)).await
+    }
+
+    async fn commit(&self, run: &str, writes: Vec<Write>, durability: Durability) -> Result<u64> {
+        let run = run.to_owned();
+        self.with(move |connection| runs::commit(connection, &run, &writes, durability)).await
+    }
+
+    async fn log(&self, run: &str, key: &str) -> Result<Vec<Entry>> {
+        let (run, key) = (run.to_owned(), key.to_owned());
+        self.with(move |connection| runs::log(connection, &run, &key)).await
+    }
+
+    async fn logs_under(&self, run: &str, prefix: &str) -> Result<Vec<Entry>> {
+        let (run, prefix) = (run.to_owned(), prefix.to_owned());
+        self.with(move |connection| runs::logs_under(connection, &run, &prefix)).await
+    }
+
+    async fn events(&self, run: &str, after: u64, limit: u32) -> Result<Vec<EventRow>> {
+        let run = run.to_owned();
+        self.with(move |connection| runs::events(connection, &run, after, limit)).await
+    }
+
+    async fn runs(&self, id_prefix: &str, workspace: Option<&str>, limit: u32) -> Result<Vec<RunRow>> {
+        let (id_prefix, workspace) = (id_prefix.to_owned(), workspace.map(str::to_owned));
+        self.with(move |connection| runs::list(connection, &id_prefix, workspace.as_deref(), limit)).await
+    }
+
+    async fn delete(&self, run: &str) -> Result<()> {
+        let (run, lock) = (run.to_owned(), self.lock_path(run));
+        self.with(move |connection| runs::delete(connection, &run)).await?;
+        // An empty file left behind does no harm.
+        let _ = std::fs::remove_file(lock);
+        Ok(())
+    }
+
+    async fn claim(&self, run: &str) -> Result<Option<Ownership>> {
+        for _ in 0..CLAIM_TRIES {
+            if let Some(file) = self.locked(run, File::try_lock)? {
+                return Ok(Some(Box::new(file)));
+            }
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        Ok(None)
+    }
+
+    async fn is_owned(&self, run: &str) -> Result<bool> {
+        Ok(self.locked(run, File::try_lock_shared)?.is_none())
+    }
+
+    async fn remember(&self, memory: MemoryRow, terms: Vec<String>) -> Result<()> {
+        self.with(move |connection| memories::remember(connection, &memory, &terms)).await
+    }
+
+    async fn recall(&self, workspace: &str, agent: &str, terms: Vec<String>, limit: u32) -> Result<Vec<MemoryRow>> {
+        let (workspace, agent) = (workspace.to_owned(), agent.to_owned());
+        self.with(move |connection| memories::recall(connection, &workspace, &agent, &terms, limit)).await
+    }
+
+    async fn memories(&self, workspace: &str) -> Result<Vec<MemoryRow>> {
+        let workspace = workspace.to_owned();
+        self.with(move |connection| memories::list(connection, &workspace)).await
+    }
+
+    async fn forget(&self, workspace: &str, id: &str) -> Result<bool> {
+        let (workspace, id) = (workspace.to_owned(), id.to_owned());
+        self.with(move |connection| memories::forget(connection, &workspace, &id)).await
+    }
+}

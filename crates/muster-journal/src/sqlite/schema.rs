@@ -1,0 +1,43 @@
+//! Opening the database, and bringing it to the current format.
+
+use std::fs::{DirBuilder, File};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::{Connection, TransactionBehavior};
+
+use super::Failure;
+
+/// The format's version is the number of these that have been applied. Never edit a released one.
+const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+
+pub(super) fn open(folder: &Path, database: &Path) -> Result<Connection, Failure> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder.join("locks"))?;
+    // SQLite does not wait for the lock that a switch to WAL needs, so processes take turns at setting up.
+    let turn = private_file(&folder.join("locks/setup"))?;
+    turn.lock()?;
+    // Closing any handle on the file drops this process's SQLite locks, so an existing one is left alone.
+    if !database.exists() {
+        private_file(database)?;
+    }
+    let mut connection = Connection::open(database)?;
+    connection.busy_timeout(Duration::from_secs(60))?;
+    connection.set_prepared_statement_cache_capacity(32);
+    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let Some(pending) = MIGRATIONS.get(version as usize..) else {
+        return Err(Failure::Newer { found: version, known: MIGRATIONS.len() });
+    };
+    connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL; PRAGMA fullfsync = ON")?;
+    if !pending.is_empty() {
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        pending.iter().try_for_each(|migration| transaction.execute_batch(migration))?;
+        transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+        transaction.commit()?;
+    }
+    Ok(connection)
+}
+
+pub(super) fn private_file(path: &Path) -> std::io::Result<File> {
+    File::options().write(true).create(true).truncate(false).mode(0o600).open(path)
+}
