@@ -1,0 +1,78 @@
+//! Answers that must have a form: an output schema, a plan, a verdict.
+
+use serde_json::Value;
+
+use crate::terms::brief;
+
+/// Only so many brackets are tried as the start of JSON, so that no reply takes quadratic time.
+const MOST_STARTS: usize = 200;
+
+type Reader<'a> = Box<dyn Fn(&str) -> Result<Value, String> + Send + Sync + 'a>;
+
+pub(crate) struct Expect<'a> {
+    /// Gives the answer's value, or the words that ask the model to mend it.
+    pub read: Reader<'a>,
+    /// How often a bad answer goes back.
+    pub repairs: u32,
+    /// Sent with each repair.
+    pub schema: Value,
+    /// Whether a small local model gets the schema with its first try too.
+    pub schema_helps_at_once: bool,
+}
+
+impl Expect<'_> {
+    pub fn fitting(schema: &Value) -> Self {
+        let validator = jsonschema::validator_for(schema).map_err(|error| error.to_string());
+        let read = move |text: &str| {
+            let validator = validator.as_ref().map_err(Clone::clone)?;
+            let (fitting, unfit): (Vec<_>, Vec<_>) =
+                json_values(text).into_iter().partition(|value| validator.is_valid(value));
+            fitting.into_iter().next_back().ok_or_else(|| {
+                let errors = unfit.last().into_iter().flat_map(|value| validator.iter_errors(value)).take(8);
+                let errors: String =
+                    errors.map(|e| format!("\n- at `{}`: {}", e.instance_path(), brief(&e.to_string(), 200))).collect();
+                let fault = if unfit.is_empty() {
+                    "is not JSON.".to_owned()
+                } else {
+                    format!("does not fit the schema:{errors}")
+                };
+                format!("Your answer {fault}\nAnswer again with only the JSON.")
+            })
+        };
+        Self { read: Box::new(read), repairs: 1, schema: schema.clone(), schema_helps_at_once: true }
+    }
+}
+
+/// The JSON in a reply: all of it, or else its fenced blocks, or else the objects and arrays among its prose.
+pub(crate) fn json_values(text: &str) -> Vec<Value> {
+    if let Ok(whole) = serde_json::from_str(text) {
+        return vec![whole];
+    }
+    let blocks = text.split("```").skip(1).step_by(2).take(MOST_STARTS);
+    let mut found: Vec<Value> =
+        blocks.filter_map(|block| serde_json::from_str(block.trim_start_matches("json")).ok()).collect();
+    if !found.is_empty() {
+        return found;
+    }
+    let mut rest = text;
+    for _ in 0..MOST_STARTS {
+        let Some(start) = rest.find(['{', '[']) else { break };
+        rest = &rest[start..];
+        let mut values = serde_json::Deserializer::from_str(rest).into_iter();
+        let read = match values.next() {
+            Some(Ok(value)) => {
+                found.push(value);
+                values.byte_offset()
+            }
+            // Going on inside broken JSON would take a fragment of it for the answer.
+            Some(Err(error)) if error.is_eof() => break,
+            Some(Err(error)) => {
+                let lines_before = rest.split_inclusive('\n').take(error.line().saturating_sub(1));
+                lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1)
+            }
+            None => break,
+        };
+        rest = &rest[rest.ceil_char_boundary(read.max(1))..];
+    }
+    found
+}

@@ -1,0 +1,73 @@
+//! An agent's system prompt and tool definitions. They are stored at first use and never change within a run,
+//! because caches and reasoning signatures are bound to their exact bytes.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use muster_journal::{Journal, JournalError};
+use muster_model::ToolSpec;
+use muster_tools::lock;
+use serde::{Deserialize, Serialize};
+
+use crate::Agent;
+use crate::collaboration::{BLACKBOARD_TOOLS, team_tool_spec};
+use crate::run::{Change, Context, decode};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Setup {
+    pub system: String,
+    pub tools: Vec<ToolSpec>,
+    /// The bytes that a model reads for both.
+    pub size: u64,
+}
+
+pub(crate) struct Setups(Mutex<HashMap<String, Arc<Setup>>>);
+
+impl Setups {
+    pub async fn read(journal: &dyn Journal, run: &str) -> Result<Self, JournalError> {
+        let stored =
+            journal.logs_under(run, "setup/").await?.into_iter().map(|entry| Ok((entry.key, decode(&entry.body)?)));
+        Ok(Self(Mutex::new(stored.collect::<Result<_, JournalError>>()?)))
+    }
+
+    pub(super) fn of(&self, run: &Context, agent: &Agent) -> Arc<Setup> {
+        let key = if run.is_coordinator(agent) {
+            "setup/coordinator".to_owned()
+        } else {
+            format!("setup/agent/{}", agent.name)
+        };
+        let mut setups = lock(&self.0);
+        let setup = setups.entry(key).or_insert_with_key(|key| {
+            let setup = compose(run, agent);
+            run.recorder.record(Change::default().entry(key, 0, &setup));
+            Arc::new(setup)
+        });
+        setup.clone()
+    }
+}
+
+impl Context {
+    pub fn is_coordinator(&self, agent: &Agent) -> bool {
+        std::ptr::eq(agent, &self.team.coordinator)
+    }
+
+    pub fn shares_memory_with(&self, agent: &Agent) -> bool {
+        self.team.shared_memory == Some(true) && !self.is_coordinator(agent)
+    }
+}
+
+fn compose(run: &Context, agent: &Agent) -> Setup {
+    let granted = BLACKBOARD_TOOLS.into_iter().filter(|_| run.shares_memory_with(agent));
+    let mut tools: Vec<ToolSpec> = Vec::new();
+    for name in agent.tool_names().chain(granted) {
+        if tools.iter().all(|listed| listed.name != name) {
+            let own = run.resources.tools.get(name).map(|t| ToolSpec::new(name, &t.description, t.parameters.clone()));
+            tools.extend(own.or_else(|| team_tool_spec(name, &run.team, agent)));
+        }
+    }
+    let by_role = || agent.role.as_ref().map(|role| format!("You are {}. Your role: {role}", agent.name));
+    let system = agent.instructions.clone().or_else(by_role).unwrap_or_default().trim().to_owned();
+    let size = system.len()
+        + tools.iter().map(|t| t.name.len() + t.description.len() + t.parameters.to_string().len() + 64).sum::<usize>();
+    Setup { system, tools, size: size as u64 }
+}

@@ -1,0 +1,94 @@
+//! What the agents of one run have posted for each other, as `agent/key`.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Mutex;
+
+use muster_journal::{Journal, JournalError};
+use muster_tools::{excerpt, lock};
+use serde::{Deserialize, Serialize};
+
+use crate::run::{Change, decode};
+use crate::terms::brief;
+
+const LOG: &str = "blackboard";
+pub(super) const VALUE_BYTES: usize = 16_000;
+const DIGEST_BYTES: usize = 4000;
+const DIGEST_LINE_CHARS: usize = 300;
+
+#[derive(Serialize, Deserialize)]
+struct Post {
+    agent: String,
+    key: String,
+    value: String,
+}
+
+impl Post {
+    fn name(&self) -> String {
+        format!("{}/{}", self.agent, self.key)
+    }
+}
+
+#[derive(Default)]
+struct Posts {
+    /// The present value of each name, oldest first.
+    by_number: BTreeMap<u32, Post>,
+    numbers: HashMap<String, u32>,
+}
+
+impl Posts {
+    fn add(&mut self, number: u32, post: Post) {
+        if let Some(replaced) = self.numbers.insert(post.name(), number) {
+            self.by_number.remove(&replaced);
+        }
+        self.by_number.insert(number, post);
+    }
+}
+
+pub(crate) struct Blackboard(Mutex<Posts>);
+
+impl Blackboard {
+    pub async fn read(journal: &dyn Journal, run: &str) -> Result<Self, JournalError> {
+        let mut posts = Posts::default();
+        for entry in journal.log(run, LOG).await? {
+            posts.add(entry.seq, decode(&entry.body)?);
+        }
+        Ok(Self(Mutex::new(posts)))
+    }
+
+    /// Posts a value, and adds its entry to `change`.
+    pub fn write(&self, agent: &str, key: &str, value: &str, change: Change) -> Change {
+        let post =
+            Post { agent: agent.to_owned(), key: key.to_owned(), value: excerpt(value, VALUE_BYTES).into_owned() };
+        let mut posts = lock(&self.0);
+        let number = posts.by_number.last_key_value().map_or(0, |(last, _)| last + 1);
+        let change = change.entry(LOG, number, &post);
+        posts.add(number, post);
+        change
+    }
+
+    /// Whole values where `key` is given, as `key` or `agent/key`, and otherwise a digest.
+    pub fn look_up(&self, agent: Option<&str>, key: Option<&str>) -> String {
+        let posts = lock(&self.0);
+        let of_agent = posts.by_number.values().rev().filter(|post| agent.is_none_or(|agent| agent == post.agent));
+        let Some(key) = key else { return digest(of_agent) };
+        let found = of_agent.filter(|post| post.key == key || post.name() == key).take(20);
+        found.map(|post| format!("{}: {}\n", post.name(), post.value)).collect()
+    }
+
+    pub fn digest(&self) -> String {
+        self.look_up(None, None)
+    }
+}
+
+/// The newest posts, each cut to a line, in a fixed size.
+fn digest<'a>(newest_first: impl Iterator<Item = &'a Post>) -> String {
+    let mut text = String::new();
+    for post in newest_first {
+        let line = format!("- {}: {}\n", brief(&post.name(), 100), brief(&post.value, DIGEST_LINE_CHARS));
+        if text.len() + line.len() > DIGEST_BYTES {
+            return text + "(older entries are left out; memory_read finds them)\n";
+        }
+        text.push_str(&line);
+    }
+    text
+}

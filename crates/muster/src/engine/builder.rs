@@ -1,0 +1,170 @@
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use muster_journal::{Journal, SqliteJournal};
+use muster_model::{Environment, Model};
+use muster_tools::{AnyTool, Output};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use super::Engine;
+use crate::collaboration::JournalMemory;
+use crate::{Call, Decision, Effect, Error, Event, Gate, Halt, MemoryStore, Steps, Tool, ToolError};
+
+pub(crate) type Hook = Arc<dyn Fn(&Event) + Send + Sync>;
+type Decider = Box<dyn Fn(Gate) -> BoxFuture<'static, Option<Decision>> + Send + Sync>;
+type CustomFlow = Box<dyn Fn(Steps, String) -> BoxFuture<'static, Result<String, Halt>> + Send + Sync>;
+
+/// What all runs of one engine share.
+pub(crate) struct Shared {
+    pub home: PathBuf,
+    pub workspace: PathBuf,
+    pub environment: Environment,
+    pub journal: Arc<dyn Journal>,
+    pub memory: Box<dyn MemoryStore>,
+    pub models: HashMap<String, Arc<dyn Model>>,
+    pub tools: Vec<AnyTool>,
+    pub flows: HashMap<String, CustomFlow>,
+    pub decider: Option<Decider>,
+    pub hooks: Vec<Hook>,
+}
+
+/// Sets up an [`Engine`]. A process that resumes a run must supply the same tools, models and flows.
+#[derive(Default)]
+#[must_use]
+pub struct EngineBuilder {
+    home: Option<PathBuf>,
+    workspace: Option<PathBuf>,
+    environment: Option<Environment>,
+    journal: Option<Arc<dyn Journal>>,
+    memory: Option<Box<dyn MemoryStore>>,
+    models: HashMap<String, Arc<dyn Model>>,
+    tools: Vec<AnyTool>,
+    flows: HashMap<String, CustomFlow>,
+    decider: Option<Decider>,
+    hooks: Vec<Hook>,
+}
+
+impl EngineBuilder {
+    /// The state folder. Default: `$MUSTER_HOME`, or `muster` in the platform's state folder.
+    pub fn home(self, folder: impl Into<PathBuf>) -> Self {
+        Self { home: Some(folder.into()), ..self }
+    }
+
+    /// The folder that agents work in. Default: the current one.
+    pub fn workspace(self, folder: impl Into<PathBuf>) -> Self {
+        Self { workspace: Some(folder.into()), ..self }
+    }
+
+    /// The variables that keys are read from and that commands get. Default: this process's.
+    pub fn environment(self, environment: Environment) -> Self {
+        Self { environment: Some(environment), ..self }
+    }
+
+    /// For muster's own tests, which stop a run at chosen writes.
+    #[doc(hidden)]
+    pub fn journal(self, journal: Arc<dyn Journal>) -> Self {
+        Self { journal: Some(journal), ..self }
+    }
+
+    /// Keeps agents' memories in a store of your own.
+    pub fn memory(self, store: impl MemoryStore) -> Self {
+        Self { memory: Some(Box::new(store)), ..self }
+    }
+
+    /// Supplies the model that teams name as `id`.
+    pub fn model(mut self, id: impl Into<String>, model: impl Model) -> Self {
+        self.models.insert(id.into(), Arc::new(model));
+        self
+    }
+
+    /// Adds a tool that agents can list by its name.
+    pub fn tool(mut self, tool: impl Tool) -> Self {
+        self.tools.push(AnyTool::new(tool));
+        self
+    }
+
+    /// Adds a tool from a closure. The doc comments on `P` are what the model reads about it.
+    pub fn tool_fn<P, F>(
+        mut self,
+        name: &str,
+        effect: Effect,
+        run: impl Fn(P, Call) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        P: DeserializeOwned + JsonSchema + Send + 'static,
+        F: Future<Output = Result<String, ToolError>> + Send + 'static,
+    {
+        self.tools.push(AnyTool::from_fn(name, effect, move |params, call| {
+            let running = run(params, call);
+            async { running.await.map(Output::text) }
+        }));
+        self
+    }
+
+    /// Adds a flow, to be run with [`Job::flow`](crate::Job::flow). It takes the job's input and gives the output.
+    pub fn flow<F>(mut self, name: impl Into<String>, flow: impl Fn(Steps, String) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<String, Halt>> + Send + 'static,
+    {
+        self.flows.insert(name.into(), Box::new(move |steps, input| Box::pin(flow(steps, input))));
+        self
+    }
+
+    /// Puts gates to a callback, one at a time, while other work goes on.
+    ///
+    /// `None`, or a decision that fails [`Decision::check`], leaves the gate open, and the run pauses. The future is
+    /// dropped if the gate is decided elsewhere first.
+    pub fn on_gate<F>(self, decide: impl Fn(Gate) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Option<Decision>> + Send + 'static,
+    {
+        Self { decider: Some(Box::new(move |gate| Box::pin(decide(gate)))), ..self }
+    }
+
+    /// Calls `hook` with every event of every run, state changes included. The run waits for it, so keep it quick.
+    pub fn on_event(mut self, hook: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.hooks.push(Arc::new(hook));
+        self
+    }
+
+    /// Opens the store.
+    pub fn build(self) -> Result<Engine, Error> {
+        let environment = self.environment.unwrap_or_else(Environment::inherited);
+        let home = self.home.or_else(|| default_home(&environment));
+        let home = home.ok_or_else(|| Error::Usage("there is no state folder: set MUSTER_HOME or HOME".to_owned()))?;
+        let journal = match self.journal {
+            Some(journal) => journal,
+            None => Arc::new(SqliteJournal::open(&home)?),
+        };
+        Ok(Engine(Arc::new(Shared {
+            home: existing(&home)?,
+            workspace: existing(self.workspace.as_deref().unwrap_or(Path::new(".")))?,
+            memory: self.memory.unwrap_or_else(|| Box::new(JournalMemory(journal.clone()))),
+            models: self.models,
+            tools: self.tools,
+            flows: self.flows,
+            decider: self.decider,
+            hooks: self.hooks,
+            environment,
+            journal,
+        })))
+    }
+}
+
+fn default_home(environment: &Environment) -> Option<PathBuf> {
+    let under = |variable: &str, rest: &str| environment.get(variable).map(|folder| Path::new(folder).join(rest));
+    under("MUSTER_HOME", "")
+        .or_else(|| under("XDG_STATE_HOME", "muster"))
+        .or_else(|| under("HOME", ".local/state/muster"))
+}
+
+/// The real path of a folder. It must be text, because runs are stored and found by it.
+fn existing(folder: &Path) -> Result<PathBuf, Error> {
+    let refused =
+        |why: &dyn std::fmt::Display| Error::Usage(format!("the folder {} cannot be used: {why}", folder.display()));
+    let real = folder.canonicalize().map_err(|error| refused(&error))?;
+    if real.to_str().is_some() { Ok(real) } else { Err(refused(&"its path is not UTF-8")) }
+}

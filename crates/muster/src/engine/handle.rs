@@ -1,0 +1,94 @@
+//! A run in this process, and the ways to watch and steer it.
+
+use std::pin::Pin;
+use std::sync::{Arc, Weak};
+use std::task::Poll;
+
+use futures_util::Stream;
+use muster_journal::Ownership;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+
+use crate::run::{Change, Context, drive};
+use crate::{Error, Event, Mail, Report, Subscription};
+
+/// A run under way. It is also a [`Stream`] of its events. Dropping it interrupts the run.
+pub struct Run {
+    id: String,
+    control: Control,
+    events: mpsc::UnboundedReceiver<Event>,
+    driver: JoinHandle<Result<Report, Error>>,
+}
+
+impl Run {
+    pub(super) fn spawn(context: Context, ownership: Ownership, opening: Change) -> Self {
+        let (context, (sender, events)) = (Arc::new(context), mpsc::unbounded_channel());
+        context.recorder.listen(move |event| sender.send(event.clone()).is_ok());
+        let (id, control) = (context.id.clone(), Control(Arc::downgrade(&context)));
+        Self { id, control, events, driver: tokio::spawn(drive(context, ownership, opening)) }
+    }
+
+    pub(super) fn ended(report: Report) -> Self {
+        let (id, events) = (report.run.clone(), mpsc::unbounded_channel().1);
+        Self { id, control: Control(Weak::new()), events, driver: tokio::spawn(async { Ok(report) }) }
+    }
+
+    /// The id under which it is stored.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// A handle that other tasks can hold.
+    pub fn control(&self) -> Control {
+        self.control.clone()
+    }
+
+    /// The next event, or `None` once the run has stopped. Events are kept until they are read.
+    pub async fn next_event(&mut self) -> Option<Event> {
+        self.events.recv().await
+    }
+
+    /// Waits until the run ends, pauses at a gate or is interrupted.
+    pub async fn finish(mut self) -> Result<Report, Error> {
+        self.events.close();
+        (&mut self.driver).await.map_err(|error| Error::Store(format!("run {} stopped: {error}", self.id)))?
+    }
+}
+
+impl Stream for Run {
+    type Item = Event;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut std::task::Context<'_>) -> Poll<Option<Event>> {
+        self.events.poll_recv(context)
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        self.control.interrupt();
+    }
+}
+
+/// Steers a run for as long as it is going.
+#[derive(Clone)]
+pub struct Control(Weak<Context>);
+
+impl Control {
+    /// Stops the run and kills its commands. It can be resumed.
+    pub fn interrupt(&self) {
+        if let Some(run) = self.0.upgrade() {
+            run.interrupt.notify_one();
+        }
+    }
+
+    /// Sends a message, which each recipient reads once, at its next model call.
+    pub fn publish(&self, mail: Mail) -> Result<(), Error> {
+        let run = self.0.upgrade().ok_or_else(|| Error::Usage("the run has stopped".to_owned()))?;
+        run.bus.send(&run.team, mail, |_, change| run.recorder.record(change)).map_err(Error::Usage)
+    }
+
+    /// Listens to the messages sent to `topic` from now on.
+    pub fn subscribe(&self, topic: impl Into<String>) -> Subscription {
+        Subscription::new(self.0.upgrade().as_deref(), topic.into())
+    }
+}

@@ -1,0 +1,64 @@
+//! What a team would do, worked out without running it. A team file is code, so people should read this first.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::Engine;
+use crate::flows::players;
+use crate::job::Flow;
+use crate::run::Places;
+use crate::{Error, Team};
+
+/// The reach of a valid team.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Inspection {
+    /// Each agent, with its tools.
+    pub agents: Vec<(String, Vec<String>)>,
+    /// How many tasks it has.
+    pub tasks: usize,
+    /// Each model, with the address that its prompts go to.
+    pub models: BTreeSet<(String, String)>,
+    /// The variables that are read: keys, and those passed to commands by name.
+    pub variables: BTreeSet<String>,
+    /// The commands that the engine itself would start.
+    pub commands: BTreeSet<String>,
+    /// The folders that agents and commands could write.
+    pub writable: Vec<PathBuf>,
+    /// Whether commands could use the network.
+    pub network: bool,
+}
+
+impl Engine {
+    /// Validates a team as [`Engine::start`] would, and says what it could reach. No model is called.
+    pub async fn inspect(&self, team: Team) -> Result<Inspection, Error> {
+        let shared = &self.0;
+        // With no tasks, any goal would bring in the coordinator.
+        let goal = team.tasks.is_empty().then(String::new);
+        let definition = shared.define(team, Flow::Team { goal }).await?;
+        let resources = shared.resolve(&definition, &shared.workspace, definition.team.limits.cost.is_some())?;
+        let (team, endpoints) = (&definition.team, resources.endpoints.values());
+        let commands: BTreeSet<String> = team.tasks.iter().flat_map(|task| task.checks.iter().cloned()).collect();
+        let runs_commands = !commands.is_empty() || resources.tools.contains_key("bash");
+        let mut writable =
+            Places::opened_folders(shared, &shared.workspace, if runs_commands { &team.sandbox.write } else { &[] });
+        if runs_commands || resources.tools.values().any(|tool| tool.changes_files) {
+            writable.insert(0, shared.workspace.clone());
+        }
+        let agents = players(&definition.flow, team).into_iter();
+        Ok(Inspection {
+            agents: agents.map(|agent| (agent.name.clone(), agent.tools.clone().unwrap_or_default())).collect(),
+            tasks: team.tasks.len(),
+            models: endpoints.clone().map(|endpoint| (endpoint.id.clone(), endpoint.address.clone())).collect(),
+            variables: endpoints
+                .filter_map(|endpoint| endpoint.key_env.clone())
+                .chain(team.sandbox.env.clone())
+                .collect(),
+            network: runs_commands && team.sandbox.allows_network(),
+            commands,
+            writable,
+        })
+    }
+}

@@ -1,0 +1,173 @@
+//! The way in: starting and resuming runs.
+
+mod builder;
+mod handle;
+mod inspection;
+mod prepare;
+mod records;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use muster_journal::{Durability, JournalError, Ownership, RunRow};
+
+pub use self::builder::EngineBuilder;
+pub(crate) use self::builder::{Hook, Shared};
+pub use self::handle::{Control, Run};
+pub use self::inspection::Inspection;
+use crate::event::now_millis;
+use crate::run::{
+    self, Amendment, Change, Context, DEFINITION_KEY, Definition, Resources, Standing, Trust, decode, store_decision,
+};
+use crate::team::DEFAULT_FILE;
+use crate::terms::brief;
+use crate::{Decision, Error, Job, Report, RunStatus, Team};
+
+/// Letters and digits that cannot be misread for one another.
+const ID_ALPHABET: &[u8] = b"23456789abcdefghjkmnpqrstvwxyz";
+
+/// Runs teams in one workspace, on a store that any number of processes share. Clones are cheap.
+///
+/// Its methods need a Tokio runtime with I/O and time enabled.
+#[derive(Clone)]
+pub struct Engine(Arc<Shared>);
+
+/// What to change as a run is resumed. The default changes nothing.
+#[derive(Debug, Clone, Copy, Default)]
+#[must_use]
+pub struct Resume(Amendment);
+
+impl Resume {
+    /// Gives failed tasks, and those that they blocked, a fresh start. Finished work stays.
+    pub fn retry_failed(self) -> Self {
+        Self(Amendment { retry_failed: true, ..self.0 })
+    }
+
+    /// Sets a new total for the budget in tokens.
+    pub fn max_tokens(self, tokens: u64) -> Self {
+        Self(Amendment { tokens: Some(tokens), ..self.0 })
+    }
+
+    /// Sets a new total for the budget in US dollars.
+    pub fn max_cost(self, dollars: f64) -> Self {
+        Self(Amendment { cost: Some(dollars), ..self.0 })
+    }
+}
+
+impl Engine {
+    /// An engine for the current folder, with this process's environment and the default store.
+    pub fn new() -> Result<Self, Error> {
+        Self::builder().build()
+    }
+
+    /// For tools, models, flows, callbacks and other folders.
+    pub fn builder() -> EngineBuilder {
+        EngineBuilder::default()
+    }
+
+    /// The team in `file`, or else in the workspace's `muster.yaml`, or else an empty one.
+    ///
+    /// A `muster.yaml` that changed during a run is refused until it has been named once.
+    pub fn load_team(&self, file: Option<&Path>) -> Result<Team, Error> {
+        let trust = Trust::of(&self.0.workspace, &self.0.home);
+        match file {
+            Some(file) => {
+                let path = self.0.workspace.join(file);
+                if path.canonicalize().is_ok_and(|named| trust.file.canonicalize().is_ok_and(|usual| usual == named)) {
+                    trust.restore();
+                }
+                Ok(Team::load_named(&path, file)?)
+            }
+            None if !trust.file.exists() => Ok(Team::new()),
+            None if !trust.holds() => Err(Error::ChangedTeamFile(DEFAULT_FILE.into())),
+            None => Ok(Team::load_named(&trust.file, DEFAULT_FILE.as_ref())?),
+        }
+    }
+
+    /// Runs a job until it ends or pauses at a gate.
+    pub async fn run(&self, team: Team, job: Job) -> Result<Report, Error> {
+        self.start(team, job).await?.finish().await
+    }
+
+    /// Starts a job. An error means that nothing was stored and no model was called.
+    pub async fn start(&self, team: Team, Job(flow): Job) -> Result<Run, Error> {
+        let shared = &self.0;
+        prepare::check_job(&flow, &team)?;
+        let mut definition = shared.define(team, flow).await?;
+        let resources = shared.resolve(&definition, &shared.workspace, definition.team.limits.cost.is_some())?;
+        definition.team.source = None;
+        let first_task = definition.team.tasks.first().map(|task| task.description.as_str());
+        let row = RunRow {
+            id: std::iter::repeat_with(|| fastrand::choice(ID_ALPHABET))
+                .flatten()
+                .take(10)
+                .map(|byte| char::from(*byte))
+                .collect(),
+            workspace: shared.workspace.to_string_lossy().into_owned(),
+            flow: definition.flow.name().to_owned(),
+            title: brief(definition.flow.subject().or(first_task).unwrap_or_default(), 100),
+            status: RunStatus::Running.stored_name().to_owned(),
+            created: now_millis(),
+            ..RunRow::default()
+        };
+        let ownership = shared.journal.claim(&row.id).await?.ok_or_else(|| Error::RunIsLive(row.id.clone()))?;
+        shared
+            .journal
+            .create(row.clone(), Change::default().entry(DEFINITION_KEY, 0, &definition).into_write())
+            .await?;
+        self.launch(row, definition, resources, ownership).await
+    }
+
+    /// Goes on with a stored run, in the workspace that it started in. An ended run gives its stored result.
+    pub async fn resume(&self, run: &str, Resume(amendment): Resume) -> Result<Run, Error> {
+        let (shared, journal) = (&self.0, &*self.0.journal);
+        if amendment.cost.is_some_and(|dollars| !(0.0..f64::MAX).contains(&dollars)) {
+            return Err(Error::Usage("the limit on cost must be 0 or more".to_owned()));
+        }
+        let id = shared.find(run).await?.id;
+        let ownership = journal.claim(&id).await?.ok_or_else(|| Error::RunIsLive(id.clone()))?;
+        let status = RunStatus::stored_in(&shared.find(&id).await?);
+        if status.has_ended() && !(status == RunStatus::Failed && amendment.retry_failed) {
+            return Ok(Run::ended(shared.report(&id).await?));
+        }
+
+        let stored = journal.log(&id, DEFINITION_KEY).await?.pop().map(|entry| entry.body).unwrap_or_default();
+        let (definition, standing): (Definition, _) = (decode(&stored)?, Standing::read(journal, &id).await?);
+        let has_cost_limit = amendment.cost.or(standing.max_cost).or(definition.team.limits.cost).is_some();
+        let resources = shared.resolve(&definition, shared.find(&id).await?.workspace.as_ref(), has_cost_limit)?;
+        if amendment != Amendment::default() {
+            let change =
+                Change::default().entry("control/amendment", standing.amendments, &run::Control::Amended(amendment));
+            journal.commit(&id, vec![change.into_write()], Durability::Disk).await?;
+        }
+        for gate in standing.open.iter().filter(|gate| gate.kind.is_a_condition()) {
+            match store_decision(journal, &id, gate, Decision::approve()).await {
+                Ok(()) | Err(JournalError::Conflict) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        self.launch(shared.find(&id).await?, definition, resources, ownership).await
+    }
+
+    async fn launch(
+        &self,
+        row: RunRow,
+        definition: Definition,
+        resources: Resources,
+        ownership: Ownership,
+    ) -> Result<Run, Error> {
+        let models: BTreeSet<String> = resources.endpoints.values().map(|endpoint| endpoint.id.clone()).collect();
+        let is_sandboxed = definition.sandboxed;
+        let context = Context::load(self.0.clone(), row, definition, resources).await?;
+        let mut opening = Change::default().status(
+            &["running", "paused", "interrupted", "failed"],
+            RunStatus::Running,
+            Vec::from_iter(models),
+        );
+        if !is_sandboxed {
+            opening = context.with_risk(opening, "the sandbox is off, so commands can do all that you can");
+        }
+        Ok(Run::spawn(context, ownership, opening))
+    }
+}

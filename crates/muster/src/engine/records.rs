@@ -1,0 +1,139 @@
+//! Reading and deciding on stored runs, from any process.
+
+use std::time::Duration;
+
+use muster_journal::{Durability, JournalError, RunRow};
+
+use super::{Engine, Shared};
+use crate::run::{Change, Control, Ending, Places, store_decision};
+use crate::team::quoted;
+use crate::{Costs, Decision, Error, Event, Memory, Report, RunStatus, RunSummary};
+
+const EVENTS_IN_A_PAGE: u32 = 5000;
+/// How long `cancel` waits for a live owner to stop its commands.
+const CANCEL_POLLS: u32 = 150;
+
+impl Shared {
+    pub(super) async fn find(&self, id_or_prefix: &str) -> Result<RunRow, Error> {
+        let mut rows = self.journal.runs(id_or_prefix, None, 2).await?;
+        match (rows.pop(), rows.is_empty() && !id_or_prefix.is_empty()) {
+            (Some(row), true) => Ok(row),
+            (Some(_), false) => Err(Error::UnknownRun(format!("several runs start with {}", quoted(id_or_prefix)))),
+            (None, _) => Err(Error::UnknownRun(format!("there is no run {}", quoted(id_or_prefix)))),
+        }
+    }
+
+    pub(crate) async fn report(&self, run: &str) -> Result<Report, Error> {
+        Ok(Report::read(&*self.journal, self.find(run).await?).await?)
+    }
+
+    fn workspace_name(&self) -> &str {
+        self.workspace.to_str().unwrap_or_default()
+    }
+}
+
+/// Wherever a method takes a run, the start of its id will do.
+impl Engine {
+    /// The id of this workspace's newest run.
+    pub async fn latest(&self) -> Result<String, Error> {
+        let newest = self.0.journal.runs("", Some(self.0.workspace_name()), 1).await?.pop();
+        newest.map(|row| row.id).ok_or_else(|| Error::UnknownRun("this folder has no runs".to_owned()))
+    }
+
+    /// Every run in the store, newest first.
+    pub async fn runs(&self) -> Result<Vec<RunSummary>, Error> {
+        let mut summaries = Vec::new();
+        for row in self.0.journal.runs("", None, u32::MAX).await? {
+            summaries.push(RunSummary::read(&*self.0.journal, row).await?);
+        }
+        Ok(summaries)
+    }
+
+    /// One run's line in that list.
+    pub async fn summary(&self, run: &str) -> Result<RunSummary, Error> {
+        Ok(RunSummary::read(&*self.0.journal, self.0.find(run).await?).await?)
+    }
+
+    /// Where a run stands.
+    pub async fn report(&self, run: &str) -> Result<Report, Error> {
+        self.0.report(run).await
+    }
+
+    /// The next page of stored events with numbers above `after`. It is empty when there are no more for now.
+    pub async fn events(&self, run: &str, after: u64) -> Result<Vec<Event>, Error> {
+        let run = self.0.find(run).await?.id;
+        let rows = self.0.journal.events(&run, after, EVENTS_IN_A_PAGE).await?;
+        Ok(rows.iter().map(|row| Event::from_row(&run, row)).collect::<Result<_, _>>()?)
+    }
+
+    /// What a run has spent, by task, agent and model.
+    pub async fn costs(&self, run: &str) -> Result<Costs, Error> {
+        let (mut costs, mut after) = (Costs::default(), 0);
+        loop {
+            let page = self.events(run, after).await?;
+            let Some(last) = page.last() else { return Ok(costs) };
+            after = last.seq;
+            page.into_iter().for_each(|event| costs.add(event.kind));
+        }
+    }
+
+    /// Decides a gate; `None` is the run's only open one. A live owner picks the decision up. Otherwise, resume.
+    pub async fn decide(&self, run: &str, gate: Option<&str>, decision: Decision) -> Result<(), Error> {
+        let Report { run, status, gates, .. } = self.report(run).await?;
+        let open = gates.iter().map(|gate| gate.id.as_str()).take(20).collect::<Vec<_>>().join(", ");
+        let chosen: Vec<_> = gates.iter().filter(|open| open.id.starts_with(gate.unwrap_or_default())).collect();
+        let gate = match chosen.as_slice() {
+            [only] => only,
+            _ if gates.is_empty() => return Err(Error::Usage(format!("run {run} has no open gate; it is {status}"))),
+            [] => {
+                return Err(Error::Usage(format!(
+                    "run {run} has no open gate {}; open: {open}",
+                    quoted(gate.unwrap_or_default())
+                )));
+            }
+            _ => {
+                return Err(Error::Usage(format!("run {run} has several open gates, so name one with --gate: {open}")));
+            }
+        };
+        decision.check(gate.kind).map_err(Error::Usage)?;
+        match store_decision(&*self.0.journal, &run, gate, decision).await {
+            Err(JournalError::Conflict) => {
+                Err(Error::Usage(format!("the gate {} has just been decided by someone else", gate.id)))
+            }
+            stored => Ok(stored?),
+        }
+    }
+
+    /// Ends a run for good, and stops its owner if it has one. A run that has ended stays as it is.
+    pub async fn cancel(&self, run: &str) -> Result<Report, Error> {
+        let (run, journal) = (self.0.find(run).await?.id, &self.0.journal);
+        let ending = Control::Ended(Ending { error: Some("a person cancelled it".to_owned()), ..Ending::default() });
+        let change = Change::default().entry("control/cancelled", 0, &ending).status(
+            RunStatus::UNENDED,
+            RunStatus::Cancelled,
+            Vec::new(),
+        );
+        match journal.commit(&run, vec![change.into_write()], Durability::Disk).await {
+            Err(JournalError::Conflict) => return self.report(&run).await,
+            committed => committed?,
+        };
+        for _ in 0..CANCEL_POLLS {
+            if !journal.is_owned(&run).await? {
+                let _ = std::fs::remove_dir_all(Places::temp_folder(&self.0.home, &run));
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        self.report(&run).await
+    }
+
+    /// What agents remember of this workspace in muster's own store, newest first.
+    pub async fn memories(&self) -> Result<Vec<Memory>, Error> {
+        Ok(self.0.journal.memories(self.0.workspace_name()).await?.into_iter().map(Memory::from).collect())
+    }
+
+    /// Removes one of those memories, and says whether it was there.
+    pub async fn forget(&self, memory: &str) -> Result<bool, Error> {
+        Ok(self.0.journal.forget(self.0.workspace_name(), memory).await?)
+    }
+}

@@ -1,0 +1,81 @@
+//! Why a run could not start or go on. A run that starts and then fails is not an error but a report.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use muster_journal::JournalError;
+use muster_model::CatalogError;
+
+/// A request that muster could not carry out.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The team is not valid.
+    #[error(transparent)]
+    Team(#[from] TeamError),
+    /// No model is named and none was found.
+    #[error("there is no model to use")]
+    NoModel {
+        /// Whether `llama-server` is installed, so that a `local/` model could be downloaded and served.
+        can_serve_locally: bool,
+    },
+    /// A model is unknown, or lacks its key.
+    #[error("{0}")]
+    Model(String),
+    /// The team runs commands, and they cannot be confined here.
+    #[error("{0}")]
+    NoSandbox(String),
+    /// The team file changed while agents could write to it.
+    #[error("{} changed during a run, so an agent may have written it", .0.display())]
+    ChangedTeamFile(PathBuf),
+    /// No run has this id, or several start with it.
+    #[error("{0}")]
+    UnknownRun(String),
+    /// The run with this id has a live owner.
+    #[error("run {0} is still going in another process")]
+    RunIsLive(String),
+    /// The request makes no sense as it stands.
+    #[error("{0}")]
+    Usage(String),
+    /// The store cannot be read or written. All that it had committed is kept.
+    #[error("{0}")]
+    Store(String),
+}
+
+impl From<JournalError> for Error {
+    fn from(error: JournalError) -> Self {
+        Self::Store(error.to_string())
+    }
+}
+
+impl From<CatalogError> for Error {
+    fn from(error: CatalogError) -> Self {
+        Self::Model(error.to_string())
+    }
+}
+
+/// A fault in a team, with its place where the team came from a file.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub struct TeamError {
+    /// The file, as it was named.
+    pub file: Option<PathBuf>,
+    /// Line and column, from 1.
+    pub position: Option<(u64, u64)>,
+    /// What is wrong.
+    pub message: String,
+    /// What would be right.
+    pub hint: Option<String>,
+}
+
+impl fmt::Display for TeamError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.file, self.position) {
+            (Some(file), Some((line, column))) => write!(f, "{}:{line}:{column}: ", file.display())?,
+            (Some(file), None) => write!(f, "{}: ", file.display())?,
+            (None, Some((line, _))) => write!(f, "line {line}: ")?,
+            (None, None) => {}
+        }
+        f.write_str(&self.message)
+    }
+}

@@ -1,0 +1,52 @@
+//! Run a team of AI agents that survives crashes, keeps to a budget and checks its work.
+//!
+//! An [`Engine`] runs a [`Job`] with a [`Team`] and gives a [`Report`]. Every step is stored as it happens, so
+//! [`Engine::resume`] goes on from wherever a run stopped.
+//!
+//! ```no_run
+//! use muster::{Engine, Job, Team};
+//!
+//! # async fn example() -> Result<(), muster::Error> {
+//! let team = Team::new().model("anthropic/claude-sonnet-5-6").max_cost(2.0);
+//! let report = Engine::new()?.run(team, Job::goal("Add a health endpoint")).await?;
+//! println!("{}", report.output.unwrap_or_default());
+//! # Ok(()) }
+//! ```
+
+mod agent;
+mod collaboration;
+mod engine;
+mod error;
+mod event;
+mod flows;
+mod gate;
+mod graph;
+mod job;
+mod report;
+mod run;
+mod team;
+mod terms;
+
+pub use agent::AgentState;
+pub use collaboration::{Mail, Memory, MemoryStore, Subscription};
+pub use engine::{Control, Engine, EngineBuilder, Inspection, Resume, Run};
+pub use error::{Error, TeamError};
+pub use event::{Event, EventKind, PlannedTask};
+pub use flows::{Answer, Halt, Steps};
+pub use gate::{Choice, Decision, Gate, GateKind};
+pub use job::{Delivery, Job};
+pub use muster_model::Environment;
+pub use muster_tools::{Call, Effect, Tool, ToolError};
+pub use report::{Costs, Report, RunStatus, RunSummary, Spend, TaskReport, TaskStatus};
+pub use team::{Agent, Scheduler, Task, Team};
+
+/// What a program needs to supply a model of its own to [`EngineBuilder::model`].
+pub mod model {
+    pub use muster_model::{
+        Fault, Message, Model, ModelError, OnText, Price, Reply, Request, SUGGESTED_LOCAL_MODEL, Stop, ToolCall,
+        ToolResult, ToolSpec, Usage,
+    };
+}
+
+/// Put this on implementations of [`model::Model`] and [`MemoryStore`].
+pub use async_trait::async_trait;

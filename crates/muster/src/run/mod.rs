@@ -1,0 +1,189 @@
+//! What the parts of one live run share.
+
+mod budget;
+mod driver;
+mod gates;
+mod place;
+mod recorder;
+mod standing;
+mod tamper;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use muster_journal::{JournalError, RunRow};
+use muster_model::{Endpoint, Health};
+use muster_tools::AnyTool;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Notify, watch};
+
+pub(crate) use self::budget::{Budget, Demand};
+pub(crate) use self::driver::drive;
+pub(crate) use self::gates::{Gates, store_decision};
+pub(crate) use self::place::{Place, Places};
+pub(crate) use self::recorder::{Change, Recorder};
+pub(crate) use self::standing::{Amendment, Control, Ending, Standing};
+pub(crate) use self::tamper::{Tripwire, Trust};
+use crate::agent::Setups;
+use crate::collaboration::{Blackboard, Bus};
+use crate::engine::Shared;
+use crate::flows::Reason;
+use crate::job::Flow;
+use crate::terms::brief;
+use crate::{Agent, Error, EventKind, Halt, Team};
+
+pub(crate) const DEFINITION_KEY: &str = "definition";
+
+/// All that a run is started with. It is stored, so that editing a file never changes a run under way.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Definition {
+    pub flow: Flow,
+    /// With its built-in agents and its default model filled in.
+    pub team: Team,
+    pub team_file: Option<PathBuf>,
+    pub sandboxed: bool,
+}
+
+/// What a definition's names stand for in this process.
+pub(crate) struct Resources {
+    /// By the name that the team uses.
+    pub endpoints: HashMap<String, Endpoint>,
+    pub tools: HashMap<String, AnyTool>,
+    /// The values of the provider keys in the environment.
+    pub keys: Vec<String>,
+}
+
+pub(crate) struct Context {
+    pub id: String,
+    pub engine: Arc<Shared>,
+    pub flow: Flow,
+    pub team: Team,
+    pub resources: Resources,
+    pub recorder: Recorder,
+    pub gates: watch::Sender<Gates>,
+    pub budget: Budget,
+    pub health: Health,
+    pub places: Places,
+    pub setups: Setups,
+    pub bus: Bus,
+    pub blackboard: Blackboard,
+    pub tripwire: Tripwire,
+    pub interrupt: Notify,
+    /// How often failed work has been given a fresh start.
+    pub epoch: u32,
+}
+
+impl Context {
+    /// Reads a run's shared state from the journal. The caller must own the run.
+    pub async fn load(
+        engine: Arc<Shared>,
+        row: RunRow,
+        definition: Definition,
+        resources: Resources,
+    ) -> Result<Self, Error> {
+        let journal = &*engine.journal;
+        let standing = Standing::read(journal, &row.id).await?;
+        let places = Places::open(&engine, &row, &definition, &resources.keys)?;
+        Ok(Self {
+            recorder: Recorder::new(engine.journal.clone(), &row, engine.hooks.clone()),
+            epoch: standing.epoch,
+            gates: watch::Sender::new(Gates::new(standing, engine.decider.is_some())),
+            budget: Budget::new(row.totals),
+            health: Health::default(),
+            setups: Setups::read(journal, &row.id).await?,
+            bus: Bus::read(journal, &row.id).await?,
+            blackboard: Blackboard::read(journal, &row.id).await?,
+            tripwire: Tripwire::set(places.main.workspace.root(), definition.team_file.as_deref(), &engine.home),
+            interrupt: Notify::new(),
+            id: row.id,
+            flow: definition.flow,
+            team: definition.team,
+            places,
+            resources,
+            engine,
+        })
+    }
+
+    /// An agent's models, in their fallback order.
+    pub fn endpoints_of<'a>(&'a self, agent: &'a Agent) -> impl Iterator<Item = &'a Endpoint> {
+        let names = if agent.model.is_empty() { &self.team.model } else { &agent.model };
+        names.iter().filter_map(|name| self.resources.endpoints.get(name))
+    }
+
+    /// One log of this run, decoded.
+    pub async fn log<T: DeserializeOwned>(&self, key: &str) -> Result<Vec<T>, Halt> {
+        let entries = self.engine.journal.log(&self.id, key).await?;
+        Ok(entries.iter().map(|entry| decode(&entry.body)).collect::<Result<_, _>>()?)
+    }
+
+    /// Does `work` unless its result is stored under `key`. A crash in the middle of it means that it runs again.
+    pub async fn once<T, F>(&self, key: &str, work: F) -> Result<T, Halt>
+    where
+        T: Serialize + DeserializeOwned,
+        F: Future<Output = Result<(T, Change), Halt>>,
+    {
+        let key = format!("once/{key}");
+        if let Some(stored) = self.log(&key).await?.pop() {
+            return Ok(stored);
+        }
+        let (value, change) = work.await?;
+        self.recorder.record(change.entry(key, 0, &value));
+        self.recorder.flush().await;
+        Ok(value)
+    }
+
+    /// Records a risk, unless the run has it already.
+    pub fn risk(&self, text: &str) {
+        self.recorder.record(self.with_risk(Change::default(), text));
+    }
+
+    /// The same, as part of a larger change.
+    pub fn with_risk(&self, change: Change, text: &str) -> Change {
+        let text = brief(text, 600);
+        let mut is_new = false;
+        self.gates.send_if_modified(|gates| {
+            is_new = gates.standing.add_risk(&text);
+            false
+        });
+        if !is_new {
+            return change;
+        }
+        let key = format!("control/risk/{:.16}", muster_tools::digest(&text));
+        change.entry(key, 0, &Control::Risk(text.clone())).event(EventKind::Risk { text })
+    }
+
+    pub fn risks(&self) -> Vec<String> {
+        self.gates.borrow().standing.risks.clone()
+    }
+
+    /// Takes provider keys out of text that is about to be stored or shown.
+    pub fn without_keys(&self, mut text: String) -> String {
+        for key in &self.resources.keys {
+            if text.contains(key) {
+                text = text.replace(key, "[key]");
+            }
+        }
+        text
+    }
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(body: &str) -> Result<T, JournalError> {
+    serde_json::from_str(body).map_err(|error| {
+        JournalError::Unavailable(format!(
+            "the store has an entry that is damaged, or that a newer muster wrote: {error}"
+        ))
+    })
+}
+
+/// Any text as one segment of a key.
+pub(crate) fn segment(text: &str) -> String {
+    text.replace('%', "%25").replace('/', "%2F").replace('\0', "%00")
+}
+
+impl From<JournalError> for Halt {
+    fn from(error: JournalError) -> Self {
+        Self(Reason::Store(error))
+    }
+}

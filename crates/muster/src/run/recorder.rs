@@ -1,0 +1,195 @@
+//! The one way into the journal for a run's owner.
+//!
+//! Changes are queued in order and committed in groups, so what is stored is always a prefix of what happened.
+//! An event reaches listeners only once it is stored. When a commit fails, [`Recorder::keep_writing`] returns and
+//! the driver drops the flow: nothing that waits for the journal ever goes on without it.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use muster_journal::{Durability, Entry, EventRow, Journal, JournalError, RunRow, StatusChange, Totals, Write};
+use muster_tools::lock;
+use serde::Serialize;
+use tokio::sync::{Notify, oneshot};
+
+use crate::engine::Hook;
+use crate::event::{now_millis, time_of};
+use crate::{Event, EventKind, RunStatus};
+
+/// How soon the owner sees a decision or a cancellation that another process stored.
+const POLL: Duration = Duration::from_millis(100);
+
+/// Entries and events that are stored together or not at all.
+#[derive(Default)]
+#[must_use]
+pub(crate) struct Change {
+    write: Write,
+    events: Vec<(i64, EventKind)>,
+}
+
+/// Only a map with keys that are not text fails to be written, and no stored type has one.
+fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default()
+}
+
+impl Change {
+    pub fn entry(mut self, key: impl Into<String>, seq: u32, body: &impl Serialize) -> Self {
+        self.write.entries.push(Entry { key: key.into(), seq, body: json(body) });
+        self
+    }
+
+    pub fn event(mut self, kind: EventKind) -> Self {
+        let time = now_millis();
+        self.write.events.push(EventRow { seq: 0, time, body: json(&kind) });
+        self.events.push((time, kind));
+        self
+    }
+
+    pub fn totals(mut self, totals: Totals) -> Self {
+        self.write.totals += totals;
+        self
+    }
+
+    pub fn status(mut self, from: &'static [&'static str], status: RunStatus, models: Vec<String>) -> Self {
+        self.write.status = Some(StatusChange { from, to: status.stored_name() });
+        self.event(EventKind::Run { status, models })
+    }
+
+    pub fn into_write(self) -> Write {
+        self.write
+    }
+}
+
+#[derive(Default)]
+struct Queue {
+    writes: Vec<Write>,
+    events: Vec<(i64, EventKind)>,
+    durability: Durability,
+    waiting: Vec<oneshot::Sender<()>>,
+}
+
+/// Stays subscribed for as long as it returns true.
+type Listener = Box<dyn FnMut(&Event) -> bool + Send>;
+
+pub(crate) struct Recorder {
+    run: String,
+    journal: Arc<dyn Journal>,
+    queue: Mutex<Queue>,
+    queued: Notify,
+    published: AtomicU64,
+    hooks: Vec<Hook>,
+    listeners: Mutex<Vec<Listener>>,
+}
+
+impl Recorder {
+    pub fn new(journal: Arc<dyn Journal>, row: &RunRow, hooks: Vec<Hook>) -> Self {
+        let (run, published) = (row.id.clone(), row.last_event.into());
+        Self {
+            run,
+            journal,
+            queue: Mutex::default(),
+            queued: Notify::new(),
+            published,
+            hooks,
+            listeners: Mutex::default(),
+        }
+    }
+
+    pub fn record(&self, change: Change) {
+        self.enqueue(change, Durability::Process);
+    }
+
+    /// Records a change that must survive a power cut once [`Self::flush`] has returned.
+    pub fn record_synced(&self, change: Change) {
+        self.enqueue(change, Durability::Disk);
+    }
+
+    fn enqueue(&self, Change { write, events }: Change, durability: Durability) {
+        if write.entries.is_empty() && events.is_empty() && write.totals == Totals::default() {
+            return;
+        }
+        let mut queue = lock(&self.queue);
+        queue.writes.push(write);
+        queue.events.extend(events);
+        queue.durability = queue.durability.max(durability);
+        self.queued.notify_one();
+    }
+
+    /// Returns when all that was recorded before it is committed.
+    pub async fn flush(&self) {
+        let (done, committed) = oneshot::channel();
+        lock(&self.queue).waiting.push(done);
+        self.queued.notify_one();
+        if committed.await.is_err() {
+            std::future::pending::<()>().await;
+        }
+    }
+
+    /// The number of the newest event that this process knows of.
+    pub fn published(&self) -> u64 {
+        self.published.load(Relaxed)
+    }
+
+    pub fn listen(&self, listener: impl FnMut(&Event) -> bool + Send + 'static) {
+        lock(&self.listeners).push(Box::new(listener));
+    }
+
+    /// Shows listeners an event that is never stored.
+    pub fn show(&self, kind: impl FnOnce() -> EventKind) {
+        if !self.hooks.is_empty() || !lock(&self.listeners).is_empty() {
+            let seq = self.published();
+            self.publish(&Event { run: self.run.clone(), seq, time: SystemTime::now(), kind: kind() });
+        }
+    }
+
+    fn publish(&self, event: &Event) {
+        self.published.store(event.seq, Relaxed);
+        self.hooks.iter().for_each(|hook| hook(event));
+        lock(&self.listeners).retain_mut(|listener| listener(event));
+    }
+
+    /// Commits until a commit fails. `absorb` is shown the events that other processes may have stored.
+    pub async fn keep_writing(&self, absorb: &(dyn Fn(&EventKind) + Sync)) -> JournalError {
+        loop {
+            let step = match tokio::time::timeout(POLL, self.queued.notified()).await {
+                Ok(()) => self.commit(absorb).await,
+                Err(_) => self.catch_up(absorb).await,
+            };
+            if let Err(error) = step {
+                return error;
+            }
+        }
+    }
+
+    pub async fn commit(&self, absorb: &(dyn Fn(&EventKind) + Sync)) -> Result<(), JournalError> {
+        let Queue { writes, events, durability, waiting } = std::mem::take(&mut *lock(&self.queue));
+        if !writes.is_empty() {
+            let newest = self.journal.commit(&self.run, writes, durability).await?;
+            let published = self.published();
+            if newest == published + events.len() as u64 {
+                for (seq, (time, kind)) in (published + 1..).zip(events) {
+                    self.publish(&Event { run: self.run.clone(), seq, time: time_of(time), kind });
+                }
+            } else {
+                self.catch_up(absorb).await?;
+            }
+        }
+        waiting.into_iter().for_each(|waiter| waiter.send(()).unwrap_or_default());
+        Ok(())
+    }
+
+    pub async fn catch_up(&self, absorb: &(dyn Fn(&EventKind) + Sync)) -> Result<(), JournalError> {
+        for row in self.journal.events(&self.run, self.published(), u32::MAX).await? {
+            let event = Event::from_row(&self.run, &row)?;
+            absorb(&event.kind);
+            self.publish(&event);
+        }
+        Ok(())
+    }
+
+    /// Ends every subscription.
+    pub fn close(&self) {
+        lock(&self.listeners).clear();
+    }
+}

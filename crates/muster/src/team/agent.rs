@@ -1,0 +1,118 @@
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::lenient::{self, is_default};
+
+/// One member of a team.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an agent: keys such as `instructions` and `tools`")]
+pub struct Agent {
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) role: Option<String>,
+    #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
+    pub(crate) capabilities: Vec<String>,
+    #[serde(alias = "systemPrompt", skip_serializing_if = "is_default")]
+    pub(crate) instructions: Option<String>,
+    #[serde(deserialize_with = "lenient::some_list", skip_serializing_if = "is_default")]
+    pub(crate) tools: Option<Vec<String>>,
+    #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
+    pub(crate) model: Vec<String>,
+    #[serde(alias = "maxTurns", skip_serializing_if = "is_default")]
+    pub(crate) max_turns: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) max_output_tokens: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) context_tokens: Option<u32>,
+    #[serde(alias = "outputSchema", skip_serializing_if = "is_default")]
+    pub(crate) output_schema: Option<Value>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) memory: bool,
+    #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
+    pub(crate) subscribe: Vec<String>,
+}
+
+impl Agent {
+    /// An agent with no instructions and no tools.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    /// Says what it is for. The coordinator and the `capability-match` scheduler read this.
+    #[must_use]
+    pub fn role(self, role: impl Into<String>) -> Self {
+        Self { role: Some(role.into()), ..self }
+    }
+
+    /// Sets its system prompt.
+    #[must_use]
+    pub fn instructions(self, instructions: impl Into<String>) -> Self {
+        Self { instructions: Some(instructions.into()), ..self }
+    }
+
+    /// Sets its tools, by name: built-in ones, and those given to the engine's builder.
+    #[must_use]
+    pub fn tools(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { tools: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Sets its model, in place of the team's.
+    #[must_use]
+    pub fn model(self, model: impl Into<String>) -> Self {
+        Self { model: vec![model.into()], ..self }
+    }
+
+    /// Sets how many model calls one conversation may take. Default 50.
+    #[must_use]
+    pub fn max_turns(self, turns: u32) -> Self {
+        Self { max_turns: Some(turns), ..self }
+    }
+
+    /// Sets the most tokens in one reply.
+    #[must_use]
+    pub fn max_output_tokens(self, tokens: u32) -> Self {
+        Self { max_output_tokens: Some(tokens), ..self }
+    }
+
+    /// Makes its answers JSON that fits this JSON Schema.
+    #[must_use]
+    pub fn output_schema(self, schema: Value) -> Self {
+        Self { output_schema: Some(schema), ..self }
+    }
+
+    /// Makes its answers JSON for a `T`, which [`Report::parse`](crate::Report::parse) reads.
+    #[must_use]
+    pub fn output<T: schemars::JsonSchema>(self) -> Self {
+        self.output_schema(muster_tools::schema_for::<T>().1)
+    }
+
+    /// Lets it recall its own earlier work in this workspace.
+    #[must_use]
+    pub fn memory(self) -> Self {
+        Self { memory: true, ..self }
+    }
+
+    /// Lets it hear messages sent to a topic.
+    #[must_use]
+    pub fn subscribe(mut self, topic: impl Into<String>) -> Self {
+        self.subscribe.push(topic.into());
+        self
+    }
+
+    pub(crate) fn tool_names(&self) -> impl Iterator<Item = &str> {
+        self.tools.iter().flatten().map(String::as_str)
+    }
+
+    pub(crate) fn has_tool(&self, name: &str) -> bool {
+        self.tool_names().any(|own| own == name)
+    }
+
+    /// Takes from a built-in agent what this entry leaves unset.
+    pub(crate) fn fill_from(&mut self, built_in: Self) {
+        self.role = self.role.take().or(built_in.role);
+        self.instructions = self.instructions.take().or(built_in.instructions);
+        self.tools = self.tools.take().or(built_in.tools);
+        self.max_turns = self.max_turns.or(built_in.max_turns);
+    }
+}

@@ -1,0 +1,124 @@
+//! Reading a team file. JSON is read as the YAML that it is.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_saphyr::{Error as YamlError, Options, UserMessageFormatter};
+
+use super::locate::Outline;
+use super::{Fault, Task, Team, quoted, suggestion};
+use crate::TeamError;
+use crate::terms::brief;
+
+/// The team file that is used where none is named.
+pub(crate) const DEFAULT_FILE: &str = "muster.yaml";
+const MOST_BYTES: usize = 32 << 20;
+/// More than a file of the largest size holds unless aliases multiply it.
+const MOST_NODES: usize = 8_000_000;
+
+/// The text that a team was read from, kept to put a line number on faults found later.
+pub(crate) struct Source {
+    pub name: Option<PathBuf>,
+    pub path: Option<PathBuf>,
+    pub text: String,
+}
+
+impl std::fmt::Debug for Source {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.name.fmt(f)
+    }
+}
+
+pub(super) fn load(path: &Path, name: &Path) -> Result<Team, TeamError> {
+    let refused = |message: String| TeamError { file: Some(name.to_owned()), position: None, message, hint: None };
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| refused(format!("cannot be read: {error}")))?;
+    if bytes.len() > MOST_BYTES {
+        return Err(refused("is larger than the limit of 32 MiB".to_owned()));
+    }
+    let text = String::from_utf8(bytes).map_err(|_| refused("is not UTF-8 text; save it as UTF-8".to_owned()))?;
+    parse(Source { name: Some(name.to_owned()), path: std::path::absolute(path).ok(), text })
+}
+
+pub(super) fn options() -> Options {
+    serde_saphyr::options! {
+        with_snippet: false,
+        emit_comments: false,
+        leading_zero_numbers_as_strings: true,
+        budget: serde_saphyr::budget! {
+            max_events: MOST_NODES * 2,
+            max_nodes: MOST_NODES,
+            max_aliases: 1_000_000,
+            max_merge_keys: 1_000_000,
+            enforce_alias_anchor_ratio: false,
+        },
+    }
+}
+
+pub(super) fn parse(source: Source) -> Result<Team, TeamError> {
+    let read: Result<Option<Team>, _> = serde_saphyr::from_str_with_options(&source.text, options());
+    let mut team = read.map_err(|error| explain(&error, &source))?.unwrap_or_default();
+    restore_decimal_ids(&mut team.tasks, &source.text);
+    Task::settle_names(&mut team.tasks);
+    team.source = Some(Arc::new(source));
+    Ok(team)
+}
+
+/// `depends_on: 1.10` reaches its reader as the number 1.1, which would name another task.
+fn restore_decimal_ids(tasks: &mut [Task], text: &str) {
+    let outline = std::cell::LazyCell::new(|| Outline::of(text));
+    for (place, task) in tasks.iter_mut().enumerate() {
+        if let [only] = task.depends_on.as_mut_slice()
+            && only.contains('.')
+            && let Ok(number) = only.parse::<f64>()
+            && let Some(outline) = &*outline
+            && let Some(written) = outline.find(&["tasks", &place.to_string(), "depends_on"]).written_in(text)
+            && written.parse() == Ok(number)
+        {
+            written.clone_into(only);
+        }
+    }
+}
+
+fn explain(error: &YamlError, source: &Source) -> TeamError {
+    let position = error.location().map(|location| (location.line(), location.column()));
+    let (message, hint) = match error.original_error() {
+        YamlError::SerdeUnknownField { field, expected, .. } => {
+            // The other spellings are read, but not taught.
+            let taught = |key: &&str| {
+                !key.contains(|c: char| c.is_uppercase() || c == '$') && !["title", "assignee", "depends"].contains(key)
+            };
+            (format!("unknown key {}", quoted(field)), Some(suggestion(field, expected.iter().copied().filter(taught))))
+        }
+        YamlError::SerdeUnknownVariant { variant, expected, .. } => {
+            (format!("unknown value {}", quoted(variant)), Some(suggestion(variant, expected.iter().copied())))
+        }
+        other => {
+            let rendered = other.render_with_formatter(&UserMessageFormatter);
+            let message = rendered.rsplit_once(" at line ").map_or(&*rendered, |(message, _)| message);
+            let needs_quotes = message.contains("mapping values are not allowed");
+            (brief(message, 200), needs_quotes.then(|| "put quotes around text that contains `: `".to_owned()))
+        }
+    };
+    TeamError { file: source.name.clone(), position, message, hint }
+}
+
+impl Team {
+    /// Adds the file and line to a fault.
+    pub(crate) fn explain(&self, fault: Fault) -> TeamError {
+        let source = self.source.as_deref();
+        let path: Vec<&str> = fault.path.iter().map(String::as_str).collect();
+        let position = source.and_then(|source| Outline::of(&source.text)?.position_of(&path));
+        // A fault with no place in the file came from a flag or a builder method.
+        let file = source.and_then(|source| source.name.clone()).filter(|_| position.is_some());
+        TeamError { file, position, message: fault.message, hint: fault.hint }
+    }
+
+    pub(crate) fn to_yaml(&self) -> Result<String, String> {
+        serde_saphyr::to_string(self).map_err(|error| error.to_string())
+    }
+}

@@ -1,0 +1,137 @@
+//! Readers for the several ways in which people write the same thing.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Agent, Task};
+
+pub(super) const MOST_TASKS: usize = 100_000;
+const LONGEST_SPAN: Duration = Duration::from_secs(365 * 24 * 3600);
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A key with nothing after it, as when all that was under it is commented out.
+pub(super) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}
+
+/// A list of texts, for which one value may stand.
+pub(super) fn list<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    struct OneOrMany;
+
+    impl<'de> Visitor<'de> for OneOrMany {
+        type Value = Vec<String>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a text or a list of texts")
+        }
+        fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
+            Ok(vec![text.to_owned()])
+        }
+        fn visit_bool<E: Error>(self, value: bool) -> Result<Self::Value, E> {
+            Ok(vec![value.to_string()])
+        }
+        fn visit_u64<E: Error>(self, number: u64) -> Result<Self::Value, E> {
+            Ok(vec![number.to_string()])
+        }
+        fn visit_i64<E: Error>(self, number: i64) -> Result<Self::Value, E> {
+            Ok(vec![number.to_string()])
+        }
+        fn visit_f64<E: Error>(self, number: f64) -> Result<Self::Value, E> {
+            Ok(vec![format!("{number:?}")])
+        }
+        fn visit_unit<E: Error>(self) -> Result<Self::Value, E> {
+            Ok(Vec::new())
+        }
+        fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+            std::iter::from_fn(|| items.next_element().transpose()).collect()
+        }
+    }
+    from.deserialize_any(OneOrMany)
+}
+
+pub(super) fn some_list<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<String>>, D::Error> {
+    list(from).map(Some)
+}
+
+/// Agents as a map by name, or as a list in which each has a `name`.
+pub(super) fn agents<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Agent>, D::Error> {
+    struct MapOrList;
+
+    impl<'de> Visitor<'de> for MapOrList {
+        type Value = Vec<Agent>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("agents by name, or a list of agents")
+        }
+        fn visit_unit<E: Error>(self) -> Result<Self::Value, E> {
+            Ok(Vec::new())
+        }
+        fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+            std::iter::from_fn(|| items.next_element().transpose()).collect()
+        }
+        fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
+            let named = |(name, agent): (String, Option<Agent>)| Agent { name, ..agent.unwrap_or_default() };
+            std::iter::from_fn(|| entries.next_entry().map(|entry| entry.map(named)).transpose()).collect()
+        }
+    }
+    from.deserialize_any(MapOrList)
+}
+
+/// A list of tasks, refused as soon as it passes the limit. One task may stand for a list of one.
+pub(super) fn tasks<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Task>, D::Error> {
+    struct Bounded;
+
+    impl<'de> Visitor<'de> for Bounded {
+        type Value = Vec<Task>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a list of tasks")
+        }
+        fn visit_unit<E: Error>(self) -> Result<Self::Value, E> {
+            Ok(Vec::new())
+        }
+        fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<Self::Value, A::Error> {
+            Ok(vec![Task::deserialize(serde::de::value::MapAccessDeserializer::new(entries))?])
+        }
+        fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+            let mut tasks = Vec::new();
+            while let Some(task) = items.next_element()? {
+                if tasks.len() == MOST_TASKS {
+                    return Err(A::Error::custom("the limit is 100,000 tasks"));
+                }
+                tasks.push(task);
+            }
+            Ok(tasks)
+        }
+    }
+    from.deserialize_any(Bounded)
+}
+
+/// A length of time with its unit, such as `500ms` or `20m`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Span(pub Duration);
+
+impl Serialize for Span {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(&humantime::format_duration(self.0.min(LONGEST_SPAN)))
+    }
+}
+
+impl<'de> Deserialize<'de> for Span {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(from)?;
+        let refused = |_| {
+            D::Error::custom(format!(
+                "{} is no length of time; give a unit, as in 500ms, 30s or 20m",
+                super::quoted(&text)
+            ))
+        };
+        humantime::parse_duration(&text).map(|span| Self(span.min(LONGEST_SPAN))).map_err(refused)
+    }
+}

@@ -1,0 +1,182 @@
+//! A team: its agents, tasks, models and limits. These types are also the team file's format.
+
+mod agent;
+mod fault;
+mod file;
+mod lenient;
+mod locate;
+mod settings;
+mod task;
+mod validate;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use muster_model::Price;
+use serde::{Deserialize, Serialize};
+
+pub use self::agent::Agent;
+pub(crate) use self::fault::{Fault, quoted, suggestion};
+pub(crate) use self::file::DEFAULT_FILE;
+use self::lenient::is_default;
+pub use self::settings::Scheduler;
+pub(crate) use self::settings::{Limits, OnUnknown, Provider, SandboxSettings};
+pub use self::task::Task;
+pub(crate) use self::validate::check_tasks;
+use crate::TeamError;
+
+/// Agents, with the tasks, models and limits that they work under.
+///
+/// A team with no agents runs as the built-in one: architect, developer and reviewer. Settings that have no
+/// method here are set in YAML, through [`Team::load`] or [`Team::from_yaml`].
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a team: keys such as `agents` and `tasks`")]
+pub struct Team {
+    #[serde(rename = "$schema", skip_serializing)]
+    _editor_schema: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) goal: Option<String>,
+    #[serde(alias = "defaultModel", deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
+    pub(crate) model: Vec<String>,
+    #[serde(deserialize_with = "lenient::agents", skip_serializing_if = "is_default")]
+    pub(crate) agents: Vec<Agent>,
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "is_default")]
+    pub(crate) coordinator: Agent,
+    #[serde(deserialize_with = "lenient::tasks", skip_serializing_if = "is_default")]
+    pub(crate) tasks: Vec<Task>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) scheduler: Scheduler,
+    #[serde(alias = "sharedMemory", skip_serializing_if = "is_default")]
+    pub(crate) shared_memory: Option<bool>,
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "is_default")]
+    pub(crate) limits: Limits,
+    #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
+    pub(crate) approve: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) on_unknown: OnUnknown,
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "is_default")]
+    pub(crate) sandbox: SandboxSettings,
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "is_default")]
+    pub(crate) providers: BTreeMap<String, Provider>,
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "is_default")]
+    pub(crate) prices: BTreeMap<String, Price>,
+    /// Not a key, so that no file can turn the sandbox off.
+    #[serde(skip)]
+    pub(crate) unsandboxed: bool,
+    #[serde(skip)]
+    pub(crate) source: Option<Arc<file::Source>>,
+}
+
+impl Team {
+    /// An empty team.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reads a team file, YAML or JSON.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, TeamError> {
+        file::load(path.as_ref(), path.as_ref())
+    }
+
+    /// Reads a team from YAML or JSON text.
+    pub fn from_yaml(text: &str) -> Result<Self, TeamError> {
+        file::parse(file::Source { name: None, path: None, text: text.to_owned() })
+    }
+
+    /// Sets the model, as `provider/model`, of every agent that names none.
+    #[must_use]
+    pub fn model(self, model: impl Into<String>) -> Self {
+        Self { model: vec![model.into()], ..self }
+    }
+
+    /// Adds a model to use when those before it are down.
+    #[must_use]
+    pub fn fallback(mut self, model: impl Into<String>) -> Self {
+        self.model.push(model.into());
+        self
+    }
+
+    /// Adds an agent.
+    #[must_use]
+    pub fn agent(mut self, agent: Agent) -> Self {
+        self.agents.push(agent);
+        self
+    }
+
+    /// Adds a task.
+    #[must_use]
+    pub fn task(mut self, task: Task) -> Self {
+        self.tasks.push(task);
+        self
+    }
+
+    /// Sets how tasks are ordered and given to agents.
+    #[must_use]
+    pub fn scheduler(self, scheduler: Scheduler) -> Self {
+        Self { scheduler, ..self }
+    }
+
+    /// Gives the agents a blackboard, on which each task's result is posted.
+    #[must_use]
+    pub fn shared_memory(self, shared: bool) -> Self {
+        Self { shared_memory: Some(shared), ..self }
+    }
+
+    /// Sets how many tasks run at once. Default 5.
+    #[must_use]
+    pub fn max_agents(mut self, agents: usize) -> Self {
+        self.limits.agents = Some(agents);
+        self
+    }
+
+    /// Sets the budget in tokens.
+    #[must_use]
+    pub fn max_tokens(mut self, tokens: u64) -> Self {
+        self.limits.tokens = Some(tokens);
+        self
+    }
+
+    /// Sets the budget in US dollars.
+    #[must_use]
+    pub fn max_cost(mut self, dollars: f64) -> Self {
+        self.limits.cost = Some(dollars);
+        self
+    }
+
+    /// Sets the price of a model.
+    #[must_use]
+    pub fn price(mut self, model: impl Into<String>, price: Price) -> Self {
+        self.prices.insert(model.into(), price);
+        self
+    }
+
+    /// Puts a gate before `plan`, between `rounds`, or before each call of the tool of that name.
+    #[must_use]
+    pub fn approve(mut self, what: impl Into<String>) -> Self {
+        self.approve.push(what.into());
+        self
+    }
+
+    /// Lets commands do all that the user can. The run records this as a risk.
+    #[must_use]
+    pub fn without_sandbox(self) -> Self {
+        Self { unsandboxed: true, ..self }
+    }
+
+    pub(crate) fn load_named(path: &Path, name: &Path) -> Result<Self, TeamError> {
+        file::load(path, name)
+    }
+
+    pub(crate) fn find_agent(&self, name: &str) -> Option<&Agent> {
+        self.agents.iter().find(|agent| agent.name == name)
+    }
+
+    pub(crate) fn agent_names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.agents.iter().map(|agent| agent.name.as_str())
+    }
+
+    pub(crate) fn approves(&self, what: &str) -> bool {
+        self.approve.iter().any(|gated| gated == what)
+    }
+}

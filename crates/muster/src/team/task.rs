@@ -1,0 +1,124 @@
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::lenient::{self, Span, is_default};
+
+const DEFAULT_RETRY_DELAY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(30);
+
+/// One piece of work in a graph.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a task: keys such as `id` and `description`")]
+pub struct Task {
+    pub(crate) id: String,
+    #[serde(skip_serializing)]
+    pub(crate) title: Option<String>,
+    pub(crate) description: String,
+    #[serde(alias = "assignee", skip_serializing_if = "is_default")]
+    pub(crate) agent: Option<String>,
+    #[serde(
+        alias = "dependsOn",
+        alias = "depends",
+        deserialize_with = "lenient::list",
+        skip_serializing_if = "is_default"
+    )]
+    pub(crate) depends_on: Vec<String>,
+    #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
+    pub(crate) checks: Vec<String>,
+    #[serde(alias = "maxRetries", skip_serializing_if = "is_default")]
+    pub(crate) retries: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    retry_delay: Option<Span>,
+    #[serde(rename = "retryDelayMs", skip_serializing_if = "is_default")]
+    retry_delay_ms: Option<u64>,
+    #[serde(alias = "retryBackoff", skip_serializing_if = "is_default")]
+    pub(crate) retry_backoff: Option<f64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) timeout: Option<Span>,
+}
+
+impl Task {
+    /// A task that depends on nothing, for whichever agent the scheduler picks.
+    pub fn new(id: impl Into<String>, description: impl Into<String>) -> Self {
+        Self { id: id.into(), description: description.into(), ..Self::default() }
+    }
+
+    /// Gives it to an agent.
+    #[must_use]
+    pub fn agent(self, name: impl Into<String>) -> Self {
+        Self { agent: Some(name.into()), ..self }
+    }
+
+    /// Makes it wait for another task, whose output it is shown.
+    #[must_use]
+    pub fn depends_on(mut self, id: impl Into<String>) -> Self {
+        self.depends_on.push(id.into());
+        self
+    }
+
+    /// Adds a command that must exit with 0 after the agent's answer.
+    #[must_use]
+    pub fn check(mut self, command: impl Into<String>) -> Self {
+        self.checks.push(command.into());
+        self
+    }
+
+    /// Allows more attempts after a failed one. The first waits `delay`, and each later one twice as long.
+    #[must_use]
+    pub fn retries(self, retries: u32, delay: Duration) -> Self {
+        Self { retries, retry_delay: Some(Span(delay)), ..self }
+    }
+
+    /// Limits each attempt, checks included.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(Span(timeout)), ..self }
+    }
+
+    /// The wait after the failure with this number, counted from 1.
+    pub(crate) fn wait_after(&self, failures: u32) -> Duration {
+        let first = self.retry_delay.map(|span| span.0).or(self.retry_delay_ms.map(Duration::from_millis));
+        let first = first.unwrap_or(DEFAULT_RETRY_DELAY);
+        let factor = self.retry_backoff.unwrap_or(2.0).powf(f64::from(failures.saturating_sub(1))).min(1e12);
+        Duration::try_from_secs_f64(first.as_secs_f64() * factor)
+            .map_or(LONGEST_RETRY_DELAY, |w| w.min(LONGEST_RETRY_DELAY))
+    }
+
+    /// Lets a title stand for a missing id or description, and for the id in others' dependencies.
+    pub(crate) fn settle_names(tasks: &mut [Self]) {
+        let mut by_title = HashMap::new();
+        for (place, task) in tasks.iter_mut().enumerate() {
+            let title = task.title.take();
+            if task.description.trim().is_empty() {
+                task.description = title.clone().unwrap_or_else(|| task.id.clone());
+            }
+            match title {
+                _ if task.id.is_empty() => task.id = title.unwrap_or_else(|| (place + 1).to_string()),
+                Some(title) => drop(by_title.insert(title, task.id.clone())),
+                None => {}
+            }
+        }
+        if by_title.is_empty() {
+            return;
+        }
+        let ids: HashSet<String> = tasks.iter().map(|task| task.id.clone()).collect();
+        for name in tasks.iter_mut().flat_map(|task| &mut task.depends_on).filter(|name| !ids.contains(*name)) {
+            if let Some(id) = by_title.get(name) {
+                name.clone_from(id);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_wait_grows_by_the_backoff_up_to_30_seconds() {
+        let task = Task { retry_delay_ms: Some(500), retry_backoff: Some(3.0), ..Task::default() };
+        assert_eq!([1, 2, 3, 5, u32::MAX].map(|n| task.wait_after(n).as_millis()), [500, 1500, 4500, 30_000, 30_000]);
+    }
+}

@@ -1,0 +1,44 @@
+//! Splitting text into terms for matching, in scripts with and without spaces.
+
+use std::collections::HashSet;
+
+const COMMON_WORDS: [&str; 32] = [
+    "a", "an", "and", "are", "as", "at", "be", "by", "do", "for", "from", "in", "into", "is", "it", "its", "not", "of",
+    "on", "or", "that", "the", "their", "then", "this", "to", "was", "were", "will", "with", "you", "your",
+];
+
+fn is_unspaced(c: char) -> bool {
+    matches!(c, '\u{0e00}'..='\u{0eff}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}')
+}
+
+/// The distinct terms of `text`, in order: lower-case words, and pairs of characters for Chinese and Japanese.
+pub(crate) fn terms(text: &str) -> Vec<String> {
+    let characters: Vec<char> = text.to_lowercase().chars().collect();
+    let class = |c: &char| (c.is_alphanumeric(), is_unspaced(*c));
+    let mut found: Vec<String> = Vec::new();
+    for run in characters.chunk_by(|left, right| class(left) == class(right)) {
+        match run.first().map(class) {
+            Some((true, true)) => found.extend(run.windows(run.len().min(2)).map(String::from_iter)),
+            Some((true, false)) => found.push(String::from_iter(run)),
+            _ => {}
+        }
+    }
+    let mut seen: HashSet<String> = COMMON_WORDS.map(String::from).into();
+    found.retain(|term| seen.insert(term.clone()));
+    found
+}
+
+/// The start of `text` on one line, for a message or a listing.
+pub(crate) fn brief(text: &str, characters: usize) -> String {
+    let mut shown = text.trim().chars().map(|c| if c.is_whitespace() { ' ' } else { c });
+    let start: String = shown.by_ref().take(characters).collect();
+    if shown.next().is_some() { start + "…" } else { start }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn words_and_character_pairs_are_terms() {
+        assert_eq!(super::terms("Tune the SQL索引优化, tune* \"é\"!"), ["tune", "sql", "索引", "引优", "优化", "é"]);
+    }
+}
