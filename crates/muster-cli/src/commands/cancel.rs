@@ -1,0 +1,29 @@
+use std::process::ExitCode;
+
+use clap::Args;
+use muster::Engine;
+
+use super::WhichRun;
+use crate::failure::Outcome;
+use crate::terminal::{note, print_json};
+
+#[derive(Args)]
+pub struct Cancel {
+    #[command(flatten)]
+    which: WhichRun,
+    /// Print the run as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+impl Cancel {
+    pub async fn run(self) -> Outcome {
+        let engine = Engine::new()?;
+        let report = engine.cancel(&self.which.id(&engine).await?).await?;
+        note(&format!("run {} is {}", report.run, report.status));
+        if self.json {
+            print_json(&report)?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

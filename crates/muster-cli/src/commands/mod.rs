@@ -1,0 +1,95 @@
+mod agent;
+mod cancel;
+mod check;
+mod debate;
+mod decide;
+mod deliver;
+mod events;
+mod memory;
+mod plan;
+mod resume;
+mod roleplay;
+mod run;
+mod runs;
+mod show;
+mod start;
+
+use clap::{Args, Subcommand};
+use muster::{Decision, Engine};
+
+use crate::failure::{Failure, Outcome};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Take a goal to a result, or run a team file's tasks
+    Run(run::Run),
+    /// Give one prompt to one agent
+    Agent(agent::Agent),
+    /// Plan a goal, and print it as a team file for `run -t`
+    Plan(plan::Plan),
+    /// Plan, review, approve, execute, verify and accept a change
+    Deliver(deliver::Deliver),
+    /// Argue for and against a motion, then judge it
+    Debate(debate::Debate),
+    /// Plan, do the work, and criticise it
+    Roleplay(roleplay::Roleplay),
+    /// Go on with a run from where it stopped
+    Resume(resume::Resume),
+    /// Approve an open gate, and go on
+    Approve(decide::Decide),
+    /// Reject an open gate, and go on
+    Reject(decide::Decide),
+    /// Answer an open gate with criteria, guidance or a new budget, and go on
+    #[command(mut_arg("message", |message| message.required(true)))]
+    Answer(decide::Decide),
+    /// End a run for good
+    Cancel(cancel::Cancel),
+    /// List the runs, newest first
+    Runs(runs::Runs),
+    /// Show a run's tasks, costs, gates and result
+    Show(show::Show),
+    /// Print a run's events as JSON lines
+    Events(events::Events),
+    /// Validate a team file, and say what it could reach
+    Check(check::Check),
+    /// List or forget what agents remember of this folder
+    Memory(memory::Memory),
+}
+
+impl Command {
+    pub async fn run(self) -> Outcome {
+        match self {
+            Self::Run(command) => command.run().await,
+            Self::Agent(command) => command.run().await,
+            Self::Plan(command) => command.run().await,
+            Self::Deliver(command) => command.run().await,
+            Self::Debate(command) => command.run().await,
+            Self::Roleplay(command) => command.run().await,
+            Self::Resume(command) => command.run().await,
+            Self::Approve(command) => command.run(Decision::approve()).await,
+            Self::Reject(command) => command.run(Decision::reject()).await,
+            Self::Answer(command) => command.run(Decision::answer("")).await,
+            Self::Cancel(command) => command.run().await,
+            Self::Runs(command) => command.run().await,
+            Self::Show(command) => command.run().await,
+            Self::Events(command) => command.run().await,
+            Self::Check(command) => command.run().await,
+            Self::Memory(command) => command.run().await,
+        }
+    }
+}
+
+#[derive(Args)]
+struct WhichRun {
+    /// A run's id, or the start of it [default: this folder's newest run]
+    run: Option<String>,
+}
+
+impl WhichRun {
+    async fn id(self, engine: &Engine) -> Result<String, Failure> {
+        match self.run {
+            Some(run) => Ok(run),
+            None => Ok(engine.latest().await?),
+        }
+    }
+}

@@ -1,0 +1,36 @@
+use std::process::ExitCode;
+
+use clap::Args;
+use muster::{Engine, RunSummary};
+
+use crate::failure::Outcome;
+use crate::terminal::{note, print, print_json, table};
+
+#[derive(Args)]
+pub struct Runs {
+    /// Print a JSON array
+    #[arg(long)]
+    json: bool,
+}
+
+impl Runs {
+    pub async fn run(self) -> Outcome {
+        let runs = Engine::new()?.runs().await?;
+        if self.json {
+            print_json(&runs)?;
+        } else if runs.is_empty() {
+            note("no runs yet; start one with: muster run \"GOAL\"");
+        } else {
+            let heading = ["RUN", "STATUS", "STARTED", "FLOW", "TOKENS", "FOLDER", "GOAL"].map(String::from).to_vec();
+            print(&table(&[heading].into_iter().chain(runs.into_iter().map(row)).collect::<Vec<_>>()))?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn row(run: RunSummary) -> Vec<String> {
+    let started = humantime::format_rfc3339_seconds(run.created).to_string();
+    let tokens = (run.usage.input_tokens + run.usage.output_tokens).to_string();
+    let folder = run.workspace.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    vec![run.run, run.status.to_string(), started, run.flow, tokens, folder, run.title]
+}

@@ -1,0 +1,67 @@
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+
+use clap::Args;
+use muster::{Costs, Engine, Report, Spend, TaskReport};
+use serde::Serialize;
+
+use super::WhichRun;
+use crate::failure::Outcome;
+use crate::terminal::{closing, print, print_json, spend, table};
+
+#[derive(Args)]
+pub struct Show {
+    #[command(flatten)]
+    which: WhichRun,
+    /// Print the run as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    report: Report,
+    costs: Costs,
+}
+
+impl Show {
+    pub async fn run(self) -> Outcome {
+        let engine = Engine::new()?;
+        let report = engine.report(&self.which.id(&engine).await?).await?;
+        let costs = engine.costs(&report.run).await?;
+        if self.json {
+            print_json(&Shown { report, costs })?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let summary = engine.summary(&report.run).await?;
+        let sections = [
+            format!("{} in {}: {}", summary.flow, summary.workspace.display(), summary.title),
+            titled("tasks", report.tasks.iter().map(task_row).collect()),
+            by("task", &costs.tasks),
+            by("agent", &costs.agents),
+            by("model", &costs.models),
+            report.output.as_ref().map_or_else(String::new, |output| format!("output:\n{}", output.trim_end())),
+            closing(&report),
+        ];
+        print(&sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n\n"))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn titled(title: &str, rows: Vec<Vec<String>>) -> String {
+    if rows.is_empty() { String::new() } else { format!("{title}:\n{}", table(&rows)) }
+}
+
+fn task_row(task: &TaskReport) -> Vec<String> {
+    let error = task.error.as_deref().and_then(|error| error.lines().next()).unwrap_or_default().to_owned();
+    let (agent, attempts) = (task.agent.clone().unwrap_or_default(), format!("{} attempt(s)", task.attempts));
+    vec![format!("  {}", task.id), task.status.to_string(), agent, attempts, error]
+}
+
+fn by(what: &str, costs: &BTreeMap<String, Spend>) -> String {
+    titled(
+        &format!("cost by {what}"),
+        costs.iter().map(|(name, spent)| vec![format!("  {name}"), spend(spent)]).collect(),
+    )
+}

@@ -1,0 +1,82 @@
+//! Errors as the command prints them: what failed, and what to type next.
+
+use std::process::ExitCode;
+
+use muster::Error;
+use muster::model::SUGGESTED_LOCAL_MODEL;
+
+use crate::terminal::note;
+
+pub const FAILED: u8 = 1;
+pub const USAGE: u8 = 2;
+pub const PAUSED: u8 = 3;
+pub const INTERRUPTED: u8 = 130;
+
+pub struct Failure {
+    code: u8,
+    message: String,
+    hints: Vec<String>,
+}
+
+pub type Outcome = Result<ExitCode, Failure>;
+
+impl Failure {
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self { code: USAGE, message: message.into(), hints: Vec::new() }
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hints.push(hint.into());
+        self
+    }
+
+    pub fn report(self) -> ExitCode {
+        if !self.message.is_empty() {
+            note(&format!("error: {}", self.message));
+        }
+        self.hints.iter().for_each(|hint| note(&format!("  hint: {hint}")));
+        self.code.into()
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let failure = Self::usage(error.to_string());
+        match error {
+            Error::Team(error) => {
+                let failure = error.hint.into_iter().fold(failure, Self::hint);
+                failure.hint("nothing was sent to a model; `muster check` tests a team file without running it")
+            }
+            Error::NoModel { .. } => failure
+                .hint("set a key: ANTHROPIC_API_KEY, OPENAI_API_KEY, XAI_API_KEY, GEMINI_API_KEY or another provider's")
+                .hint("or name a model with --model or MUSTER_MODEL, such as ollama/qwen3 or local/PATH.gguf")
+                .hint(format!("or install llama.cpp and pass --model {SUGGESTED_LOCAL_MODEL} (a 2.5 GB download)"))
+                .hint("or run scripts/quickstart in muster's repository, which sets up a small local model"),
+            Error::Model(_) => failure.hint("nothing was sent to a model; --model picks another"),
+            Error::NoSandbox(_) => {
+                failure.hint("--no-sandbox runs them unconfined; add `--approve bash` to see each command first")
+            }
+            Error::ChangedTeamFile(file) => {
+                failure.hint(format!("read it, then name it once with `-t {}`", file.display()))
+            }
+            Error::UnknownRun(_) => failure.hint("`muster runs` lists the runs"),
+            Error::RunIsLive(run) => {
+                failure.hint(format!("`muster events {run} --follow` watches it, and `muster cancel {run}` ends it"))
+            }
+            Error::Store(_) => Self { code: FAILED, ..failure }
+                .hint("once the cause is mended, `muster resume` goes on from the last stored step")
+                .hint("to start with an empty store, set MUSTER_HOME to another folder"),
+            _ => failure,
+        }
+    }
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        match error.kind() {
+            // The reader has seen enough, as with `muster events | head`.
+            std::io::ErrorKind::BrokenPipe => Self { code: 0, ..Self::usage("") },
+            _ => Self { code: FAILED, ..Self::usage(error.to_string()) },
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Staying with a run in this process: its progress, signals, and how it ends.
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use clap::Args;
+use muster::{Engine, Report, Run, RunStatus};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::failure::{FAILED, Failure, INTERRUPTED, Outcome, PAUSED};
+use crate::terminal::{self, Progress, note, print, print_json};
+
+#[derive(Args, Clone, Copy)]
+pub struct Output {
+    /// Print the result as one JSON object
+    #[arg(long, conflicts_with = "events")]
+    pub json: bool,
+    /// Print events as JSON lines as they happen, in place of the answer
+    #[arg(long)]
+    events: bool,
+    /// Print no progress, only risks, gates and errors
+    #[arg(long, short)]
+    quiet: bool,
+}
+
+/// An engine for commands that own a run. On a terminal, it asks at gates in place.
+pub fn engine() -> Result<Engine, Failure> {
+    let builder = Engine::builder();
+    Ok(if is_interactive() { builder.on_gate(terminal::ask_at_gate) } else { builder }.build()?)
+}
+
+pub fn is_interactive() -> bool {
+    std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+}
+
+/// Takes the signals over before the run exists, so that none can come between its start and this.
+pub struct Follower {
+    output: Output,
+    signals: [Signal; 3],
+}
+
+impl Follower {
+    pub fn new(output: Output) -> Result<Self, Failure> {
+        // With this one handled, a file size limit gives an error to report instead of killing the process.
+        let too_large = SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw());
+        Ok(Self {
+            output,
+            signals: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(too_large)?],
+        })
+    }
+
+    pub async fn follow(self, mut run: Run) -> Outcome {
+        let Self { output, signals: [mut interrupt, mut terminate, _] } = self;
+        let (control, progress) = (run.control(), Progress::new(output.quiet));
+        let mut prints_events = output.events;
+        loop {
+            tokio::select! {
+                biased;
+                _ = interrupt.recv() => control.interrupt(),
+                _ = terminate.recv() => control.interrupt(),
+                event = run.next_event() => {
+                    let Some(event) = event else { break };
+                    progress.show(&event);
+                    // A reader that has gone is no reason to stop the work.
+                    prints_events = prints_events && print_json(&event).is_ok();
+                }
+            }
+        }
+        conclude(&run.finish().await?, output)
+    }
+}
+
+/// Prints the answer on stdout, and on stderr how the run stands and what to type next.
+pub fn conclude(report: &Report, output: Output) -> Outcome {
+    let printed = match &report.output {
+        _ if output.json => print_json(report),
+        Some(answer) if !output.events => print(answer.trim_end()),
+        _ => Ok(()),
+    };
+    if !output.quiet || report.status != RunStatus::Done {
+        note(&terminal::closing(report));
+    }
+    match printed {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::from(match report.status {
+            RunStatus::Done | RunStatus::Running => 0,
+            RunStatus::Paused => PAUSED,
+            RunStatus::Interrupted => INTERRUPTED,
+            _ => FAILED,
+        })),
+    }
+}

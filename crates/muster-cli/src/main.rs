@@ -1,0 +1,42 @@
+//! The `muster` command. It only uses the library's public API.
+
+mod commands;
+mod failure;
+mod follow;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// Run a team of AI agents that survives crashes, keeps to a budget and checks its work.
+#[derive(Parser)]
+#[command(
+    name = "muster",
+    version,
+    after_help = "Exit codes: 0 done, 1 failed or cancelled, 2 bad usage, 3 paused at a gate, 130 interrupted."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    // Each agent at work holds a connection, and the usual soft limit is only 1,024.
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);
+    if limit.current.is_some_and(|current| current < wanted) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
+    }
+    // One thread is the cheapest way to wait on many sockets. File and store work goes to a small pool.
+    let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build() {
+        Ok(runtime) => runtime,
+        Err(error) => return failure::Failure::from(error).report(),
+    };
+    let code = runtime.block_on(command.run()).unwrap_or_else(failure::Failure::report);
+    // A search that was interrupted must not hold up the exit.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    code
+}

@@ -1,0 +1,48 @@
+//! All that reaches the terminal goes through here, so that no text from a model or a tool can control it.
+
+mod ask;
+mod progress;
+mod summary;
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+pub use self::ask::{ask_at_gate, confirm};
+pub use self::progress::Progress;
+pub use self::summary::{closing, spend, table};
+
+fn is_unsafe(c: char) -> bool {
+    // The bidirectional overrides can make a command at a gate read as a different one.
+    (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` with each control character replaced by something visible.
+fn plain(text: &str) -> Cow<'_, str> {
+    if text.contains(is_unsafe) {
+        text.replace("\r\n", "\n").replace(is_unsafe, "\u{fffd}").into()
+    } else {
+        text.into()
+    }
+}
+
+/// A line on stderr. Progress that cannot be written is no reason to stop.
+pub fn note(text: &str) {
+    let _ = io::stderr().write_all(format!("{}\n", plain(text)).as_bytes());
+}
+
+/// A line on stdout.
+pub fn print(text: &str) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", plain(text))
+}
+
+/// One line of JSON on stdout, with the same value and no raw control character.
+pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_string(value)?;
+    if line.contains(is_unsafe) {
+        line = line
+            .chars()
+            .map(|c| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() })
+            .collect();
+    }
+    writeln!(io::stdout(), "{line}")
+}
