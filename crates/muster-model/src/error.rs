@@ -77,6 +77,11 @@ impl ModelError {
         Self { fault, message: message.into(), retry_after: None, maybe_billed: false }
     }
 
+    /// The failure that an HTTP status and an error body in any provider's form stand for.
+    pub fn from_status(status: u16, body: &str) -> Self {
+        Self::from_response(status, &HeaderMap::new(), body)
+    }
+
     pub(crate) fn lost(fault: Fault, message: impl Into<String>) -> Self {
         Self { maybe_billed: true, ..Self::new(fault, message) }
     }

@@ -1,0 +1,110 @@
+//! A turn as the events of each protocol.
+
+use serde_json::{Value, json};
+
+use crate::Turn;
+use crate::turn::Ending;
+
+/// A reply, with what the server adds to it.
+pub(crate) struct Outgoing<'a> {
+    pub turn: &'a Turn,
+    pub input_tokens: u64,
+    /// Makes its call ids unique in the conversation.
+    pub number: usize,
+}
+
+/// Text in about eight pieces.
+fn pieces(text: &str) -> Vec<String> {
+    let characters: Vec<char> = text.chars().collect();
+    characters.chunks((characters.len() / 8).max(8)).map(String::from_iter).collect()
+}
+
+impl Outgoing<'_> {
+    fn calls(&self) -> impl Iterator<Item = (usize, String, &str, &str)> {
+        self.turn
+            .calls
+            .iter()
+            .enumerate()
+            .map(|(place, (name, arguments))| (place, format!("call_{}_{place}", self.number), &**name, &**arguments))
+    }
+
+    fn pick<'a>(&self, cut: &'a str, with_calls: &'a str, otherwise: &'a str) -> &'a str {
+        match self.turn.ending {
+            Ending::Cut => cut,
+            _ if self.turn.calls.is_empty() => otherwise,
+            _ => with_calls,
+        }
+    }
+
+    pub fn chat(&self) -> Vec<Value> {
+        let mut deltas = vec![json!({"role": "assistant", "reasoning_content": self.turn.signature})];
+        deltas.extend(pieces(&self.turn.text).iter().map(|piece| json!({"content": piece})));
+        for (index, id, name, arguments) in self.calls() {
+            deltas
+                .push(json!({"tool_calls": [{"index": index, "id": id, "function": {"name": name, "arguments": ""}}]}));
+            deltas.extend(
+                pieces(arguments)
+                    .iter()
+                    .map(|piece| json!({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})),
+            );
+        }
+        let mut events: Vec<Value> =
+            deltas.iter().map(|delta| json!({"choices": [{"index": 0, "delta": delta}]})).collect();
+        events.push(
+            json!({"choices": [{"index": 0, "delta": {}, "finish_reason": self.pick("length", "tool_calls", "stop")}]}),
+        );
+        events.push(json!({"choices": [], "usage": {"prompt_tokens": self.input_tokens, "completion_tokens": self.turn.written_tokens()}}));
+        events
+    }
+
+    pub fn messages(&self) -> Vec<Value> {
+        let thinking = self
+            .turn
+            .signature
+            .iter()
+            .map(|signature| (json!({"type": "thinking", "thinking": "", "signature": signature}), "", "", ""));
+        let text = (json!({"type": "text", "text": ""}), "text_delta", "text", &*self.turn.text);
+        let calls = self.calls().map(|(_, id, name, arguments)| {
+            (
+                json!({"type": "tool_use", "id": id, "name": name, "input": {}}),
+                "input_json_delta",
+                "partial_json",
+                arguments,
+            )
+        });
+        let mut events =
+            vec![json!({"type": "message_start", "message": {"usage": {"input_tokens": self.input_tokens}}})];
+        for (index, (block, kind, field, whole)) in thinking.chain([text]).chain(calls).enumerate() {
+            events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
+            events.extend(pieces(whole).iter().map(
+                |piece| json!({"type": "content_block_delta", "index": index, "delta": {"type": kind, field: piece}}),
+            ));
+            events.push(json!({"type": "content_block_stop", "index": index}));
+        }
+        let (reason, output) = (self.pick("max_tokens", "tool_use", "end_turn"), self.turn.written_tokens());
+        events.push(
+            json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": output}}),
+        );
+        events.push(json!({"type": "message_stop"}));
+        events
+    }
+
+    pub fn responses(&self) -> Vec<Value> {
+        let reasoning = self
+            .turn
+            .signature
+            .iter()
+            .map(|signature| json!({"type": "reasoning", "summary": [], "encrypted_content": signature}));
+        let message = json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": self.turn.text}]});
+        let calls = self.calls().map(|(_, id, name, arguments)| json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments}));
+        let items = reasoning.chain((!self.turn.text.is_empty()).then_some(message)).chain(calls);
+        let mut events = vec![json!({"type": "response.created"})];
+        events.extend(
+            pieces(&self.turn.text).iter().map(|piece| json!({"type": "response.output_text.delta", "delta": piece})),
+        );
+        events.extend(items.map(|item| json!({"type": "response.output_item.done", "item": item})));
+        let usage = json!({"input_tokens": self.input_tokens, "output_tokens": self.turn.written_tokens()});
+        events.push(json!({"type": self.pick("response.incomplete", "response.completed", "response.completed"), "response": {"usage": usage}}));
+        events
+    }
+}
