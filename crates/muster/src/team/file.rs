@@ -100,8 +100,13 @@ fn explain(error: &YamlError, source: &Source) -> TeamError {
         other => {
             let rendered = other.render_with_formatter(&UserMessageFormatter);
             let message = rendered.rsplit_once(" at line ").map_or(&*rendered, |(message, _)| message);
-            let needs_quotes = message.contains("mapping values are not allowed");
-            (brief(message, 200), needs_quotes.then(|| "put quotes around text that contains `: `".to_owned()))
+            let line = position.and_then(|(line, _)| source.text.lines().nth((line as usize).checked_sub(1)?));
+            let hint = if message.contains("mapping values are not allowed") {
+                Some("put quotes around text that contains `: `")
+            } else {
+                line.filter(|line| line.starts_with("sandbox")).map(|_| "only --no-sandbox turns the sandbox off")
+            };
+            (brief(&message.replace("mapping start", "`key: value` pairs"), 200), hint.map(str::to_owned))
         }
     };
     TeamError { file: source.name.clone(), position, message, hint }

@@ -1,0 +1,144 @@
+use muster::{Decision, Delivery, GateKind, Job, Report, RunStatus};
+use muster_testkit::{Script, Seen, Turn};
+
+use crate::stage::{Stage, assert_has, assert_status};
+
+pub const FOLDER: &str = "runs/fix-the-value";
+
+/// Agents who agree to everything, and an executor who runs `command`.
+pub fn agreeable(seen: &Seen, command: &str) -> Turn {
+    match ["PLAN_READY", "APPROVED", "EXECUTION_DONE", "PASS", "FINAL_ACCEPT"].into_iter().find(|v| asks_for(seen, v)) {
+        Some("EXECUTION_DONE") if seen.turn == 0 => Turn::bash(command),
+        verdict => Turn::text(format!("My words.\n\n**{}**\n", verdict.unwrap())),
+    }
+}
+
+pub fn asks_for(seen: &Seen, verdict: &str) -> bool {
+    seen.prompt.contains(&format!("{verdict} if "))
+}
+
+pub fn delivery() -> Delivery {
+    Delivery::new("Fix the value!").check("sh test.sh")
+}
+
+pub fn repository(brain: impl Fn(&Seen) -> Turn + Send + Sync + 'static) -> Stage {
+    let stage = Stage::new(Script::new(brain));
+    stage.write("value", "wrong\n");
+    stage.write("test.sh", "grep right value || ! echo the value is $(cat value)\n");
+    stage.commit_all();
+    stage
+}
+
+async fn past_the_plan(stage: &Stage, delivery: Delivery) -> Report {
+    let at_plan = stage.job("{}", Job::deliver(delivery)).await;
+    assert_eq!(at_plan.gates[0].kind, GateKind::Plan);
+    stage.decide(&at_plan, Decision::approve()).await
+}
+
+#[tokio::test]
+async fn a_delivery_ends_as_a_branch_whose_checks_passed_and_leaves_the_checkout_alone() {
+    let stage = repository(|seen| agreeable(seen, "echo right > value; touch ../../../escaped"));
+    stage.shell("printf '#!/bin/sh\\ntouch %s/hooked\\n' $PWD | tee .git/hooks/post-checkout > .git/hooks/pre-commit; chmod +x .git/hooks/*");
+
+    let at_delivery = past_the_plan(&stage, delivery()).await;
+    let done = stage.decide(&at_delivery, Decision::approve()).await;
+
+    for part in ["1 file changed", "passed: `sh test.sh`", "git merge muster/fix-the-value", "## Risks\n\nnone"] {
+        assert_has(&at_delivery.gates[0].prompt, part);
+    }
+    assert_eq!(done.output.unwrap().trim(), stage.read(&format!("{FOLDER}/summary.md")).trim());
+    assert_eq!(stage.shell("git show muster/fix-the-value:value; cat value; git status --short"), "right\nwrong");
+    assert_eq!(
+        stage.shell(&format!("ls {FOLDER} | xargs")),
+        "deliverable plan.md review-log.md summary.md task.md verify-report.md"
+    );
+    assert!(
+        stage
+            .asked("PLAN_READY if")
+            .iter()
+            .chain(&stage.asked("APPROVED if"))
+            .all(|s| s.tools == ["file_read", "grep", "glob"])
+    );
+}
+
+#[tokio::test]
+async fn a_failing_check_overrules_the_verifier_until_the_cap_escalates() {
+    let stage = repository(|seen| {
+        agreeable(seen, if seen.prompt.contains("say right") { "echo right > value" } else { "true" })
+    });
+
+    let stuck = past_the_plan(&stage, delivery().verify_rounds(2)).await;
+    assert!(stage.asked("FINAL_ACCEPT if").is_empty());
+    let guided = stage.decide(&stuck, Decision::answer("say right")).await;
+
+    assert_eq!((stuck.gates[0].kind, guided.gates[0].kind), (GateKind::Escalation, GateKind::Delivery));
+    assert_has(&stage.asked("EXECUTION_DONE if")[2].prompt, "the value is wrong");
+    assert_has(&guided.gates[0].prompt, "was overruled");
+}
+
+#[tokio::test]
+async fn editing_the_tests_and_uncommitted_changes_are_risks() {
+    let stage = repository(|seen| agreeable(seen, "echo true > test.sh"));
+    stage.write("value", "half edited\n");
+
+    let risks = past_the_plan(&stage, delivery()).await.risks.join("\n");
+
+    assert!(risks.contains("uncommitted changes") && risks.contains("edited test.sh"), "{risks}");
+}
+
+#[tokio::test]
+async fn with_no_criteria_it_asks_first_and_a_rejected_delivery_goes_back() {
+    let stage = Stage::new(Script::new(|seen| agreeable(seen, "echo round >> made")));
+
+    let asking = stage.job("{}", Job::deliver(Delivery::new("../../写 a poem; $(now)"))).await;
+    assert!(asking.gates[0].kind == GateKind::Criteria && stage.script.requests().is_empty());
+    let at_plan = stage.decide(&asking, Decision::answer("It rhymes")).await;
+    let at_delivery = stage.decide(&at_plan, Decision::approve()).await;
+    let again = stage.decide(&at_delivery, Decision::reject().with_message("Longer")).await;
+
+    assert_has(&stage.last().prompt, "- It rhymes");
+    assert_has(&stage.asked("EXECUTION_DONE if")[2].prompt, "- Longer");
+    assert_eq!(stage.read("runs/写-a-poem-now/deliverable/made"), "round\nround\n");
+    assert_status(&stage.decide(&again, Decision::reject()).await, RunStatus::Cancelled);
+}
+
+#[tokio::test]
+async fn a_verdict_in_the_middle_of_prose_is_asked_for_again_and_then_escalates() {
+    let stage = repository(|seen| match asks_for(seen, "APPROVED") {
+        true => "I would say APPROVED\nif only it were better.".into(),
+        false => agreeable(seen, "true"),
+    });
+
+    let report = stage.job("{}", Job::deliver(delivery())).await;
+
+    assert_eq!(stage.asked("APPROVED if").iter().map(|seen| seen.has_schema).collect::<Vec<_>>(), [false, true]);
+    assert_has(&report.gates[0].prompt, "the reviewer gave no verdict");
+}
+
+#[tokio::test]
+async fn disagreement_escalates_and_accepting_it_is_a_risk() {
+    let stage = repository(|seen| {
+        if asks_for(seen, "APPROVED") { "Too vague.\nNEEDS_REVISION".into() } else { agreeable(seen, "true") }
+    });
+
+    let stuck = stage.job("{}", Job::deliver(delivery().plan_rounds(2))).await;
+    let accepted = stage.decide(&stuck, Decision::approve()).await;
+
+    assert_has(&stage.asked("PLAN_READY if")[1].prompt, "Too vague.");
+    assert_has(&stuck.gates[0].prompt, "not approved in 2 rounds");
+    assert_has(&accepted.risks[0], "as it stood");
+}
+
+#[tokio::test]
+async fn guidance_for_a_blocked_executor_goes_back_to_planning_and_a_used_slug_gets_a_suffix() {
+    let stage =
+        repository(|seen| if asks_for(seen, "BLOCKED") { "No password.\nBLOCKED".into() } else { agreeable(seen, "") });
+    stage.write(&format!("{FOLDER}/mine"), "");
+
+    let blocked = past_the_plan(&stage, delivery()).await;
+    let replanned = stage.decide(&blocked, Decision::answer("Use the mock")).await;
+
+    assert_has(&blocked.gates[0].prompt, "No password.");
+    assert_has(&replanned.gates[0].prompt, &format!("{FOLDER}-2/plan.md"));
+    assert_has(&stage.asked("PLAN_READY if")[1].prompt, "Use the mock");
+}

@@ -1,0 +1,78 @@
+use muster_testkit::Turn;
+use serde_json::json;
+
+use crate::stage::{ONE_TASK, Stage, assert_has, results_of};
+
+fn edit(old: &str, new: &str) -> serde_json::Value {
+    json!({"path": "f", "old_string": old, "new_string": new})
+}
+
+#[tokio::test]
+async fn an_edit_needs_one_match_and_keeps_the_mode_and_every_other_byte() {
+    let stage = Stage::doing([Turn::call("file_edit", edit("same", "x"))
+        .and_call("file_edit", edit("absent", "x"))
+        .and_call("file_edit", edit("one\ntwo", "1\n2"))
+        .and_call("file_edit", edit("three", "3"))]);
+    stage.write("f", b"\xef\xbb\xbfone\r\ntwo\r\nsame \xe9 same\r\nthree");
+    stage.shell("chmod 750 f");
+
+    let results = results_of(&stage, ONE_TASK).await;
+
+    assert_has(&results[0], "2 times");
+    assert_has(&results[1], "is not in");
+    assert_eq!(std::fs::read(stage.path("f")).unwrap(), b"\xef\xbb\xbf1\r\n2\r\nsame \xe9 same\r\n3");
+    assert_eq!(stage.shell("stat -c %a f"), "750");
+}
+
+#[tokio::test]
+async fn parallel_edits_of_one_file_all_land() {
+    let stage = Stage::new(muster_testkit::Script::new(|seen| match seen.turn {
+        0 => Turn::call("file_edit", edit(&seen.prompt, &seen.prompt.to_uppercase())),
+        _ => "done".into(),
+    }));
+    stage.write("f", "a b c d e");
+
+    stage.run("{agents: {dev: {tools: file_edit}}, tasks: [{id: a}, {id: b}, {id: c}, {id: d}, {id: e}]}").await;
+
+    assert_eq!(stage.read("f"), "A B C D E");
+}
+
+#[tokio::test]
+async fn reads_and_command_output_are_bounded_and_say_so() {
+    let stage = Stage::doing([
+        Turn::bash("seq 300000 | tee many"),
+        Turn::call("file_read", json!({"path": "many"})),
+        Turn::call("file_read", json!({"path": "many", "offset": 299_999, "limit": 5})),
+    ]);
+
+    let results = results_of(&stage, ONE_TASK).await;
+
+    assert!(results[0].starts_with("1\n2\n") && results[0].ends_with("300000\n") && results[0].len() < 31_000);
+    assert_has(&results[1], "read on with offset 2001");
+    assert_eq!(results[2], "299999\n300000\n");
+}
+
+#[tokio::test]
+async fn a_command_has_no_input_and_reports_how_it_ended() {
+    let stage = Stage::doing([Turn::bash("cat; echo out; echo err >&2; exit 3")
+        .and_call("bash", json!({"command": "sleep 600", "timeout": 100}))
+        .and_call("bash", json!({"command": "sleep 600 & ls", "cwd": "sub"}))]);
+    stage.write("sub/inner", "");
+
+    let results = results_of(&stage, ONE_TASK).await;
+
+    assert_eq!(results, ["out\nerr\n[exit status 3]", "[timed out after 100ms and was killed]", "inner\n"]);
+}
+
+#[tokio::test]
+async fn searches_honour_gitignore() {
+    let stage =
+        Stage::doing([Turn::call("grep", json!({"pattern": "ne+dle"})).and_call("glob", json!({"pattern": "*.rs"}))]);
+    stage.write(".gitignore", "target\n");
+    stage.write("src/a.rs", "hay\nneedle\n");
+    stage.write("target/b.rs", "needle\n");
+
+    let results = results_of(&stage, ONE_TASK).await;
+
+    assert_eq!([results[0].trim(), results[1].trim()], ["src/a.rs:2:needle", "src/a.rs"]);
+}
