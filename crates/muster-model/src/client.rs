@@ -66,6 +66,10 @@ impl Client {
         if protocol == Protocol::Messages {
             headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
         }
+        // llama-server closes a connection after each stream without saying so, and the next call would meet that.
+        if matches!(provider, "local" | "llama.cpp") {
+            headers.insert(reqwest::header::CONNECTION, HeaderValue::from_static("close"));
+        }
         let target = Target { provider: provider.to_owned(), model: model.to_owned(), quirks };
         Self { url, idle_timeout: LONGEST_CALL, protocol, target, headers, key: None, connections }
     }

@@ -107,7 +107,7 @@ async fn changing_the_team_file_or_gits_settings_is_a_risk_and_ends_trust() {
 #[ignore = "needs npm and Python"]
 async fn cargo_npm_and_python_projects_build_and_test_inside_it() {
     let stage = Stage::doing([
-        Turn::bash("cargo new -q --lib --vcs none crate && cd crate && cargo test -q && echo cargo-$?"),
+        Turn::bash("cargo new -q --lib --vcs none small && cd small && cargo test -q && echo cargo-$?"),
         Turn::bash(
             "cd js && npm pack -s ./dep && npm install -s --no-audit ./dep-1.0.0.tgz && npm test && echo npm-$?",
         ),

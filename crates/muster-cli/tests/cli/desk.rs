@@ -1,0 +1,130 @@
+//! A user's folders and a model server, and the command as they would type it.
+
+use std::path::PathBuf;
+use std::process::{Child, Command, Output, Stdio};
+use std::time::Duration;
+
+use muster_testkit::{Script, Server, Turn};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const MUSTER: &str = env!("CARGO_BIN_EXE_muster");
+pub const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+
+pub struct Desk {
+    root: TempDir,
+    pub server: Server,
+    pub script: Script,
+    pub variables: Vec<(&'static str, String)>,
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    pub fn json_lines(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+/// Waits for something that must happen. The limit only keeps a broken build from hanging.
+#[track_caller]
+pub fn until(mut holds: impl FnMut() -> bool) {
+    let happened = (0..18_000).any(|_| {
+        std::thread::sleep(Duration::from_millis(10));
+        holds()
+    });
+    assert!(happened);
+}
+
+pub fn signal(child: &Child, signal: rustix::process::Signal) {
+    rustix::process::kill_process(rustix::process::Pid::from_child(child), signal).unwrap();
+}
+
+impl Desk {
+    pub fn new(script: Script) -> Self {
+        let (root, server) = (TempDir::new().unwrap(), Server::start(script.clone()).unwrap());
+        for folder in ["work", "home"] {
+            std::fs::create_dir(root.path().join(folder)).unwrap();
+        }
+        let mut variables = server.variables();
+        variables.extend([
+            ("PATH", std::env::var("PATH").unwrap()),
+            ("HOME", root.path().join("home").display().to_string()),
+            ("MUSTER_HOME", root.path().join("state").display().to_string()),
+        ]);
+        Self { root, server, script, variables }
+    }
+
+    /// A model that takes these turns and then says `done`.
+    pub fn doing(turns: impl IntoIterator<Item = Turn>) -> Self {
+        Self::new(Script::turns(turns.into_iter().chain([Turn::text("done")])))
+    }
+
+    /// Relative to the workspace; `../home` and `../state` are beside it.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.path().join("work").join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn program(&self, program: impl AsRef<std::ffi::OsStr>, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
+        command.args(arguments).current_dir(self.path("")).env_clear().envs(self.variables.iter().cloned());
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn muster(&self, arguments: &[&str]) -> Ran {
+        self.program(MUSTER, arguments).output().unwrap().into()
+    }
+
+    /// A shell command in which `muster` is the binary under test.
+    pub fn shell(&self, command: &str) -> Ran {
+        let script = format!("muster() {{ '{MUSTER}' \"$@\"; }}; {command}");
+        self.program("bash", &["-c", &script]).output().unwrap().into()
+    }
+
+    pub fn spawn(&self, arguments: &[&str]) -> Child {
+        self.program(MUSTER, arguments).spawn().unwrap()
+    }
+
+    /// Whether any process whose id is in this file still runs.
+    pub fn any_alive(&self, file: &str) -> bool {
+        let status = |id: &str| std::fs::read_to_string(format!("/proc/{id}/status"));
+        self.read(file).lines().any(|id| status(id).is_ok_and(|status| !status.contains("State:\tZ")))
+    }
+}
