@@ -25,6 +25,10 @@ impl Failure {
         Self { code: USAGE, message: message.into(), hints: Vec::new() }
     }
 
+    pub fn interrupted() -> Self {
+        Self { code: INTERRUPTED, ..Self::usage("interrupted while starting") }
+    }
+
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hints.push(hint.into());
         self
@@ -32,10 +36,16 @@ impl Failure {
 
     pub fn report(self) -> ExitCode {
         if !self.message.is_empty() {
-            note(&format!("error: {}", self.message));
+            note(&format!("error: {self}"));
         }
-        self.hints.iter().for_each(|hint| note(&format!("  hint: {hint}")));
         self.code.into()
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)?;
+        self.hints.iter().try_for_each(|hint| write!(f, "\n  hint: {hint}"))
     }
 }
 
@@ -53,6 +63,9 @@ impl From<Error> for Failure {
                 .hint(format!("or install llama.cpp and pass --model {SUGGESTED_LOCAL_MODEL} (a 2.5 GB download)"))
                 .hint("or run scripts/quickstart in muster's repository, which sets up a small local model"),
             Error::Model(_) => failure.hint("nothing was sent to a model; --model picks another"),
+            Error::Mcp(_) => {
+                failure.hint("nothing was sent to a model; `muster check` shows how each server is started")
+            }
             Error::NoSandbox(_) => {
                 failure.hint("--no-sandbox runs them unconfined; add `--approve bash` to see each command first")
             }

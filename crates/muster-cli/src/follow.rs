@@ -4,7 +4,8 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::Args;
-use muster::{Engine, Report, Run, RunStatus};
+use muster::{Engine, Error, Report, Run, RunStatus};
+use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::failure::{FAILED, Failure, INTERRUPTED, Outcome, PAUSED};
@@ -25,7 +26,7 @@ pub struct Output {
 
 /// An engine for commands that own a run. On a terminal, it asks at gates in place.
 pub fn engine() -> Result<Engine, Failure> {
-    let builder = Engine::builder();
+    let builder = crate::traces::traced(Engine::builder());
     Ok(if is_interactive() { builder.on_gate(terminal::ask_at_gate) } else { builder }.build()?)
 }
 
@@ -49,8 +50,18 @@ impl Follower {
         })
     }
 
-    pub async fn follow(self, mut run: Run) -> Outcome {
+    pub async fn follow(self, starting: impl Future<Output = Result<Run, Error>>) -> Result<Report, Failure> {
         let Self { output, signals: [mut interrupt, mut terminate, _] } = self;
+        // An MCP server can take long to start. A signal in the first moments waits until there is a run to name.
+        let given_up = async {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        };
+        let mut run = tokio::select! {
+        biased;
+        run = starting => run?,
+        () = given_up => return Err(Failure::interrupted()),
+        };
         let (control, progress) = (run.control(), Progress::new(output.quiet));
         let mut prints_events = output.events;
         loop {
@@ -66,7 +77,7 @@ impl Follower {
                 }
             }
         }
-        conclude(&run.finish().await?, output)
+        Ok(run.finish().await?)
     }
 }
 

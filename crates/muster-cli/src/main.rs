@@ -4,6 +4,7 @@ mod commands;
 mod failure;
 mod follow;
 mod terminal;
+mod traces;
 
 use std::process::ExitCode;
 
@@ -35,7 +36,11 @@ fn main() -> ExitCode {
         Ok(runtime) => runtime,
         Err(error) => return failure::Failure::from(error).report(),
     };
-    let code = runtime.block_on(command.run()).unwrap_or_else(failure::Failure::report);
+    let code = runtime.block_on(async {
+        let code = command.run().await.unwrap_or_else(failure::Failure::report);
+        traces::finish().await;
+        code
+    });
     // A search that was interrupted must not hold up the exit.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     code

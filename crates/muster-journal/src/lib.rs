@@ -163,6 +163,10 @@ pub trait Journal: Send + Sync + 'static {
     async fn runs(&self, id_prefix: &str, workspace: Option<&str>, limit: u32) -> Result<Vec<RunRow>>;
     /// Removes a run and all that it stored.
     async fn delete(&self, run: &str) -> Result<()>;
+    /// Reads the whole store, to see that it is sound.
+    async fn verify(&self) -> Result<()> {
+        self.runs("", None, 1).await.map(drop)
+    }
     /// Becomes the run's owner, unless it has one.
     async fn claim(&self, run: &str) -> Result<Option<Ownership>>;
     /// Whether the run has a live owner.

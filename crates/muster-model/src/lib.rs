@@ -11,6 +11,7 @@ mod health;
 mod local;
 mod presets;
 mod price;
+mod probe;
 mod protocol;
 mod stream;
 
@@ -21,6 +22,7 @@ pub use error::{Fault, ModelError};
 pub use health::{Health, TRIES};
 pub use local::SUGGESTED_LOCAL_MODEL;
 pub use price::Price;
+pub use probe::{Probed, probe};
 pub use protocol::Protocol;
 
 /// Locks a mutex whose data stays valid even if a holder panicked.

@@ -1,9 +1,10 @@
-//! Tools for muster's agents: the typed [`Tool`] trait, the built-in file and shell tools, and the sandbox.
+//! Tools for muster's agents: the typed [`Tool`] trait, the built-in tools, the sandbox and the MCP client.
 //!
 //! Programs normally use these types through the `muster` crate, which re-exports the ones that they need.
 
 mod builtin;
 mod excerpt;
+mod mcp;
 mod processes;
 mod sandbox;
 mod session;
@@ -12,8 +13,9 @@ mod workspace;
 
 pub use builtin::{BUILTIN_TOOLS, builtin_tool};
 pub use excerpt::excerpt;
+pub use mcp::{McpClient, McpLaunch, McpTool};
 pub use processes::{Exit, Finished};
-pub use sandbox::{Policy, Sandbox, sandbox_support};
+pub use sandbox::{Policy, Sandbox, sandbox_support, sounds_secret};
 pub use session::{Session, Sighting};
 pub use tool::{
     Action, AnyTool, Call, Effect, FileChange, Output, Prepared, Tool, ToolError, parse_arguments, schema_for,

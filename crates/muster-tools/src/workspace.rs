@@ -102,6 +102,14 @@ impl Workspace {
         }
     }
 
+    /// The text in the first `limit` bytes of a file, where a file tool could read it.
+    pub fn start_of(&self, given: &str, limit: u64) -> Option<String> {
+        let ((file, _), mut bytes) = (self.open_file(&self.resolve(given).ok()?).ok()?, Vec::new());
+        io::Read::read_to_end(&mut io::Read::take(file, limit), &mut bytes).ok()?;
+        (!bytes.contains(&0))
+            .then(|| String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    }
+
     pub(crate) fn stamp(&self, path: &Path) -> Option<String> {
         self.dir.metadata(path).ok().as_ref().map(stamp_of)
     }

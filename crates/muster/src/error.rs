@@ -22,6 +22,9 @@ pub enum Error {
     /// A model is unknown, or lacks its key.
     #[error("{0}")]
     Model(String),
+    /// An MCP server did not start, or lacks a tool that the team names.
+    #[error("{0}")]
+    Mcp(String),
     /// The team runs commands, and they cannot be confined here.
     #[error("{0}")]
     NoSandbox(String),
@@ -34,6 +37,9 @@ pub enum Error {
     /// The run with this id has a live owner.
     #[error("run {0} is still going in another process")]
     RunIsLive(String),
+    /// Neither the job nor the team has a goal or tasks.
+    #[error("there is nothing to do: give a goal, or a team file that has a goal or tasks")]
+    NoGoal,
     /// The request makes no sense as it stands.
     #[error("{0}")]
     Usage(String),

@@ -2,8 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Error, Team};
+
+const SUBJECT_BYTES: usize = 4 << 20;
+
 /// What to do with a team.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Job(pub(crate) Flow);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -62,6 +66,34 @@ impl Job {
     /// Run a flow that was registered with [`EngineBuilder::flow`](crate::EngineBuilder::flow).
     pub fn flow(name: impl Into<String>, input: impl Into<String>) -> Self {
         Self(Flow::Custom { name: name.into(), input: input.into() })
+    }
+
+    /// Says why this job could not start with that team, whatever the models and tools.
+    pub fn check(&self, team: &Team) -> Result<(), Error> {
+        let flow = &self.0;
+        let problem = match flow {
+            Flow::Team { goal: None }
+                if team.tasks.is_empty() && team.goal.as_deref().is_none_or(|goal| goal.trim().is_empty()) =>
+            {
+                return Err(Error::NoGoal);
+            }
+            Flow::Custom { .. } => return Ok(()),
+            _ if flow.subject().is_some_and(|text| text.trim().is_empty()) => {
+                "there is nothing to do: the text of the job is empty"
+            }
+            _ if flow.subject().is_some_and(|text| text.len() > SUBJECT_BYTES) => {
+                "the text of the job is over the limit of 4 MiB; put it in a file"
+            }
+            Flow::Debate { rounds: 0, .. } => "a debate needs at least one round",
+            Flow::Deliver(delivery) if delivery.plan_rounds == 0 || delivery.verify_rounds == 0 => {
+                "a delivery needs at least one round of each kind"
+            }
+            Flow::Deliver(delivery) if delivery.checks.iter().any(|check| check.trim().is_empty()) => {
+                "a check is empty, so it could never fail"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Usage(problem.to_owned()))
     }
 }
 

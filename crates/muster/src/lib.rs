@@ -27,9 +27,9 @@ mod run;
 mod team;
 mod terms;
 
-pub use agent::AgentState;
+pub use agent::{AgentState, Passage};
 pub use collaboration::{Mail, Memory, MemoryStore, Subscription};
-pub use engine::{Control, Engine, EngineBuilder, Inspection, Resume, Run};
+pub use engine::{Control, Engine, EngineBuilder, Finding, Inspection, Resume, Run, Verdict};
 pub use error::{Error, TeamError};
 pub use event::{Event, EventKind, PlannedTask};
 pub use flows::{Answer, Halt, Steps};

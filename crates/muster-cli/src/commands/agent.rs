@@ -1,12 +1,13 @@
 use clap::Args;
 use muster::Job;
 
-use super::start::Start;
+use super::start::{Start, text};
 use crate::failure::Outcome;
 
 #[derive(Args)]
 pub struct Agent {
-    /// What to ask
+    /// What to ask, or - for standard input
+    #[arg(value_parser = text)]
     prompt: String,
     /// An agent of the team [default: a general agent with the file and shell tools]
     #[arg(short, long, value_name = "NAME")]

@@ -16,13 +16,18 @@ pub struct Check {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    /// Print the tasks as a Mermaid flowchart
+    #[arg(long, conflicts_with = "json")]
+    mermaid: bool,
 }
 
 impl Check {
     pub async fn run(self) -> Outcome {
         let engine = Engine::new()?;
-        let inspection = engine.inspect(self.team.load(&engine)?).await?;
-        if self.json { print_json(&inspection) } else { print(&describe(&inspection)) }?;
+        let team = self.team.load(&engine)?;
+        let diagram = self.mermaid.then(|| team.to_mermaid());
+        let inspection = engine.inspect(team).await?;
+        if self.json { print_json(&inspection) } else { print(&diagram.unwrap_or_else(|| describe(&inspection))) }?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -35,6 +40,7 @@ fn describe(team: &Inspection) -> String {
         list("prompts are sent to", team.models.iter().map(|(model, address)| format!("{address} ({model})"))),
         list("variables read", team.variables.iter().cloned()),
         list("commands that muster starts", team.commands.iter().cloned()),
+        list("MCP servers, outside the sandbox", team.servers.iter().map(|(name, reach)| format!("{name}: {reach}"))),
         list("folders writable", team.writable.iter().map(|folder| folder.display().to_string())),
         format!("network for commands: {}", if team.network { "yes" } else { "no" }),
     ]

@@ -1,12 +1,13 @@
 use clap::Args;
 use muster::Job;
 
-use super::start::Start;
+use super::start::{Start, text};
 use crate::failure::Outcome;
 
 #[derive(Args)]
 pub struct Debate {
-    /// The motion
+    /// The motion, or - for standard input
+    #[arg(value_parser = text)]
     topic: String,
     /// How often each side speaks
     #[arg(long, value_name = "N", default_value_t = 3)]

@@ -37,7 +37,7 @@ impl Decide {
         } else {
             let follower = Follower::new(self.output)?;
             match engine.resume(&run, Resume::default()).await {
-                Ok(resumed) => return follower.follow(resumed).await,
+                Ok(resumed) => return follow::conclude(&follower.follow(async { Ok(resumed) }).await?, self.output),
                 Err(Error::RunIsLive(_)) => {
                     note(&format!("the decision is stored, and the process that owns run {run} picks it up"))
                 }

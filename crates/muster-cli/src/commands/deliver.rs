@@ -1,12 +1,13 @@
 use clap::Args;
 use muster::{Delivery, Job};
 
-use super::start::Start;
+use super::start::{Start, text};
 use crate::failure::Outcome;
 
 #[derive(Args)]
 pub struct Deliver {
-    /// The change to make
+    /// The change to make, or - for standard input
+    #[arg(value_parser = text)]
     task: String,
     /// Something that must be true of the result; repeat it for more
     #[arg(long, value_name = "TEXT")]

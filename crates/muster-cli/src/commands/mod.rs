@@ -4,15 +4,20 @@ mod check;
 mod debate;
 mod decide;
 mod deliver;
+mod doctor;
 mod events;
+mod init;
+mod mcp;
 mod memory;
 mod plan;
+mod prune;
 mod resume;
 mod roleplay;
 mod run;
 mod runs;
 mod show;
 mod start;
+mod transcript;
 
 use clap::{Args, Subcommand};
 use muster::{Decision, Engine};
@@ -54,6 +59,18 @@ pub enum Command {
     Check(check::Check),
     /// List or forget what agents remember of this folder
     Memory(memory::Memory),
+    /// Write a commented team file
+    Init(init::Init),
+    /// Check the store, the sandbox and the keys, and with --model what that model can do
+    Doctor(doctor::Doctor),
+    /// Delete old runs that have ended
+    Prune(prune::Prune),
+    /// Serve muster to another agent, over MCP on standard input and output
+    Mcp(mcp::Mcp),
+    /// Print the JSON Schema of a team file, for editors
+    Schema,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Command {
@@ -75,8 +92,28 @@ impl Command {
             Self::Events(command) => command.run().await,
             Self::Check(command) => command.run().await,
             Self::Memory(command) => command.run().await,
+            Self::Init(command) => command.run(),
+            Self::Doctor(command) => command.run().await,
+            Self::Prune(command) => command.run().await,
+            Self::Mcp(command) => command.run().await,
+            Self::Schema => printed(&format!("{:#}", muster::Team::file_schema())),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(
+                    shell,
+                    &mut <crate::Cli as clap::CommandFactory>::command(),
+                    "muster",
+                    &mut script,
+                );
+                printed(&String::from_utf8_lossy(&script))
+            }
         }
     }
+}
+
+fn printed(text: &str) -> Outcome {
+    crate::terminal::print(text)?;
+    Ok(std::process::ExitCode::SUCCESS)
 }
 
 #[derive(Args)]

@@ -1,19 +1,30 @@
 use clap::Args;
-use muster::Job;
+use muster::{Job, RunStatus, Team};
 
-use super::start::Start;
+use super::start::{Start, text};
 use crate::failure::Outcome;
+use crate::follow::conclude;
 
 #[derive(Args)]
 pub struct Plan {
-    /// What to plan
+    /// What to plan, or - for standard input
+    #[arg(value_parser = text)]
     goal: String,
+    /// Print the plan as a Mermaid flowchart
+    #[arg(long)]
+    mermaid: bool,
     #[command(flatten)]
     start: Start,
 }
 
 impl Plan {
     pub async fn run(self) -> Outcome {
-        self.start.run(Job::plan(self.goal)).await
+        let output = self.start.output;
+        let mut report = self.start.finish(Job::plan(self.goal)).await?;
+        if self.mermaid && report.status == RunStatus::Done {
+            let plan = Team::from_yaml(&report.output.unwrap_or_default()).map_err(muster::Error::from)?;
+            report.output = Some(plan.to_mermaid());
+        }
+        conclude(&report, output)
     }
 }

@@ -1,12 +1,13 @@
 use clap::Args;
 use muster::Job;
 
-use super::start::Start;
+use super::start::{Start, text};
 use crate::failure::Outcome;
 
 #[derive(Args)]
 pub struct Roleplay {
-    /// What to make
+    /// What to make, or - for standard input
+    #[arg(value_parser = text)]
     goal: String,
     #[command(flatten)]
     start: Start,

@@ -1,12 +1,13 @@
 use clap::Args;
 use muster::Job;
 
-use super::start::Start;
+use super::start::{Start, text};
 use crate::failure::Outcome;
 
 #[derive(Args)]
 pub struct Run {
-    /// What to achieve [default: the team file's goal and tasks]
+    /// What to achieve, or - for standard input [default: the team file's goal and tasks]
+    #[arg(value_parser = text)]
     goal: Option<String>,
     #[command(flatten)]
     start: Start,

@@ -16,6 +16,9 @@ pub struct Show {
     /// Print the run as one JSON object
     #[arg(long)]
     json: bool,
+    /// Print the transcript of this task, or of this step of a flow
+    #[arg(long, value_name = "ID")]
+    task: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -29,6 +32,9 @@ impl Show {
     pub async fn run(self) -> Outcome {
         let engine = Engine::new()?;
         let report = engine.report(&self.which.id(&engine).await?).await?;
+        if let Some(task) = &self.task {
+            return super::transcript::show(&engine, &report, task, self.json).await;
+        }
         let costs = engine.costs(&report.run).await?;
         if self.json {
             print_json(&Shown { report, costs })?;

@@ -1,30 +1,43 @@
 //! What the commands that start a run have in common.
 
+use std::io::{IsTerminal, Read};
 use std::path::PathBuf;
 
 use clap::Args;
 use muster::model::SUGGESTED_LOCAL_MODEL;
-use muster::{Engine, Error, Job, Team};
+use muster::{Engine, Error, Job, Report, Team};
 
 use crate::failure::{Failure, Outcome};
 use crate::follow::{self, Follower, Output};
 use crate::terminal;
 
-#[derive(Args)]
+/// A little over the engine's limit, so that it is the engine that refuses.
+const STDIN_BYTES: u64 = 5 << 20;
+
+/// An argument, or standard input where it is `-`.
+pub fn text(given: &str) -> std::io::Result<String> {
+    if given != "-" {
+        return Ok(given.to_owned());
+    }
+    let read = std::io::read_to_string(std::io::stdin().take(STDIN_BYTES))?;
+    Ok(read.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n"))
+}
+
+#[derive(Args, Clone)]
 pub struct TeamChoice {
     /// The team file [default: muster.yaml, or else the built-in team]
     #[arg(short = 't', long = "team", value_name = "FILE")]
     file: Option<PathBuf>,
     /// provider/model, in place of the team file's own; repeat it for fallbacks
     #[arg(long)]
-    model: Vec<String>,
+    pub model: Vec<String>,
     /// Let commands do all that you can
     #[arg(long)]
     no_sandbox: bool,
 }
 
 impl TeamChoice {
-    pub fn load(self, engine: &Engine) -> Result<Team, Failure> {
+    pub fn load(&self, engine: &Engine) -> Result<Team, Error> {
         let mut team = engine.load_team(self.file.as_deref())?;
         if let Some((first, fallbacks)) = self.model.split_first() {
             team = fallbacks.iter().fold(team.model(first), Team::fallback);
@@ -33,8 +46,9 @@ impl TeamChoice {
     }
 }
 
-#[derive(Args)]
-pub struct Start {
+/// A team, with the gates and budgets that it runs under.
+#[derive(Args, Clone)]
+pub struct Terms {
     #[command(flatten)]
     team: TeamChoice,
     /// Wait for a person at `plan`, between `rounds`, or at each call of the named tool
@@ -46,20 +60,44 @@ pub struct Start {
     /// The budget in US dollars
     #[arg(long, value_name = "USD")]
     max_cost: Option<f64>,
+}
+
+impl Terms {
+    pub fn load(&self, engine: &Engine) -> Result<Team, Error> {
+        let team = self.approve.iter().fold(self.team.load(engine)?, Team::approve);
+        let team = self.max_tokens.into_iter().fold(team, Team::max_tokens);
+        Ok(self.max_cost.into_iter().fold(team, Team::max_cost))
+    }
+}
+
+#[derive(Args)]
+pub struct Start {
     #[command(flatten)]
-    output: Output,
+    terms: Terms,
+    #[command(flatten)]
+    pub output: Output,
 }
 
 impl Start {
     pub async fn run(self, job: Job) -> Outcome {
+        let output = self.output;
+        follow::conclude(&self.finish(job).await?, output)
+    }
+
+    pub async fn finish(self, job: Job) -> Result<Report, Failure> {
         let engine = follow::engine()?;
-        let mut team = self.approve.into_iter().fold(self.team.load(&engine)?, Team::approve);
-        team = self.max_tokens.into_iter().fold(team, Team::max_tokens);
-        team = self.max_cost.into_iter().fold(team, Team::max_cost);
+        let mut team = self.terms.load(&engine)?;
         if follow::is_interactive() {
             team = offer_a_model(&engine, team).await;
         }
-        Follower::new(self.output)?.follow(engine.start(team, job).await?).await
+        // Standard input is read only as a last resort, because a pipe that nobody writes to never ends.
+        let job = match job.check(&team) {
+            Err(Error::NoGoal) if !std::io::stdin().is_terminal() => {
+                Some(text("-")?).filter(|goal| !goal.is_empty()).map_or(job, Job::goal)
+            }
+            _ => job,
+        };
+        Follower::new(self.output)?.follow(engine.start(team, job)).await
     }
 }
 

@@ -11,6 +11,11 @@ use tempfile::TempDir;
 pub const MUSTER: &str = env!("CARGO_BIN_EXE_muster");
 pub const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
+/// `scripts/package-test` puts an installed binary in its place.
+fn binary() -> String {
+    std::env::var("MUSTER_TEST_BINARY").unwrap_or_else(|_| MUSTER.to_owned())
+}
+
 pub struct Desk {
     root: TempDir,
     pub server: Server,
@@ -109,12 +114,12 @@ impl Desk {
     }
 
     pub fn muster(&self, arguments: &[&str]) -> Ran {
-        self.program(MUSTER, arguments).output().unwrap().into()
+        self.program(binary(), arguments).output().unwrap().into()
     }
 
     /// A shell command in which `muster` is the binary under test.
     pub fn shell(&self, command: &str) -> Ran {
-        let script = format!("muster() {{ '{MUSTER}' \"$@\"; }}; {command}");
+        let script = format!("muster() {{ '{}' \"$@\"; }}; {command}", binary());
         self.program("bash", &["-c", &script]).output().unwrap().into()
     }
 

@@ -1,8 +1,12 @@
 //! The real binary, with a cleared environment and a scripted server of its own.
 #![allow(clippy::unwrap_used, reason = "a test's helpers should stop it at once")]
 
+mod comforts;
 mod commands;
 mod desk;
 mod docs;
 mod kills;
+mod mcp;
+mod presets;
 mod store;
+mod traces;

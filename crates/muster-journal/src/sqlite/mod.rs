@@ -123,6 +123,16 @@ impl Journal for SqliteJournal {
         Ok(())
     }
 
+    async fn verify(&self) -> Result<()> {
+        self.with(|connection| {
+            match connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
+                found if found == "ok" => Ok(()),
+                found => Err(std::io::Error::other(format!("it is damaged: {found}")).into()),
+            }
+        })
+        .await
+    }
+
     async fn claim(&self, run: &str) -> Result<Option<Ownership>> {
         for _ in 0..CLAIM_TRIES {
             if let Some(file) = self.locked(run, File::try_lock)? {

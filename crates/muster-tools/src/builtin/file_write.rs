@@ -104,7 +104,11 @@ fn edited(file: &[u8], params: &EditParams) -> Result<(Vec<u8>, usize), ToolErro
     };
     let count = memmem::find_iter(file, old.as_bytes()).count();
     if count == 0 {
-        return Err(format!("old_string is not in `{path}`; read the file and copy the text exactly").into());
+        let advice = nearest_line(file, &old).map_or_else(
+            || "read the file and copy the text exactly".to_owned(),
+            |line| format!("it must be text that the file has now, such as the nearest line: `{line}`"),
+        );
+        return Err(format!("old_string is not in `{path}`; {advice}").into());
     }
     if count > 1 && *replace_all != Some(true) {
         return Err(format!("old_string is in `{path}` {count} times; include more context, or set replace_all").into());
@@ -120,4 +124,13 @@ fn edited(file: &[u8], params: &EditParams) -> Result<(Vec<u8>, usize), ToolErro
     }
     content.extend_from_slice(&file[copied..]);
     Ok((content, count))
+}
+
+/// The line most like the first of `wanted`, which saves the model a read.
+fn nearest_line(file: &[u8], wanted: &str) -> Option<String> {
+    let wanted = wanted.lines().map(str::trim).find(|line| (1..=200).contains(&line.len()))?;
+    let text = String::from_utf8_lossy(file);
+    let lines = text.lines().take(20_000).map(str::trim).filter(|line| line.len() <= 200);
+    let nearest = lines.map(|line| (strsim::sorensen_dice(line, wanted), line)).max_by(|a, b| a.0.total_cmp(&b.0));
+    nearest.filter(|(likeness, _)| *likeness >= 0.5).map(|(_, line)| line.to_owned())
 }

@@ -17,6 +17,7 @@ use std::sync::{Arc, Mutex};
 use tokio::process::Command;
 
 pub use self::linux::sandbox_support;
+pub use self::variables::sounds_secret;
 use crate::lock;
 
 /// Files and folders in the user's home that commands cannot read. Shell start-up files often export keys.

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::Policy;
 
-const SECRET_WORDS: [&str; 7] = ["KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIALS"];
+const SECRET_WORDS: [&str; 8] =
+    ["AUTHORIZATION", "KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIALS"];
 /// Variables that hold credentials or lead to them under a name that does not say so.
 const SECRET_NAMES: [&str; 4] = ["SSH_AUTH_SOCK", "PGPASSWORD", "OTEL_EXPORTER_OTLP_HEADERS", "MUSTER_JOURNAL"];
 /// Variable, the usual place under the home folder, and whether the tool can work from a read-only one.
@@ -21,11 +22,16 @@ const CACHES: [(&str, &str, bool); 7] = [
 
 fn is_secret(policy: &Policy, name: &OsStr, value: &OsStr) -> bool {
     let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+    policy.keys.iter().any(|key| value.contains(key))
+        || (sounds_secret(&name) && !policy.passed.iter().any(|p| *p == name))
+}
+
+/// Whether a variable or a header of this name usually holds a credential.
+pub fn sounds_secret(name: &str) -> bool {
     let upper = name.to_uppercase();
     // git numbers the settings that it is given this way, and fails if one of a pair is missing.
-    let sounds_secret = SECRET_NAMES.contains(&&*upper)
-        || (upper.split('_').any(|word| SECRET_WORDS.contains(&word)) && !upper.starts_with("GIT_CONFIG_KEY_"));
-    policy.keys.iter().any(|key| value.contains(key)) || (sounds_secret && !policy.passed.iter().any(|p| *p == name))
+    SECRET_NAMES.contains(&&*upper)
+        || (upper.split(['_', '-']).any(|word| SECRET_WORDS.contains(&word)) && !upper.starts_with("GIT_CONFIG_KEY_"))
 }
 
 pub(super) fn for_commands(policy: &Policy) -> Vec<(OsString, OsString)> {

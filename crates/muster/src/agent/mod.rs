@@ -3,6 +3,7 @@
 mod compaction;
 mod expect;
 mod model_call;
+mod passage;
 mod prompt;
 mod setup;
 mod state;
@@ -16,6 +17,8 @@ use muster_model::{Fault, Message, Stop};
 use muster_tools::{Session, lock};
 
 pub(crate) use self::expect::{Expect, json_values};
+pub use self::passage::Passage;
+pub(crate) use self::passage::passages;
 pub(crate) use self::prompt::Prompt;
 use self::setup::Setup;
 pub(crate) use self::setup::Setups;

@@ -170,7 +170,7 @@ impl Conversation<'_> {
                 Ok(Ok(Received { model: endpoint.id.clone(), reply, estimated, change }))
             }
             Err(mut error) => {
-                error.message = self.run.without_keys(error.message);
+                error.message = self.run.resources.without_keys(error.message);
                 let change = self.call_event(endpoint, started, &Usage::default(), false, Some(error.message.clone()));
                 self.run.recorder.record(if error.maybe_billed {
                     change

@@ -6,12 +6,16 @@ use std::sync::{Arc, Mutex};
 
 use muster_journal::{Journal, JournalError};
 use muster_model::ToolSpec;
-use muster_tools::lock;
+use muster_tools::{BUILTIN_TOOLS, lock};
 use serde::{Deserialize, Serialize};
 
 use crate::Agent;
 use crate::collaboration::{BLACKBOARD_TOOLS, team_tool_spec};
 use crate::run::{Change, Context, decode};
+
+use crate::flows::only_reads;
+
+const PROJECT_NOTES_BYTES: u64 = 32_000;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Setup {
@@ -59,15 +63,29 @@ impl Context {
 fn compose(run: &Context, agent: &Agent) -> Setup {
     let granted = BLACKBOARD_TOOLS.into_iter().filter(|_| run.shares_memory_with(agent));
     let mut tools: Vec<ToolSpec> = Vec::new();
-    for name in agent.tool_names().chain(granted) {
+    let listed = agent.tool_names().flat_map(|name| run.resources.granted_by(name, only_reads(&run.flow, agent)));
+    for name in listed.chain(granted) {
         if tools.iter().all(|listed| listed.name != name) {
             let own = run.resources.tools.get(name).map(|t| ToolSpec::new(name, &t.description, t.parameters.clone()));
             tools.extend(own.or_else(|| team_tool_spec(name, &run.team, agent)));
         }
     }
     let by_role = || agent.role.as_ref().map(|role| format!("You are {}. Your role: {role}", agent.name));
-    let system = agent.instructions.clone().or_else(by_role).unwrap_or_default().trim().to_owned();
+    let own = agent.instructions.clone().or_else(by_role).unwrap_or_default();
+    let system = format!("{}\n\n{}", own.trim(), project_notes(run, agent).unwrap_or_default()).trim().to_owned();
     let size = system.len()
         + tools.iter().map(|t| t.name.len() + t.description.len() + t.parameters.to_string().len() + 64).sum::<usize>();
     Setup { system, tools, size: size as u64 }
+}
+
+/// The workspace's `AGENTS.md`, for an agent that can touch its files.
+fn project_notes(run: &Context, agent: &Agent) -> Option<String> {
+    BUILTIN_TOOLS.iter().find(|tool| agent.has_tool(tool))?;
+    // About a quarter of the smallest window that the agent may meet, at four bytes a token.
+    let windows =
+        run.endpoints_of(agent).map(|endpoint| agent.context_tokens.map_or(endpoint.context_tokens, u64::from));
+    let limit = windows.fold(PROJECT_NOTES_BYTES, u64::min);
+    let notes = run.places.main.workspace.start_of("AGENTS.md", limit).filter(|notes| !notes.trim().is_empty())?;
+    let ending = if notes.len() as u64 >= limit / 10 * 9 { "\n[it may go on; read the file for the rest]" } else { "" };
+    Some(format!("## The project's AGENTS.md\n{}{ending}", notes.trim()))
 }

@@ -56,7 +56,7 @@ impl Conversation<'_> {
             let open = transcript.open.calls.iter().zip(&transcript.open.results).enumerate();
             open.filter(|(_, (_, result))| result.is_none()).map(|(place, (call, _))| (place, call.clone())).collect()
         });
-        let needs_others = calls.iter().any(|(_, call)| call.name == ASK_AGENT || self.run.team.approves(&call.name));
+        let needs_others = calls.iter().any(|(_, call)| call.name == ASK_AGENT || self.run.gates_tool(&call.name));
         if self.read(|transcript| transcript.state) != AgentState::Waiting {
             self.move_to(if needs_others { AgentState::Waiting } else { AgentState::Acting });
         }
@@ -100,7 +100,7 @@ impl Conversation<'_> {
             return Err(ToolError::from(format!("there is no tool {}; {hint}", quoted(name))).into());
         }
         let arguments = arguments_of(pending.call)?;
-        if self.run.team.approves(name) {
+        if self.run.gates_tool(name) {
             self.ask_permission(pending, &arguments)?;
         }
         match self.run.resources.tools.get(name) {
@@ -220,7 +220,7 @@ impl Conversation<'_> {
         let Output { text, is_error, seen } = output;
         // All the results of one reply must fit the window together.
         let share = self.prompt_room(self.window()) / self.read(|transcript| transcript.open.calls.len()).max(1);
-        let text = self.run.without_keys(if text.is_empty() { "(no output)".to_owned() } else { text });
+        let text = self.run.resources.without_keys(if text.is_empty() { "(no output)".to_owned() } else { text });
         let limit = share.clamp(LEAST_RESULT_BYTES, RESULT_BYTES);
         let text = if text.len() > limit { excerpt(&text, limit).into_owned() } else { text };
         self.session.note(&seen);

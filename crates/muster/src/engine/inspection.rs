@@ -9,6 +9,7 @@ use super::Engine;
 use crate::flows::players;
 use crate::job::Flow;
 use crate::run::Places;
+use crate::team::McpServer;
 use crate::{Error, Team};
 
 /// The reach of a valid team.
@@ -25,6 +26,8 @@ pub struct Inspection {
     pub variables: BTreeSet<String>,
     /// The commands that the engine itself would start.
     pub commands: BTreeSet<String>,
+    /// Each MCP server in use, with the command that starts it outside the sandbox, or its address.
+    pub servers: BTreeSet<(String, String)>,
     /// The folders that agents and commands could write.
     pub writable: Vec<PathBuf>,
     /// Whether commands could use the network.
@@ -48,13 +51,19 @@ impl Engine {
             writable.insert(0, shared.workspace.clone());
         }
         let agents = players(&definition.flow, team).into_iter();
+        let servers = super::servers::servers_in_use(&definition);
+        let reach = |server: &McpServer| {
+            server.url.iter().chain(&server.command).chain(&server.args).cloned().collect::<Vec<_>>().join(" ")
+        };
         Ok(Inspection {
+            servers: servers.iter().map(|(name, server)| ((*name).clone(), reach(server))).collect(),
             agents: agents.map(|agent| (agent.name.clone(), agent.tools.clone().unwrap_or_default())).collect(),
             tasks: team.tasks.len(),
             models: endpoints.clone().map(|endpoint| (endpoint.id.clone(), endpoint.address.clone())).collect(),
             variables: endpoints
                 .filter_map(|endpoint| endpoint.key_env.clone())
                 .chain(team.sandbox.env.clone())
+                .chain(servers.values().flat_map(|server| server.variables().map(str::to_owned)))
                 .collect(),
             network: runs_commands && team.sandbox.allows_network(),
             commands,

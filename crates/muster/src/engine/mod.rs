@@ -1,10 +1,12 @@
 //! The way in: starting and resuming runs.
 
 mod builder;
+mod diagnosis;
 mod handle;
 mod inspection;
 mod prepare;
 mod records;
+mod servers;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -14,6 +16,7 @@ use muster_journal::{Durability, JournalError, Ownership, RunRow};
 
 pub use self::builder::EngineBuilder;
 pub(crate) use self::builder::{Hook, Shared};
+pub use self::diagnosis::{Finding, Verdict};
 pub use self::handle::{Control, Run};
 pub use self::inspection::Inspection;
 use crate::event::now_millis;
@@ -91,11 +94,11 @@ impl Engine {
     }
 
     /// Starts a job. An error means that nothing was stored and no model was called.
-    pub async fn start(&self, team: Team, Job(flow): Job) -> Result<Run, Error> {
+    pub async fn start(&self, team: Team, job: Job) -> Result<Run, Error> {
         let shared = &self.0;
-        prepare::check_job(&flow, &team)?;
-        let mut definition = shared.define(team, flow).await?;
-        let resources = shared.resolve(&definition, &shared.workspace, definition.team.limits.cost.is_some())?;
+        job.check(&team)?;
+        let mut definition = shared.define(team, job.0).await?;
+        let resources = shared.equip(&definition, &shared.workspace, definition.team.limits.cost.is_some()).await?;
         definition.team.source = None;
         let first_task = definition.team.tasks.first().map(|task| task.description.as_str());
         let row = RunRow {
@@ -135,7 +138,7 @@ impl Engine {
         let stored = journal.log(&id, DEFINITION_KEY).await?.pop().map(|entry| entry.body).unwrap_or_default();
         let (definition, standing): (Definition, _) = (decode(&stored)?, Standing::read(journal, &id).await?);
         let has_cost_limit = amendment.cost.or(standing.max_cost).or(definition.team.limits.cost).is_some();
-        let resources = shared.resolve(&definition, shared.find(&id).await?.workspace.as_ref(), has_cost_limit)?;
+        let resources = shared.equip(&definition, shared.find(&id).await?.workspace.as_ref(), has_cost_limit).await?;
         if amendment != Amendment::default() {
             let change =
                 Change::default().entry("control/amendment", standing.amendments, &run::Control::Amended(amendment));

@@ -7,42 +7,17 @@ use muster_model::{Catalog, Endpoint};
 use muster_tools::{BUILTIN_TOOLS, builtin_tool, sandbox_support};
 
 use super::Shared;
+use super::servers::servers_in_use;
 use crate::collaboration::TEAM_TOOLS;
 use crate::flows::{cast, players};
 use crate::job::Flow;
 use crate::run::{Definition, Places, Resources};
+use crate::team::McpServer;
 use crate::team::{Fault, quoted};
 use crate::{Agent, Error, Team};
 
 /// Shorter values are placeholders such as `none`, and taking them out of text would only garble it.
 const SHORTEST_KEY: usize = 8;
-const SUBJECT_BYTES: usize = 4 << 20;
-
-pub(super) fn check_job(flow: &Flow, team: &Team) -> Result<(), Error> {
-    let problem = match flow {
-        Flow::Team { goal: None }
-            if team.tasks.is_empty() && team.goal.as_deref().is_none_or(|goal| goal.trim().is_empty()) =>
-        {
-            "there is nothing to do: give a goal, or a team file that has a goal or tasks"
-        }
-        Flow::Custom { .. } => return Ok(()),
-        _ if flow.subject().is_some_and(|text| text.trim().is_empty()) => {
-            "there is nothing to do: the text of the job is empty"
-        }
-        _ if flow.subject().is_some_and(|text| text.len() > SUBJECT_BYTES) => {
-            "the text of the job is over the limit of 4 MiB; put it in a file"
-        }
-        Flow::Debate { rounds: 0, .. } => "a debate needs at least one round",
-        Flow::Deliver(delivery) if delivery.plan_rounds == 0 || delivery.verify_rounds == 0 => {
-            "a delivery needs at least one round of each kind"
-        }
-        Flow::Deliver(delivery) if delivery.checks.iter().any(|check| check.trim().is_empty()) => {
-            "a check is empty, so it could never fail"
-        }
-        _ => return Ok(()),
-    };
-    Err(Error::Usage(problem.to_owned()))
-}
 
 impl Shared {
     pub(super) fn catalog(&self, team: &Team, workspace: &Path) -> Catalog {
@@ -60,14 +35,35 @@ impl Shared {
         }
         let own_tools = self.tools.iter().map(|tool| tool.name.as_str());
         let tools: Vec<&str> = BUILTIN_TOOLS.into_iter().chain(TEAM_TOOLS).chain(own_tools).collect();
+        let catalog = self.catalog(&team, &self.workspace);
+        if !team.agent_files.is_empty() {
+            let model = match team.model.first() {
+                Some(model) => Some(model.clone()),
+                None => catalog.default_model().await,
+            };
+            let on_anthropic =
+                model.is_some_and(|model| model.starts_with("anthropic/") || model.starts_with("claude-"));
+            team.read_agent_files(&self.workspace, self.environment.get("HOME"), on_anthropic)?;
+        }
         cast(&mut flow, &mut team).and_then(|()| team.validate(&tools)).map_err(|fault| team.explain(fault))?;
         if team.model.is_empty() && players(&flow, &team).iter().any(|agent| agent.model.is_empty()) {
-            let catalog = self.catalog(&team, &self.workspace);
             let found = catalog.default_model().await;
             team.model = vec![found.ok_or_else(|| Error::NoModel { can_serve_locally: catalog.has_llama_server() })?];
         }
         let team_file = team.source.as_ref().and_then(|source| source.path.clone());
         Ok(Definition { sandboxed: !team.unsandboxed, flow, team, team_file })
+    }
+
+    /// All that a run needs in this process, with its MCP servers started.
+    pub(super) async fn equip(
+        &self,
+        definition: &Definition,
+        workspace: &Path,
+        has_cost_limit: bool,
+    ) -> Result<Resources, Error> {
+        let mut resources = self.resolve(definition, workspace, has_cost_limit)?;
+        self.start_servers(definition, workspace, &mut resources).await?;
+        Ok(resources)
     }
 
     /// Finds the definition's models and tools in this process, and checks that it may run here.
@@ -92,7 +88,7 @@ impl Shared {
                     endpoints.insert(name.clone(), self.endpoint(&catalog, team, agent, name, has_cost_limit)?);
                 }
             }
-            for name in agent.tool_names().filter(|name| !TEAM_TOOLS.contains(name)) {
+            for name in agent.tool_names().filter(|name| !TEAM_TOOLS.contains(name) && team.server_of(name).is_none()) {
                 let own = || self.tools.iter().rfind(|tool| tool.name == name).cloned();
                 if !tools.contains_key(name) {
                     let missing = || {
@@ -105,14 +101,23 @@ impl Shared {
         if definition.sandboxed {
             self.check_sandbox(definition, &players, workspace)?;
         }
+        for (name, server) in servers_in_use(definition) {
+            if let Some(unset) = server.variables().find(|variable| self.environment.get(variable).is_none()) {
+                return Err(Error::Mcp(format!(
+                    "the MCP server {} needs the variable {unset}, which is not set",
+                    quoted(name)
+                )));
+            }
+        }
         let keys = catalog
             .key_variables()
+            .chain(team.mcp.values().flat_map(McpServer::secrets))
             .filter_map(|name| self.environment.get(name))
             .filter(|key| key.len() >= SHORTEST_KEY);
-        Ok(Resources { endpoints, tools, keys: keys.map(str::to_owned).collect() })
+        Ok(Resources { endpoints, tools, keys: keys.map(str::to_owned).collect(), ..Resources::default() })
     }
 
-    fn endpoint(
+    pub(super) fn endpoint(
         &self,
         catalog: &Catalog,
         team: &Team,

@@ -7,7 +7,7 @@ use muster_journal::{Durability, JournalError, RunRow};
 use super::{Engine, Shared};
 use crate::run::{Change, Control, Ending, Places, store_decision};
 use crate::team::quoted;
-use crate::{Costs, Decision, Error, Event, Memory, Report, RunStatus, RunSummary};
+use crate::{Costs, Decision, Error, Event, Memory, Passage, Report, RunStatus, RunSummary};
 
 const EVENTS_IN_A_PAGE: u32 = 5000;
 /// How long `cancel` waits for a live owner to stop its commands.
@@ -125,6 +125,20 @@ impl Engine {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         self.report(&run).await
+    }
+
+    /// Removes a run that has ended, with all that it stored. Files in its workspace stay.
+    pub async fn delete(&self, run: &str) -> Result<(), Error> {
+        let RunSummary { run, status, .. } = self.summary(run).await?;
+        if !status.has_ended() {
+            return Err(Error::Usage(format!("run {run} is {status}; cancel it first")));
+        }
+        Ok(self.0.journal.delete(&run).await?)
+    }
+
+    /// What was said and done in the conversation that an [`EventKind::Agent`](crate::EventKind::Agent) names.
+    pub async fn transcript(&self, run: &str, conversation: &str) -> Result<Vec<Passage>, Error> {
+        Ok(crate::agent::passages(&*self.0.journal, &self.0.find(run).await?.id, conversation).await?)
     }
 
     /// What agents remember of this workspace in muster's own store, newest first.

@@ -62,12 +62,7 @@ pub(crate) fn cast(flow: &mut Flow, team: &mut Team) -> Result<(), Fault> {
         team.agents = built_in_team();
         team.shared_memory.get_or_insert(true);
     }
-    for role in roles {
-        match team.agents.iter_mut().find(|agent| agent.name == role.name) {
-            Some(own) => own.fill_from(role),
-            None => team.agents.push(role),
-        }
-    }
+    roles.into_iter().for_each(|role| team.adopt(role));
     team.coordinator.name = "coordinator".to_owned();
     match flow {
         Flow::Team { goal } => *goal = goal.take().or(team.goal.take().filter(|goal| !goal.trim().is_empty())),
@@ -83,12 +78,17 @@ pub(crate) fn cast(flow: &mut Flow, team: &mut Team) -> Result<(), Fault> {
         _ => team.tasks.clear(),
     }
     if matches!(flow, Flow::Deliver(_)) {
-        let judges = team.agents.iter_mut().filter(|agent| ["planner", "reviewer"].contains(&&*agent.name));
+        let judges = team.agents.iter_mut().filter(|agent| only_reads(flow, agent));
         judges
             .flat_map(|agent| &mut agent.tools)
             .for_each(|tools| tools.retain(|tool| !WRITING.contains(&tool.as_str())));
     }
     Ok(())
+}
+
+/// A delivery's planner and reviewer cannot write, whatever the team file says.
+pub(crate) fn only_reads(flow: &Flow, agent: &Agent) -> bool {
+    matches!(flow, Flow::Deliver(_)) && ["planner", "reviewer"].contains(&&*agent.name)
 }
 
 /// The agents that may be called, which are the ones whose models must work.

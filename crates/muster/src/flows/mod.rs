@@ -10,7 +10,7 @@ mod team;
 
 use std::sync::Arc;
 
-pub(crate) use self::cast::{cast, players};
+pub(crate) use self::cast::{cast, only_reads, players};
 pub(crate) use self::steps::Reason;
 pub use self::steps::{Answer, Halt, Steps};
 use crate::job::Flow;

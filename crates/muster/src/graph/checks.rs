@@ -45,7 +45,7 @@ impl Checker<'_> {
             run.recorder.flush().await;
             run.tripwire.arm();
             let (passed, output) = match self.session.run(command, Path::new("."), timeout).await {
-                Ok(finished) => (finished.succeeded(), run.without_keys(finished.describe())),
+                Ok(finished) => (finished.succeeded(), run.resources.without_keys(finished.describe())),
                 Err(error) => (false, format!("it did not start: {error}")),
             };
             run.check_tripwire();

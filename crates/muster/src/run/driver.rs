@@ -14,6 +14,7 @@ use crate::{Error, EventKind, Halt, Report, RunStatus};
 pub(crate) async fn drive(run: Arc<Context>, ownership: Ownership, opening: Change) -> Result<Report, Error> {
     let driven = own(&run, ownership, opening).await;
     run.places.close(false).await;
+    run.resources.end_servers().await;
     run.recorder.close();
     let advice = |error| Error::Store(format!("{error}. Run {} stopped, and all that it had stored is kept", run.id));
     driven.map_err(advice)?;

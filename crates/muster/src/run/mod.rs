@@ -5,16 +5,16 @@ mod driver;
 mod gates;
 mod place;
 mod recorder;
+mod resources;
 mod standing;
 mod tamper;
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use muster_journal::{JournalError, RunRow};
 use muster_model::{Endpoint, Health};
-use muster_tools::AnyTool;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
@@ -24,6 +24,7 @@ pub(crate) use self::driver::drive;
 pub(crate) use self::gates::{Gates, store_decision};
 pub(crate) use self::place::{Place, Places};
 pub(crate) use self::recorder::{Change, Recorder};
+pub(crate) use self::resources::{Grant, Resources};
 pub(crate) use self::standing::{Amendment, Control, Ending, Standing};
 pub(crate) use self::tamper::{Tripwire, Trust};
 use crate::agent::Setups;
@@ -44,15 +45,6 @@ pub(crate) struct Definition {
     pub team: Team,
     pub team_file: Option<PathBuf>,
     pub sandboxed: bool,
-}
-
-/// What a definition's names stand for in this process.
-pub(crate) struct Resources {
-    /// By the name that the team uses.
-    pub endpoints: HashMap<String, Endpoint>,
-    pub tools: HashMap<String, AnyTool>,
-    /// The values of the provider keys in the environment.
-    pub keys: Vec<String>,
 }
 
 pub(crate) struct Context {
@@ -95,7 +87,7 @@ impl Context {
             setups: Setups::read(journal, &row.id).await?,
             bus: Bus::read(journal, &row.id).await?,
             blackboard: Blackboard::read(journal, &row.id).await?,
-            tripwire: Tripwire::set(places.main.workspace.root(), definition.team_file.as_deref(), &engine.home),
+            tripwire: Tripwire::set(places.main.workspace.root(), &definition, &engine.home),
             interrupt: Notify::new(),
             id: row.id,
             flow: definition.flow,
@@ -158,14 +150,9 @@ impl Context {
         self.gates.borrow().standing.risks.clone()
     }
 
-    /// Takes provider keys out of text that is about to be stored or shown.
-    pub fn without_keys(&self, mut text: String) -> String {
-        for key in &self.resources.keys {
-            if text.contains(key) {
-                text = text.replace(key, "[key]");
-            }
-        }
-        text
+    /// Whether a person has to allow each call of this tool.
+    pub fn gates_tool(&self, tool: &str) -> bool {
+        self.team.approve.iter().any(|gated| self.resources.granted_by(gated, false).contains(&tool))
     }
 }
 

@@ -53,9 +53,10 @@ pub(crate) struct Tripwire {
 }
 
 impl Tripwire {
-    pub fn set(workspace: &Path, team_file: Option<&Path>, home: &Path) -> Self {
+    pub fn set(workspace: &Path, definition: &super::Definition, home: &Path) -> Self {
         let mut paths = [DEFAULT_FILE, ".git/config", ".git/hooks"].map(|name| workspace.join(name)).to_vec();
-        paths.extend(team_file.filter(|file| !paths.iter().any(|path| path == file)).map(Path::to_owned));
+        paths.extend(definition.team_file.clone().filter(|file| !paths.contains(file)));
+        paths.extend(definition.team.agent_files.iter().map(|given| workspace.join(given)));
         Self { paths, watched: Mutex::default(), trust: Trust::of(workspace, home) }
     }
 

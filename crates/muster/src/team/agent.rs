@@ -1,35 +1,52 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::lenient::{self, is_default};
 
 /// One member of a team.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "an agent: keys such as `instructions` and `tools`")]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct Agent {
+    /// Only where agents are a list.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) name: String,
+    /// What it is for. The coordinator reads this.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) role: Option<String>,
+    /// Words for the coordinator and the `capability-match` scheduler.
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
+    #[schemars(with = "lenient::Texts")]
     pub(crate) capabilities: Vec<String>,
+    /// Its system prompt.
     #[serde(alias = "systemPrompt", skip_serializing_if = "is_default")]
     pub(crate) instructions: Option<String>,
+    /// Its tools. Left out: none.
     #[serde(deserialize_with = "lenient::some_list", skip_serializing_if = "is_default")]
+    #[schemars(with = "lenient::Texts")]
     pub(crate) tools: Option<Vec<String>>,
+    /// In place of the team's model.
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
+    #[schemars(with = "lenient::Texts")]
     pub(crate) model: Vec<String>,
+    /// Model calls in one conversation. Default 50.
     #[serde(alias = "maxTurns", skip_serializing_if = "is_default")]
     pub(crate) max_turns: Option<u32>,
+    /// The most tokens in one reply.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) max_output_tokens: Option<u32>,
+    /// The model's window, where muster does not know it.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) context_tokens: Option<u32>,
+    /// A JSON Schema for its final answer.
     #[serde(alias = "outputSchema", skip_serializing_if = "is_default")]
     pub(crate) output_schema: Option<Value>,
+    /// Recalls its own earlier work in this workspace.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) memory: bool,
+    /// The topics whose messages it gets.
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
+    #[schemars(with = "lenient::Texts")]
     pub(crate) subscribe: Vec<String>,
 }
 
@@ -108,11 +125,14 @@ impl Agent {
         self.tool_names().any(|own| own == name)
     }
 
-    /// Takes from a built-in agent what this entry leaves unset.
-    pub(crate) fn fill_from(&mut self, built_in: Self) {
-        self.role = self.role.take().or(built_in.role);
-        self.instructions = self.instructions.take().or(built_in.instructions);
-        self.tools = self.tools.take().or(built_in.tools);
-        self.max_turns = self.max_turns.or(built_in.max_turns);
+    /// Takes from another agent what this entry leaves unset.
+    pub(crate) fn fill_from(&mut self, other: Self) {
+        self.role = self.role.take().or(other.role);
+        self.instructions = self.instructions.take().or(other.instructions);
+        self.tools = self.tools.take().or(other.tools);
+        self.max_turns = self.max_turns.or(other.max_turns);
+        if self.model.is_empty() {
+            self.model = other.model;
+        }
     }
 }

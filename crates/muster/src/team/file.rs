@@ -32,6 +32,10 @@ impl std::fmt::Debug for Source {
 }
 
 pub(super) fn load(path: &Path, name: &Path) -> Result<Team, TeamError> {
+    parse(Source { name: Some(name.to_owned()), path: std::path::absolute(path).ok(), text: read_text(path, name)? })
+}
+
+pub(super) fn read_text(path: &Path, name: &Path) -> Result<String, TeamError> {
     let refused = |message: String| TeamError { file: Some(name.to_owned()), position: None, message, hint: None };
     let mut bytes = Vec::new();
     File::open(path)
@@ -40,8 +44,7 @@ pub(super) fn load(path: &Path, name: &Path) -> Result<Team, TeamError> {
     if bytes.len() > MOST_BYTES {
         return Err(refused("is larger than the limit of 32 MiB".to_owned()));
     }
-    let text = String::from_utf8(bytes).map_err(|_| refused("is not UTF-8 text; save it as UTF-8".to_owned()))?;
-    parse(Source { name: Some(name.to_owned()), path: std::path::absolute(path).ok(), text })
+    String::from_utf8(bytes).map_err(|_| refused("is not UTF-8 text; save it as UTF-8".to_owned()))
 }
 
 pub(super) fn options() -> Options {

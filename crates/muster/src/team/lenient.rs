@@ -1,8 +1,11 @@
 //! Readers for the several ways in which people write the same thing.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -134,4 +137,41 @@ impl<'de> Deserialize<'de> for Span {
         };
         humantime::parse_duration(&text).map(|span| Self(span.min(LONGEST_SPAN))).map_err(refused)
     }
+}
+
+impl JsonSchema for Span {
+    fn schema_name() -> Cow<'static, str> {
+        "Span".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "examples": ["500ms", "30s", "20m"]})
+    }
+}
+
+/// Text, for which a number may stand.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only describes the format to editors")]
+pub(super) enum Text {
+    Text(String),
+    Number(f64),
+}
+
+/// A list, for which one value may stand.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only describes the format to editors")]
+pub(super) enum Texts {
+    One(Text),
+    Many(Vec<Text>),
+}
+
+/// Agents by name, or a list in which each has a `name`.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only describes the format to editors")]
+pub(super) enum Agents {
+    ByName(BTreeMap<String, Option<Agent>>),
+    List(Vec<Agent>),
 }

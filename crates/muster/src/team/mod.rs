@@ -1,10 +1,13 @@
 //! A team: its agents, tasks, models and limits. These types are also the team file's format.
 
 mod agent;
+mod agent_file;
+mod diagram;
 mod fault;
 mod file;
 mod lenient;
 mod locate;
+mod mcp;
 mod settings;
 mod task;
 mod validate;
@@ -14,12 +17,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use muster_model::Price;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::agent::Agent;
 pub(crate) use self::fault::{Fault, quoted, suggestion};
 pub(crate) use self::file::DEFAULT_FILE;
 use self::lenient::is_default;
+pub(crate) use self::mcp::{McpServer, variables_in};
 pub use self::settings::Scheduler;
 pub(crate) use self::settings::{Limits, OnUnknown, Provider, SandboxSettings};
 pub use self::task::Task;
@@ -30,37 +35,61 @@ use crate::TeamError;
 ///
 /// A team with no agents runs as the built-in one: architect, developer and reviewer. Settings that have no
 /// method here are set in YAML, through [`Team::load`] or [`Team::from_yaml`].
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a team: keys such as `agents` and `tasks`")]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct Team {
+    /// Where an editor finds this schema.
     #[serde(rename = "$schema", skip_serializing)]
     _editor_schema: Option<String>,
+    /// What to achieve. A goal on the command line replaces it.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) goal: Option<String>,
+    /// `provider/model`. A list is a fallback order.
     #[serde(alias = "defaultModel", deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
+    #[schemars(with = "lenient::Texts")]
     pub(crate) model: Vec<String>,
+    /// The agents, by name. Left out: architect, developer and reviewer.
     #[serde(deserialize_with = "lenient::agents", skip_serializing_if = "is_default")]
+    #[schemars(with = "lenient::Agents")]
     pub(crate) agents: Vec<Agent>,
+    /// The agent that plans a goal and writes the answer.
     #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "is_default")]
     pub(crate) coordinator: Agent,
+    /// A fixed task graph. Left out: the coordinator plans one.
     #[serde(deserialize_with = "lenient::tasks", skip_serializing_if = "is_default")]
     pub(crate) tasks: Vec<Task>,
+    /// How tasks are ordered and given to agents.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) scheduler: Scheduler,
+    /// Gives the agents a blackboard.
     #[serde(alias = "sharedMemory", skip_serializing_if = "is_default")]
     pub(crate) shared_memory: Option<bool>,
+    /// How much runs at once, and the budgets.
     #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "is_default")]
     pub(crate) limits: Limits,
+    /// Gates: `plan`, `rounds`, or the name of a tool.
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
+    #[schemars(with = "lenient::Texts")]
     pub(crate) approve: Vec<String>,
+    /// What happens to a call that a crash cut.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) on_unknown: OnUnknown,
+    /// What commands may do.
     #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "is_default")]
     pub(crate) sandbox: SandboxSettings,
+    /// Model servers of your own, and changes to presets.
     #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "is_default")]
     pub(crate) providers: BTreeMap<String, Provider>,
+    /// US dollars for a million tokens, by model.
     #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "is_default")]
     pub(crate) prices: BTreeMap<String, Price>,
+    /// MCP servers, by name.
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "is_default")]
+    pub(crate) mcp: BTreeMap<String, McpServer>,
+    /// Markdown agents: files, or folders of them.
+    #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
+    #[schemars(with = "lenient::Texts")]
+    pub(crate) agent_files: Vec<String>,
     /// Not a key, so that no file can turn the sandbox off.
     #[serde(skip)]
     pub(crate) unsandboxed: bool,
@@ -82,6 +111,12 @@ impl Team {
     /// Reads a team from YAML or JSON text.
     pub fn from_yaml(text: &str) -> Result<Self, TeamError> {
         file::parse(file::Source { name: None, path: None, text: text.to_owned() })
+    }
+
+    /// The JSON Schema of a team file, for editors.
+    pub fn file_schema() -> serde_json::Value {
+        let settings = schemars::generate::SchemaSettings::draft07();
+        settings.into_generator().into_root_schema_for::<Self>().to_value()
     }
 
     /// Sets the model, as `provider/model`, of every agent that names none.
@@ -166,6 +201,14 @@ impl Team {
 
     pub(crate) fn load_named(path: &Path, name: &Path) -> Result<Self, TeamError> {
         file::load(path, name)
+    }
+
+    /// Adds an agent, or fills in what the team's own entry of that name leaves unset.
+    pub(crate) fn adopt(&mut self, agent: Agent) {
+        match self.agents.iter_mut().find(|own| own.name == agent.name) {
+            Some(own) => own.fill_from(agent),
+            None => self.agents.push(agent),
+        }
     }
 
     pub(crate) fn find_agent(&self, name: &str) -> Option<&Agent> {

@@ -1,6 +1,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::lenient::{self, Span, is_default};
@@ -9,32 +10,46 @@ const DEFAULT_RETRY_DELAY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(30);
 
 /// One piece of work in a graph.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a task: keys such as `id` and `description`")]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct Task {
+    /// Any text.
+    #[schemars(with = "lenient::Text")]
     pub(crate) id: String,
+    /// Stands for a missing id or description.
     #[serde(skip_serializing)]
     pub(crate) title: Option<String>,
+    /// What to do.
     pub(crate) description: String,
+    /// Left out: the scheduler picks.
     #[serde(alias = "assignee", skip_serializing_if = "is_default")]
     pub(crate) agent: Option<String>,
+    /// The tasks that it waits for, and whose outputs it is shown.
     #[serde(
         alias = "dependsOn",
         alias = "depends",
         deserialize_with = "lenient::list",
         skip_serializing_if = "is_default"
     )]
+    #[schemars(with = "lenient::Texts")]
     pub(crate) depends_on: Vec<String>,
+    /// Commands that must exit with 0 after the agent's answer.
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
+    #[schemars(with = "lenient::Texts")]
     pub(crate) checks: Vec<String>,
+    /// More attempts after a failed one. Default 0.
     #[serde(alias = "maxRetries", skip_serializing_if = "is_default")]
     pub(crate) retries: u32,
+    /// The wait before the first retry. Default 1s.
     #[serde(skip_serializing_if = "is_default")]
     retry_delay: Option<Span>,
+    /// `retry_delay` in milliseconds.
     #[serde(rename = "retryDelayMs", skip_serializing_if = "is_default")]
     retry_delay_ms: Option<u64>,
+    /// Each wait is this many times the last, up to 30s. Default 2.
     #[serde(alias = "retryBackoff", skip_serializing_if = "is_default")]
     pub(crate) retry_backoff: Option<f64>,
+    /// For each attempt, checks included.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) timeout: Option<Span>,
 }

@@ -15,6 +15,7 @@ impl Team {
     /// `tools` are the names that agents may list.
     pub(crate) fn validate(&self, tools: &[&str]) -> Result<(), Fault> {
         self.check_limits()?;
+        self.mcp.iter().try_for_each(|(name, server)| server.check(name, tools))?;
         let mut names = HashSet::new();
         for (place, agent) in self.agents.iter().enumerate() {
             if agent.name.trim().is_empty() || agent.name == "*" {
@@ -26,11 +27,15 @@ impl Team {
                     format!("two agents are named {}", quoted(&agent.name)),
                 ));
             }
-            check_agent(agent, &["agents", &agent.name], tools)?;
+            check_agent(self, agent, &["agents", &agent.name], tools)?;
         }
-        check_agent(&self.coordinator, &["coordinator"], tools)?;
+        check_agent(self, &self.coordinator, &["coordinator"], tools)?;
         let gated = ["plan", "rounds"].into_iter().chain(tools.iter().copied());
-        if let Some(unknown) = self.approve.iter().find(|what| !gated.clone().any(|known| known == *what)) {
+        if let Some(unknown) = self
+            .approve
+            .iter()
+            .find(|what| !gated.clone().any(|known| known == *what) && self.server_of(what).is_none())
+        {
             let message = format!("cannot approve {}: it is not `plan`, `rounds` or a tool", quoted(unknown));
             return Err(Fault::at(&["approve", unknown], message).hint(suggestion(unknown, gated)));
         }
@@ -61,13 +66,13 @@ impl Team {
     }
 }
 
-fn check_agent(agent: &Agent, path: &[&str], tools: &[&str]) -> Result<(), Fault> {
+fn check_agent(team: &Team, agent: &Agent, path: &[&str], tools: &[&str]) -> Result<(), Fault> {
     let fault = |steps: &[&str], what: String| {
         Fault::at(&[path, steps].concat(), format!("agent {} {what}", quoted(path.last().unwrap_or(&""))))
     };
-    if let Some(tool) = agent.tool_names().find(|tool| !tools.contains(tool)) {
+    if let Some(tool) = agent.tool_names().find(|tool| !tools.contains(tool) && team.server_of(tool).is_none()) {
         let unknown = fault(&["tools", tool], format!("lists the tool {}, which does not exist", quoted(tool)));
-        return Err(unknown.hint(suggestion(tool, tools.iter().copied())));
+        return Err(unknown.hint(suggestion(tool, tools.iter().copied().chain(team.mcp.keys().map(String::as_str)))));
     }
     for (key, value, least) in [
         ("max_turns", agent.max_turns, 1),

@@ -1,6 +1,7 @@
 //! The engine, through its public API, on scripted models.
 #![allow(clippy::unwrap_used, reason = "a test's helpers should stop it at once")]
 
+mod agent_files;
 mod agent_loop;
 mod budget;
 mod collaboration;
@@ -12,6 +13,7 @@ mod gates;
 mod graph;
 mod local_model;
 mod long_work;
+mod mcp;
 mod planning;
 mod providers;
 mod sandbox;

@@ -6,6 +6,8 @@ mod round;
 mod site;
 mod verdict;
 
+use std::collections::BTreeSet;
+
 use self::papers::{bullets, last_words, quote, report_of};
 use self::round::Round;
 use self::site::Site;
@@ -15,6 +17,9 @@ use super::steps::Tolerate;
 use crate::agent::{Ask, Prompt};
 use crate::run::Place;
 use crate::{Choice, Delivery, GateKind, Halt};
+
+const SHOWN_FILES: usize = 4;
+const SHOWN_FILE_BYTES: u64 = 4000;
 
 struct Deliver<'a> {
     steps: &'a Steps,
@@ -127,7 +132,8 @@ impl Deliver<'_> {
         } else {
             "Write the whole plan again, and meet every objection."
         };
-        let prompt = self.briefing().section("Objections", objections).then(request);
+        let prompt =
+            self.briefing_with_files(self.site.reading_place()).section("Objections", objections).then(request);
         let planner = self.ask(&key, "planner", self.site.reading_place(), prompt, ON_PLANNING).await?;
         self.plan.clone_from(&planner.words);
         self.site.write("plan.md", &self.plan)?;
@@ -201,6 +207,20 @@ impl Deliver<'_> {
             ));
         }
         Prompt::new(head.trim_end()).section("The plan", &self.plan)
+    }
+
+    /// The same, with the short files that the task names, which saves the turns of reading them.
+    fn briefing_with_files(&self, place: &Place) -> Prompt {
+        let words = self.delivery.task.split(|c: char| c.is_whitespace() || "`'\":,;()".contains(c));
+        let names =
+            words.map(|word| word.trim_end_matches('.')).filter(|word| word.contains('.') && !word.starts_with('.'));
+        let names: BTreeSet<&str> = names.take(100).collect();
+        let files =
+            names.into_iter().filter_map(|name| Some((name, place.workspace.start_of(name, 2 * SHOWN_FILE_BYTES)?)));
+        let short = files.filter(|(_, text)| (text.len() as u64) < SHOWN_FILE_BYTES).take(SHOWN_FILES);
+        short.fold(self.briefing(), |prompt, (name, text)| {
+            prompt.section(format_args!("{name}, as it is now"), format!("```\n{}\n```", text.trim_end()))
+        })
     }
 
     async fn ask(

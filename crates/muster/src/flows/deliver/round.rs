@@ -63,8 +63,11 @@ impl Deliver<'_> {
     /// `to_mend` is empty for a first build.
     pub(super) async fn build_once(&self, number: u32, to_mend: &str) -> Result<Round, Halt> {
         let (key, place) = (format!("build/round/{number}"), &self.site.place);
-        let prompt =
-            self.briefing().section("What to mend", to_mend).then(if to_mend.is_empty() { BUILD } else { FIX });
+        let prompt = self.briefing_with_files(place).section("What to mend", to_mend).then(if to_mend.is_empty() {
+            BUILD
+        } else {
+            FIX
+        });
         let executor = self.ask(&key, "executor", place, prompt, ON_EXECUTION).await?;
         let mut round = Round { number, executor, snapshot: self.commit(&key, number).await?, ..Round::default() };
         if !round.executor.is(EXECUTION_DONE) {

@@ -1,0 +1,93 @@
+//! OpenTelemetry, for users who set an OTLP endpoint. Without one, nothing here runs and nothing is sent.
+
+mod spans;
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use muster::{Engine, EngineBuilder, Environment, Event, EventKind, RunStatus};
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_otlp::SpanExporter;
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::{BatchConfigBuilder, BatchSpanProcessor, SdkTracerProvider};
+use tokio::sync::{mpsc, oneshot};
+
+use self::spans::Trace;
+use crate::terminal::note;
+
+/// A wide run ends spans faster than the SDK's default queue holds them.
+const QUEUED_SPANS: usize = 65_536;
+
+enum Message {
+    Event(Event),
+    Finish(oneshot::Sender<()>),
+}
+
+static EXPORTER: LazyLock<Option<mpsc::UnboundedSender<Message>>> = LazyLock::new(start);
+
+fn start() -> Option<mpsc::UnboundedSender<Message>> {
+    let environment = Environment::inherited();
+    let is_true = |name| environment.get(name).is_some_and(|value| value.eq_ignore_ascii_case("true"));
+    environment.get("OTEL_EXPORTER_OTLP_ENDPOINT").or(environment.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"))?;
+    if is_true("OTEL_SDK_DISABLED") {
+        return None;
+    }
+    let exporter =
+        SpanExporter::builder().with_http().build().inspect_err(|error| note(&format!("no traces: {error}"))).ok()?;
+    let batches = BatchConfigBuilder::default().with_max_queue_size(QUEUED_SPANS).build();
+    let resource =
+        Resource::builder().with_service_name(environment.get("OTEL_SERVICE_NAME").unwrap_or("muster").to_owned());
+    let provider = SdkTracerProvider::builder()
+        .with_span_processor(BatchSpanProcessor::builder(exporter).with_batch_config(batches).build())
+        .with_resource(resource.build())
+        .build();
+    let reader = is_true("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT").then(Engine::new).and_then(Result::ok);
+    let (sender, messages) = mpsc::unbounded_channel();
+    tokio::spawn(export(messages, provider, reader));
+    Some(sender)
+}
+
+/// With a `reader`, spans get the text of prompts, replies and errors.
+async fn export(mut messages: mpsc::UnboundedReceiver<Message>, provider: SdkTracerProvider, reader: Option<Engine>) {
+    let (tracer, mut traces) = (provider.tracer("muster"), HashMap::new());
+    let finished = loop {
+        match messages.recv().await {
+            Some(Message::Event(event)) => {
+                let trace = traces
+                    .entry(event.run.clone())
+                    .or_insert_with(|| Trace::new(tracer.clone(), reader.clone(), &event));
+                trace.take_in(&event).await;
+                if matches!(event.kind, EventKind::Run { status, .. } if status != RunStatus::Running) {
+                    traces.remove(&event.run);
+                }
+            }
+            Some(Message::Finish(finished)) => break finished,
+            None => return,
+        }
+    };
+    drop(traces);
+    if let Ok(Err(error)) = tokio::task::spawn_blocking(move || provider.shutdown()).await {
+        note(&format!("traces were not delivered: {error}"));
+    }
+    let _ = finished.send(());
+}
+
+/// Has the engine's runs traced.
+pub fn traced(builder: EngineBuilder) -> EngineBuilder {
+    let Some(exporter) = &*EXPORTER else { return builder };
+    builder.on_event(|event| {
+        if !matches!(event.kind, EventKind::Delta { .. } | EventKind::State { .. }) {
+            let _ = exporter.send(Message::Event(event.clone()));
+        }
+    })
+}
+
+/// Sends what is left.
+pub async fn finish() {
+    let (finished, done) = oneshot::channel();
+    if let Some(Some(exporter)) = LazyLock::get(&EXPORTER)
+        && exporter.send(Message::Finish(finished)).is_ok()
+    {
+        let _ = done.await;
+    }
+}

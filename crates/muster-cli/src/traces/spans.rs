@@ -1,0 +1,180 @@
+//! One run's events as nested spans, under the GenAI conventions.
+
+use std::collections::HashMap;
+use std::time::{Duration, SystemTime};
+
+use muster::{Engine, Event, EventKind, Passage, RunStatus, TaskStatus};
+use opentelemetry::trace::{SpanBuilder, SpanKind, Status, TraceContextExt};
+use opentelemetry::{Context, KeyValue};
+use opentelemetry_sdk::trace::SdkTracer;
+use serde_json::json;
+
+/// Spans that are still open when this is dropped end then.
+pub(super) struct Trace {
+    agents: HashMap<(String, String), Context>,
+    tasks: HashMap<String, Context>,
+    run: Context,
+    tracer: SdkTracer,
+    reader: Option<Engine>,
+}
+
+fn operation(
+    name: &'static str,
+    target: &str,
+    start: SystemTime,
+    attributes: impl IntoIterator<Item = KeyValue>,
+) -> SpanBuilder {
+    let attributes = attributes.into_iter().chain([KeyValue::new("gen_ai.operation.name", name)]);
+    SpanBuilder::from_name(format!("{name} {target}")).with_start_time(start).with_attributes(attributes)
+}
+
+fn text(key: &'static str, value: impl ToString) -> KeyValue {
+    KeyValue::new(key, value.to_string())
+}
+
+/// The conventions' own names for the providers that they list under another.
+fn provider_name(provider: &str) -> &str {
+    match provider {
+        "xai" => "x_ai",
+        "gemini" => "gcp.gemini",
+        "mistral" => "mistral_ai",
+        "azure" => "azure.ai.openai",
+        other => other,
+    }
+}
+
+impl Trace {
+    pub fn new(tracer: SdkTracer, reader: Option<Engine>, first: &Event) -> Self {
+        let attributes = [text("gen_ai.agent.name", "muster"), text("muster.run.id", &first.run)];
+        let run =
+            Context::new().with_span(operation("invoke_workflow", "muster", first.time, attributes).start(&tracer));
+        Self { agents: HashMap::new(), tasks: HashMap::new(), run, tracer, reader }
+    }
+
+    fn open(&self, span: SpanBuilder, parent: &Context) -> Context {
+        parent.with_span(span.start_with_context(&self.tracer, parent))
+    }
+
+    /// A resumed run goes on in the middle of tasks and conversations, so a span opens at the first sign of it.
+    fn task(&mut self, task: &str, time: SystemTime) -> Context {
+        if !self.tasks.contains_key(task) {
+            let span = SpanBuilder::from_name(format!("task {task}"))
+                .with_start_time(time)
+                .with_attributes([text("muster.task.id", task)]);
+            self.tasks.insert(task.to_owned(), self.open(span, &self.run));
+        }
+        self.tasks[task].clone()
+    }
+
+    fn agent(&mut self, task: &str, agent: &str, time: SystemTime) -> Context {
+        let key = (task.to_owned(), agent.to_owned());
+        if !self.agents.contains_key(&key) {
+            let parent = self.task(task, time);
+            self.agents.insert(
+                key.clone(),
+                self.open(operation("invoke_agent", agent, time, [text("gen_ai.agent.name", agent)]), &parent),
+            );
+        }
+        self.agents[&key].clone()
+    }
+
+    /// An error's words may quote a prompt or a tool's output, so they count as content.
+    fn close(&self, span: &Context, time: SystemTime, error: Option<&str>) {
+        if let Some(error) = error {
+            span.span().set_attribute(text("error.type", "_OTHER"));
+            span.span().set_status(Status::error(if self.reader.is_some() { error.to_owned() } else { String::new() }));
+        }
+        span.span().end_with_timestamp(time);
+    }
+
+    pub async fn take_in(&mut self, Event { run, time, kind, .. }: &Event) {
+        let (time, began) = (*time, |millis: &u64| *time - Duration::from_millis(*millis));
+        match kind {
+            EventKind::Run { status, .. } if *status != RunStatus::Running => {
+                self.agents.values().chain(self.tasks.values()).for_each(|span| self.close(span, time, None));
+                self.run.span().set_attribute(text("muster.run.status", status));
+                self.close(&self.run, time, (*status == RunStatus::Failed).then_some("the run failed"));
+            }
+            EventKind::Task { task, status: TaskStatus::Running, attempt, .. } => {
+                self.task(task, time).span().set_attribute(KeyValue::new("muster.task.attempt", i64::from(*attempt)));
+            }
+            EventKind::Task { task, error, .. } => {
+                self.tasks.remove(task).inspect(|span| self.close(span, time, error.as_deref()));
+            }
+            EventKind::Agent { task, agent, conversation, status, .. } => {
+                let span = self.agent(task, agent, time);
+                span.span().set_attribute(text("gen_ai.conversation.id", format_args!("{run}/{conversation}")));
+                if *status == TaskStatus::Running {
+                    return;
+                }
+                if let Some(reader) = &self.reader {
+                    let passages = reader.transcript(run, conversation).await.unwrap_or_default();
+                    span.span().set_attributes(messages(&passages));
+                }
+                self.agents.remove(&(task.clone(), agent.clone()));
+                self.close(&span, time, (*status == TaskStatus::Failed).then_some("the conversation failed"));
+                // A flow's step is named by its conversation, and has no task events to end it.
+                if conversation.starts_with(task.as_str())
+                    && !conversation.contains("/attempt/")
+                    && !conversation.contains("/call/")
+                {
+                    self.tasks.remove(task).inspect(|step| self.close(step, time, None));
+                }
+            }
+            EventKind::LlmCall {
+                task,
+                agent,
+                model,
+                input_tokens,
+                output_tokens,
+                cost_usd,
+                duration_ms,
+                error,
+                ..
+            } => {
+                let (provider, name) = model.split_once('/').unwrap_or(("", model));
+                let attributes = [
+                    text("gen_ai.provider.name", provider_name(provider)),
+                    text("gen_ai.request.model", name),
+                    KeyValue::new("gen_ai.usage.input_tokens", input_tokens.cast_signed()),
+                    KeyValue::new("gen_ai.usage.output_tokens", output_tokens.cast_signed()),
+                ];
+                let attributes =
+                    attributes.into_iter().chain(cost_usd.map(|cost| KeyValue::new("muster.cost_usd", cost)));
+                let parent = self.agent(task, agent, began(duration_ms));
+                let span = operation("chat", name, began(duration_ms), attributes).with_kind(SpanKind::Client);
+                self.close(&self.open(span, &parent), time, error.as_deref());
+            }
+            EventKind::ToolCall { task, agent, tool, is_error, duration_ms, .. } => {
+                let start = began(duration_ms);
+                let parent = if tool == "check" {
+                    self.tasks.get(task).unwrap_or(&self.run).clone()
+                } else {
+                    self.agent(task, agent, start)
+                };
+                let span = operation("execute_tool", tool, start, [text("gen_ai.tool.name", tool)]);
+                self.close(&self.open(span, &parent), time, is_error.then_some("the call failed"));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// What the agent was told, and its last reply.
+fn messages(passages: &[Passage]) -> [KeyValue; 2] {
+    let parts = |text: &str| json!([{"type": "text", "content": text}]);
+    let told = passages.iter().filter_map(|passage| match passage {
+        Passage::Prompt { text, .. } => Some(json!({"role": "user", "parts": parts(text)})),
+        _ => None,
+    });
+    let answer = passages.iter().rev().find_map(|passage| match passage {
+        Passage::Reply { text, .. } => {
+            Some(json!({"role": "assistant", "parts": parts(text), "finish_reason": "stop"}))
+        }
+        _ => None,
+    });
+    [
+        text("gen_ai.input.messages", json!(Vec::from_iter(told))),
+        text("gen_ai.output.messages", json!(Vec::from_iter(answer))),
+    ]
+}

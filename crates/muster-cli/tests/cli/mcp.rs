@@ -1,0 +1,17 @@
+use muster_testkit::{Script, Turn};
+
+use crate::desk::{Desk, MUSTER, Ran};
+
+#[test]
+#[ignore = "needs `npm ci`"]
+fn the_official_client_starts_and_reads_runs_and_cannot_decide_a_gate() {
+    let desk = Desk::new(Script::new(|seen| match seen.prompt.contains("for ever") {
+        true => Turn::text("late").after(std::time::Duration::from_secs(600)),
+        false => "said".into(),
+    }));
+    let client = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mcp-client.js");
+
+    let left_running = Ran::from(desk.program("node", &[client, MUSTER]).output().unwrap()).exits(0).stdout;
+
+    assert_eq!(desk.muster(&["show", left_running.trim(), "--json"]).json()["status"], "interrupted");
+}

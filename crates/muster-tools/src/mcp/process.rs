@@ -1,0 +1,78 @@
+//! A server's process, which ends however muster ends.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::process::Stdio;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
+use tokio::net::unix::OwnedWriteHalf;
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+
+use crate::lock;
+
+/// Standard error is a socket: the server's log goes out on it, and its closing kills the process group.
+const TETHER: &str = "{ read -r _ <&2; kill -9 0; } >/dev/null & exec \"$@\"";
+const LOG_BYTES: usize = 600;
+
+/// The end of what a server wrote to standard error, which says why it stopped.
+#[derive(Clone, Default)]
+pub(super) struct Log(Arc<Mutex<Vec<u8>>>);
+
+impl Log {
+    pub async fn last_words(&self) -> String {
+        // They come by another pipe than the news that the server has gone.
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        let text = String::from_utf8_lossy(&lock(&self.0)).trim().to_owned();
+        if text.is_empty() { text } else { format!(". Its last words: {text}") }
+    }
+}
+
+pub(super) struct Process {
+    child: Child,
+    lifeline: OwnedWriteHalf,
+}
+
+impl Process {
+    pub fn start(
+        words: &[String],
+        variables: Vec<(String, String)>,
+        folder: &Path,
+        log: &Log,
+    ) -> io::Result<(Self, ChildStdout, ChildStdin)> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let mut child = Command::new("/bin/sh")
+            .args(["-c", TETHER, "sh"])
+            .args(words)
+            .env_clear()
+            .envs(variables)
+            .current_dir(folder)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(OwnedFd::from(theirs))
+            .process_group(0)
+            .spawn()?;
+        let ((mut errors, lifeline), log) = (UnixStream::from_std(ours)?.into_split(), log.clone());
+        tokio::spawn(async move {
+            let mut buffer = [0; 4096];
+            while let Ok(count @ 1..) = errors.read(&mut buffer).await {
+                let mut kept = lock(&log.0);
+                kept.extend_from_slice(&buffer[..count]);
+                let older = kept.len().saturating_sub(LOG_BYTES);
+                kept.drain(..older);
+            }
+        });
+        let (output, input) = child.stdout.take().zip(child.stdin.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        Ok((Self { child, lifeline }, output, input))
+    }
+
+    pub async fn end(mut self) {
+        let _ = tokio::time::timeout(Duration::from_secs(1), self.child.wait()).await;
+        drop(self.lifeline);
+        let _ = tokio::time::timeout(Duration::from_secs(1), self.child.wait()).await;
+    }
+}

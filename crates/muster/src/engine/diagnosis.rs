@@ -1,0 +1,128 @@
+//! Whether this machine is ready to run a team.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_tools::{Policy, Sandbox, Session, Workspace, sandbox_support};
+use serde::Serialize;
+
+use super::{Engine, Shared};
+use crate::run::{Places, Resources};
+use crate::{Error, Team};
+
+/// How one thing stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// As it should be.
+    Works,
+    /// Runs can do without it.
+    Limited,
+    /// Runs will fail.
+    Broken,
+}
+
+/// One line of a diagnosis.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What was looked at.
+    pub subject: String,
+    /// How it stands.
+    pub verdict: Verdict,
+    /// What was seen. It never holds a key.
+    pub detail: String,
+    /// What mends it.
+    pub remedy: Option<String>,
+}
+
+impl Finding {
+    fn new(subject: &str, seen: Result<String, String>, verdict: Verdict, remedy: &str) -> Self {
+        let subject = subject.to_owned();
+        match seen {
+            Ok(detail) => Self { subject, verdict: Verdict::Works, detail, remedy: None },
+            Err(detail) => Self { subject, verdict, detail, remedy: Some(remedy.to_owned()) },
+        }
+    }
+}
+
+impl Engine {
+    /// Checks the store, the sandbox, the keys and the team. No model is called.
+    pub async fn diagnose(&self, team: Team) -> Vec<Finding> {
+        let shared = &self.0;
+        let store = shared.journal.verify().await.map(|()| format!("sound; state is in {}", shared.home.display()));
+        let catalog = shared.catalog(&team, &shared.workspace);
+        let set: Vec<&str> = catalog.key_variables().filter(|name| shared.environment.get(name).is_some()).collect();
+        let keys = if set.is_empty() { Err("no provider's key is set".to_owned()) } else { Ok(set.join(", ")) };
+        let models =
+            |found: crate::Inspection| found.models.into_iter().map(|(model, _)| model).collect::<Vec<_>>().join(", ");
+        let team = self.inspect(team).await.map(|found| format!("valid, on {}", models(found)));
+        vec![
+            Finding::new(
+                "store",
+                store.map_err(|error| error.to_string()),
+                Verdict::Broken,
+                "restore it, or set MUSTER_HOME to another folder",
+            ),
+            Finding::new(
+                "sandbox",
+                shared.try_sandbox().await,
+                Verdict::Limited,
+                "use Linux 6.2 or later with Landlock, or --no-sandbox with --approve bash",
+            ),
+            Finding::new("keys", keys, Verdict::Limited, "set one, such as ANTHROPIC_API_KEY, or use a local model"),
+            Finding::new("team", team.map_err(|error| error.to_string()), Verdict::Broken, "`muster check` says more"),
+        ]
+    }
+
+    /// Makes at most five tiny calls to a model, outside any budget. `team` supplies its `providers`.
+    pub async fn probe(&self, team: &Team, model: &str) -> Result<Vec<Finding>, Error> {
+        let catalog = self.0.catalog(team, &self.0.workspace);
+        let endpoint = self.0.endpoint(&catalog, team, &team.coordinator, model, false)?;
+        let keys = endpoint.key_env.iter().filter_map(|name| self.0.environment.get(name)).filter(|key| key.len() >= 8);
+        let resources = Resources { keys: keys.map(str::to_owned).collect(), ..Resources::default() };
+        let finding = |probed: muster_model::Probed| {
+            let verdict = if probed.is_essential { Verdict::Broken } else { Verdict::Limited };
+            let (problem, remedy) = probed.problem.unzip();
+            let seen = problem.map_or(Ok(endpoint.id.clone()), |problem| Err(resources.without_keys(problem)));
+            Finding::new(probed.ability, seen, verdict, &remedy.unwrap_or_default())
+        };
+        Ok(muster_model::probe(&endpoint).await.into_iter().map(finding).collect())
+    }
+}
+
+impl Shared {
+    /// Runs a real command, which must be able to write inside its folder and not beside it.
+    async fn try_sandbox(&self) -> Result<String, String> {
+        sandbox_support(true).map_err(|why| why.to_string())?;
+        let folder = Places::temp_folder(&self.home, &format!("doctor-{}", std::process::id()));
+        let inside = folder.join("inside");
+        let variables = self
+            .environment
+            .iter()
+            .filter(|(name, _)| *name == "PATH")
+            .map(|(name, value)| (name.into(), value.into()));
+        let policy = Policy {
+            enforced: true,
+            network: true,
+            state: self.home.clone(),
+            temp: inside.clone(),
+            cache: inside.clone(),
+            variables: variables.collect(),
+            ..Policy::default()
+        };
+        let tried = async {
+            std::fs::create_dir_all(&inside)?;
+            let session = Session::new(Arc::new(Workspace::open(&inside)?), Arc::new(Sandbox::new(policy)));
+            session.run("touch here && ! touch ../beside", ".".as_ref(), Duration::from_secs(10)).await
+        };
+        let tried = tried.await;
+        let _ = std::fs::remove_dir_all(&folder);
+        match tried.map_err(|error| error.to_string())? {
+            finished if !finished.succeeded() => Err(format!("a trial command gave: {}", finished.describe())),
+            _ if sandbox_support(false).is_err() => Ok("confines writes; `network: false` needs Linux 6.7".to_owned()),
+            _ => Ok("confines writes, and the network where a team asks".to_owned()),
+        }
+    }
+}
