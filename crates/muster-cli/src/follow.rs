@@ -11,6 +11,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use crate::failure::{FAILED, Failure, INTERRUPTED, Outcome, PAUSED};
 use crate::terminal::{self, Progress, note, print, print_json};
 
+const REDRAW: Duration = Duration::from_millis(100);
+
 #[derive(Args, Clone, Copy)]
 pub struct Output {
     /// Print the result as one JSON object
@@ -50,7 +52,11 @@ impl Follower {
         })
     }
 
-    pub async fn follow(self, starting: impl Future<Output = Result<Run, Error>>) -> Result<Report, Failure> {
+    pub async fn follow(
+        self,
+        engine: &Engine,
+        starting: impl Future<Output = Result<Run, Error>>,
+    ) -> Result<Report, Failure> {
         let Self { output, signals: [mut interrupt, mut terminate, _] } = self;
         // An MCP server can take long to start. A signal in the first moments waits until there is a run to name.
         let given_up = async {
@@ -62,15 +68,20 @@ impl Follower {
         run = starting => run?,
         () = given_up => return Err(Failure::interrupted()),
         };
-        let (control, progress) = (run.control(), Progress::new(output.quiet));
-        let mut prints_events = output.events;
+        let (control, mut progress) = (run.control(), Progress::new(output.quiet, !output.events));
+        let (mut prints_events, mut is_first, mut ticks) = (output.events, true, tokio::time::interval(REDRAW));
+        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             tokio::select! {
                 biased;
                 _ = interrupt.recv() => control.interrupt(),
                 _ = terminate.recv() => control.interrupt(),
+                _ = ticks.tick(), if progress.is_live() => progress.redraw(),
                 event = run.next_event() => {
                     let Some(event) = event else { break };
+                    if std::mem::take(&mut is_first) && progress.is_live() {
+                        recall_earlier(engine, &event, &mut progress).await;
+                    }
                     progress.show(&event);
                     // A reader that has gone is no reason to stop the work.
                     prints_events = prints_events && print_json(&event).is_ok();
@@ -78,6 +89,17 @@ impl Follower {
             }
         }
         Ok(run.finish().await?)
+    }
+}
+
+/// A resumed run's counts and spending include what came before.
+async fn recall_earlier(engine: &Engine, first: &muster::Event, progress: &mut Progress) {
+    let mut after = 0;
+    while after + 1 < first.seq
+        && let Ok(page @ [.., last]) = engine.events(&first.run, after).await.as_deref()
+    {
+        page.iter().filter(|event| event.seq < first.seq).for_each(|event| progress.recall(event));
+        after = last.seq;
     }
 }
 

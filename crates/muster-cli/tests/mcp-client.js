@@ -11,7 +11,13 @@ const settled = ({ run }) => call("run_status", { run, wait_seconds: 50 });
 
 const { tools } = await client.listTools();
 assert.deepEqual(tools.map((tool) => tool.name).sort(), [
-  "list_runs", "resume_run", "run_events", "run_status", "start_debate", "start_delivery", "start_run",
+  "list_runs",
+  "resume_run",
+  "run_events",
+  "run_status",
+  "start_debate",
+  "start_delivery",
+  "start_run",
 ]);
 
 const slow = await call("start_run", { goal: "Take for ever" });

@@ -36,6 +36,10 @@ pub enum EventKind {
         status: RunStatus,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         models: Vec<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        max_tokens: Option<u64>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        max_cost: Option<f64>,
     },
     /// A task graph is about to run.
     #[non_exhaustive]
@@ -62,7 +66,15 @@ pub enum EventKind {
     },
     /// An agent's state changed.
     #[non_exhaustive]
-    State { task: String, agent: String, from: AgentState, to: AgentState },
+    State {
+        task: String,
+        agent: String,
+        from: AgentState,
+        to: AgentState,
+        /// The tool calls that it is about to make, in a few words.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        calls: String,
+    },
     /// One try at a model call ended.
     #[non_exhaustive]
     LlmCall {

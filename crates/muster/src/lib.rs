@@ -28,11 +28,11 @@ mod team;
 mod terms;
 
 pub use agent::{AgentState, Passage};
-pub use collaboration::{Mail, Memory, MemoryStore, Subscription};
+pub use collaboration::{Mail, Memory, MemoryStore, Post, Subscription};
 pub use engine::{Control, Engine, EngineBuilder, Finding, Inspection, Resume, Run, Verdict};
 pub use error::{Error, TeamError};
 pub use event::{Event, EventKind, PlannedTask};
-pub use flows::{Answer, Halt, Steps};
+pub use flows::{Answer, Halt, Papers, Steps};
 pub use gate::{Choice, Decision, Gate, GateKind};
 pub use job::{Delivery, Job};
 pub use muster_model::Environment;
@@ -50,3 +50,10 @@ pub mod model {
 
 /// Put this on implementations of [`model::Model`] and [`MemoryStore`].
 pub use async_trait::async_trait;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/collaboration.md")]
+#[doc = include_str!("../../../docs/flows.md")]
+#[doc = include_str!("../../../docs/library.md")]
+struct ExamplesInTheDocs;

@@ -37,7 +37,9 @@ impl Decide {
         } else {
             let follower = Follower::new(self.output)?;
             match engine.resume(&run, Resume::default()).await {
-                Ok(resumed) => return follow::conclude(&follower.follow(async { Ok(resumed) }).await?, self.output),
+                Ok(resumed) => {
+                    return follow::conclude(&follower.follow(&engine, async { Ok(resumed) }).await?, self.output);
+                }
                 Err(Error::RunIsLive(_)) => {
                     note(&format!("the decision is stored, and the process that owns run {run} picks it up"))
                 }

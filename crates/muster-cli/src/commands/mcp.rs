@@ -1,17 +1,15 @@
 //! muster as an MCP server. It has no tool that decides a gate or raises a budget: those are a person's.
 
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use muster::{Control, Delivery, Engine, Job, Resume, Run, RunStatus};
+use muster::{Delivery, Engine, Job, Resume, Run, RunStatus};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::{ServerHandler, ServiceExt, tool, tool_handler, tool_router};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use tokio::task::JoinHandle;
 
 use super::start::Terms;
 use crate::failure::{Failure, Outcome};
@@ -29,14 +27,9 @@ pub struct Mcp {
 impl Mcp {
     pub async fn run(self) -> Outcome {
         let engine = crate::traces::traced(Engine::builder()).build()?;
-        let host = Host { engine, terms: self.terms, runs: Arc::default() };
-        let serving = host.clone().serve(rmcp::transport::stdio()).await;
+        let host = Host { engine, terms: self.terms };
+        let serving = host.serve(rmcp::transport::stdio()).await;
         let _ = serving.map_err(|error| Failure::usage(format!("no MCP client spoke: {error}")))?.waiting().await;
-        let runs = std::mem::take(&mut *host.runs.lock().unwrap_or_else(PoisonError::into_inner));
-        for (control, ended) in runs {
-            control.interrupt();
-            let _ = ended.await;
-        }
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -86,13 +79,11 @@ struct Page {
 }
 
 type Reply = Result<String, String>;
-type Owned = (Control, JoinHandle<()>);
 
 #[derive(Clone)]
 struct Host {
     engine: Engine,
     terms: Terms,
-    runs: Arc<Mutex<Vec<Owned>>>,
 }
 
 fn failed(error: muster::Error) -> String {
@@ -157,23 +148,22 @@ impl Host {
         if !self.engine.report(&run).await.map_err(failed)?.gates.is_empty() {
             return Err("the run has an open gate, which only a person can decide".to_owned());
         }
-        Ok(self.own(self.engine.resume(&run, Resume::default()).await.map_err(failed)?))
+        Ok(set_off(self.engine.resume(&run, Resume::default()).await.map_err(failed)?))
     }
 }
 
 impl Host {
     async fn start(&self, job: Job) -> Reply {
         let team = self.terms.load(&self.engine).map_err(failed)?;
-        Ok(self.own(self.engine.start(team, job).await.map_err(failed)?))
+        Ok(set_off(self.engine.start(team, job).await.map_err(failed)?))
     }
+}
 
-    fn own(&self, run: Run) -> String {
-        let reply = json!({"run": run.id(), "next": "Call run_status with wait_seconds."}).to_string();
-        let mut runs = self.runs.lock().unwrap_or_else(PoisonError::into_inner);
-        runs.retain(|(_, ended)| !ended.is_finished());
-        runs.push((run.control(), tokio::spawn(async { drop(run.finish().await) })));
-        reply
-    }
+/// The run goes on for as long as this process does.
+fn set_off(run: Run) -> String {
+    let reply = json!({"run": run.id(), "next": "Call run_status with wait_seconds."}).to_string();
+    tokio::spawn(run.finish());
+    reply
 }
 
 #[tool_handler(

@@ -15,6 +15,7 @@ mod resume;
 mod roleplay;
 mod run;
 mod runs;
+mod serve;
 mod show;
 mod start;
 mod transcript;
@@ -65,6 +66,8 @@ pub enum Command {
     Doctor(doctor::Doctor),
     /// Delete old runs that have ended
     Prune(prune::Prune),
+    /// Watch and steer runs in a browser
+    Serve(serve::Serve),
     /// Serve muster to another agent, over MCP on standard input and output
     Mcp(mcp::Mcp),
     /// Print the JSON Schema of a team file, for editors
@@ -95,6 +98,7 @@ impl Command {
             Self::Init(command) => command.run(),
             Self::Doctor(command) => command.run().await,
             Self::Prune(command) => command.run().await,
+            Self::Serve(command) => command.run().await,
             Self::Mcp(command) => command.run().await,
             Self::Schema => printed(&format!("{:#}", muster::Team::file_schema())),
             Self::Completions { shell } => {

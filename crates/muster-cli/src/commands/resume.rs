@@ -30,6 +30,6 @@ impl Resume {
         }
         let engine = follow::engine()?;
         let run = self.which.id(&engine).await?;
-        follow::conclude(&Follower::new(self.output)?.follow(engine.resume(&run, changes)).await?, self.output)
+        follow::conclude(&Follower::new(self.output)?.follow(&engine, engine.resume(&run, changes)).await?, self.output)
     }
 }

@@ -19,6 +19,9 @@ pub struct Show {
     /// Print the transcript of this task, or of this step of a flow
     #[arg(long, value_name = "ID")]
     task: Option<String>,
+    /// Write the dashboard's view of it as one page, to FILE or else to stdout
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "task"])]
+    html: Option<Option<std::path::PathBuf>>,
 }
 
 #[derive(Serialize)]
@@ -34,6 +37,9 @@ impl Show {
         let report = engine.report(&self.which.id(&engine).await?).await?;
         if let Some(task) = &self.task {
             return super::transcript::show(&engine, &report, task, self.json).await;
+        }
+        if let Some(file) = self.html {
+            return write_page(&muster_web::export(&engine, &report.run).await?, file, &report.run);
         }
         let costs = engine.costs(&report.run).await?;
         if self.json {
@@ -53,6 +59,22 @@ impl Show {
         print(&sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n\n"))?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// A page is of no use on a terminal, so there it goes to a file.
+fn write_page(page: &str, file: Option<std::path::PathBuf>, run: &str) -> Outcome {
+    use std::io::{IsTerminal, Write};
+    match file.or_else(|| std::io::stdout().is_terminal().then(|| format!("muster-{run}.html").into())) {
+        Some(file) => {
+            std::fs::write(&file, page)?;
+            crate::terminal::note(&format!(
+                "wrote {}; it has every prompt and tool result, so read it before you share it",
+                file.display()
+            ));
+        }
+        None => std::io::stdout().write_all(page.as_bytes())?,
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 fn titled(title: &str, rows: Vec<Vec<String>>) -> String {

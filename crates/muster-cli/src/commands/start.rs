@@ -97,7 +97,7 @@ impl Start {
             }
             _ => job,
         };
-        Follower::new(self.output)?.follow(engine.start(team, job)).await
+        Follower::new(self.output)?.follow(&engine, engine.start(team, job)).await
     }
 }
 

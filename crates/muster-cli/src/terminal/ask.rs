@@ -1,13 +1,13 @@
 //! Asking the person at the terminal.
 
 use std::io::Write;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
 
 use muster::{Decision, Gate, GateKind};
 use tokio::sync::mpsc;
 
 use super::note;
+use super::screen::screen;
 
 /// One reader for the whole process: a read cannot be taken back when a gate is decided elsewhere.
 static LINES: LazyLock<tokio::sync::Mutex<mpsc::UnboundedReceiver<String>>> = LazyLock::new(|| {
@@ -15,23 +15,12 @@ static LINES: LazyLock<tokio::sync::Mutex<mpsc::UnboundedReceiver<String>>> = La
     std::thread::spawn(move || std::io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
     lines.into()
 });
-static IS_ASKING: AtomicBool = AtomicBool::new(false);
-static HELD_BACK: Mutex<Vec<String>> = Mutex::new(Vec::new());
-
-/// Prints a progress line, or keeps it until the open question has been answered.
-pub(super) fn note_between_questions(line: String) {
-    if IS_ASKING.load(Relaxed) {
-        HELD_BACK.lock().unwrap_or_else(PoisonError::into_inner).push(line)
-    } else {
-        note(&line)
-    }
-}
 
 struct Question;
 
 impl Question {
     fn open() -> Self {
-        IS_ASKING.store(true, Relaxed);
+        screen().begin_question();
         Self
     }
 
@@ -47,8 +36,7 @@ impl Question {
 
 impl Drop for Question {
     fn drop(&mut self) {
-        IS_ASKING.store(false, Relaxed);
-        HELD_BACK.lock().unwrap_or_else(PoisonError::into_inner).drain(..).for_each(|line| note(&line));
+        screen().end_question();
     }
 }
 

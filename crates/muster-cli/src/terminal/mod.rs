@@ -1,7 +1,9 @@
 //! All that reaches the terminal goes through here, so that no text from a model or a tool can control it.
 
 mod ask;
+mod live;
 mod progress;
+mod screen;
 mod summary;
 
 use std::borrow::Cow;
@@ -25,9 +27,9 @@ fn plain(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// A line on stderr. Progress that cannot be written is no reason to stop.
+/// A line on stderr.
 pub fn note(text: &str) {
-    let _ = io::stderr().write_all(format!("{}\n", plain(text)).as_bytes());
+    screen::screen().print(&plain(text));
 }
 
 /// A line on stdout.

@@ -1,26 +1,56 @@
 //! Events as lines of progress.
 
+use console::{Style, Term};
 use muster::{Event, EventKind, RunStatus, TaskStatus};
 
-use super::ask::note_between_questions;
+use super::live::Live;
+use super::plain;
+use super::screen::screen;
 
 const LISTED_TASKS: usize = 12;
 
 pub struct Progress {
     quiet: bool,
+    /// On a terminal, work under way has rows of its own and no lines.
+    live: Option<Live>,
 }
 
 impl Progress {
-    pub fn new(quiet: bool) -> Self {
-        Self { quiet }
+    /// `may_redraw` is false where something else writes to the same window.
+    pub fn new(quiet: bool, may_redraw: bool) -> Self {
+        let is_capable = Term::stderr().is_term() && std::env::var("TERM").is_ok_and(|kind| kind != "dumb");
+        Self { quiet, live: (is_capable && may_redraw && !quiet).then(Live::default) }
     }
 
-    pub fn show(&self, event: &Event) {
-        if (!self.quiet || matches!(event.kind, EventKind::Risk { .. }))
-            && let Some(line) = self.line(event)
-        {
-            note_between_questions(line);
+    pub fn is_live(&self) -> bool {
+        self.live.is_some()
+    }
+
+    /// Takes in an event without printing it, as for those from before a resume.
+    pub fn recall(&mut self, event: &Event) {
+        self.live.iter_mut().for_each(|live| live.take_in(event));
+    }
+
+    pub fn show(&mut self, event: &Event) {
+        self.recall(event);
+        let style = Style::new().for_stderr();
+        let style = match &event.kind {
+            EventKind::Risk { .. } => style.yellow(),
+            _ if self.quiet => return,
+            EventKind::Task { status: TaskStatus::Running, .. } if self.is_live() => return,
+            EventKind::ToolCall { tool, .. } if self.is_live() && tool != "check" => return,
+            EventKind::Task { error: Some(_), .. } | EventKind::LlmCall { .. } => style.red(),
+            EventKind::Task { status: TaskStatus::Done, .. } => style.green(),
+            _ => style,
+        };
+        if let Some(line) = self.line(event) {
+            screen().print_between_questions(style.apply_to(plain(&line)).to_string());
         }
+    }
+
+    pub fn redraw(&self) {
+        let (height, width) = Term::stderr().size();
+        self.live.iter().for_each(|live| screen().set_rows(live.render(height.into(), width.into())));
     }
 
     fn line(&self, event: &Event) -> Option<String> {
@@ -75,5 +105,11 @@ impl Progress {
             EventKind::Risk { text, .. } => format!("RISK: {text}"),
             _ => return None,
         })
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        screen().set_rows(Vec::new());
     }
 }

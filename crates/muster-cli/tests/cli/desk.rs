@@ -133,3 +133,12 @@ impl Desk {
         self.read(file).lines().any(|id| status(id).is_ok_and(|status| !status.contains("State:\tZ")))
     }
 }
+
+/// A process that is killed when its test ends, however that ends.
+pub struct Background(pub Child);
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}

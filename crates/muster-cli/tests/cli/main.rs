@@ -3,10 +3,12 @@
 
 mod comforts;
 mod commands;
+mod dashboard;
 mod desk;
 mod docs;
 mod kills;
 mod mcp;
 mod presets;
 mod store;
+mod terminal;
 mod traces;

@@ -141,7 +141,8 @@ impl Conversation<'_> {
     fn move_to(&self, state: AgentState) {
         for to in self.read(|transcript| transcript.state).way_to(state) {
             let ((task, agent), from) = (self.labels(), self.read(|transcript| transcript.state));
-            self.record(Entry::Moved(to), Change::default().event(EventKind::State { task, agent, from, to }));
+            let calls = self.read(|transcript| tool_calls::in_brief(&transcript.open.calls));
+            self.record(Entry::Moved(to), Change::default().event(EventKind::State { task, agent, from, to, calls }));
         }
     }
 

@@ -256,3 +256,9 @@ fn subject_of(call: &ToolCall) -> String {
         ["command", "pattern", "path", "agent", "to", "topic", "key"].iter().find_map(|name| arguments[name].as_str());
     brief(telling.unwrap_or_default(), 120)
 }
+
+pub(super) fn in_brief(calls: &[ToolCall]) -> String {
+    let first = calls.first().map(|call| brief(&format!("{} {}", call.name, subject_of(call)), 120));
+    let others = calls.len().checked_sub(2).map(|more| format!(" (and {} more)", more + 1));
+    first.into_iter().chain(others).collect()
+}

@@ -15,11 +15,16 @@ pub(super) const VALUE_BYTES: usize = 16_000;
 const DIGEST_BYTES: usize = 4000;
 const DIGEST_LINE_CHARS: usize = 300;
 
-#[derive(Serialize, Deserialize)]
-struct Post {
-    agent: String,
-    key: String,
-    value: String,
+/// One note on a run's blackboard.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Post {
+    /// Who wrote it.
+    pub agent: String,
+    /// `task:ID` for a task's result.
+    pub key: String,
+    /// At most 16,000 bytes.
+    pub value: String,
 }
 
 impl Post {
@@ -73,6 +78,10 @@ impl Blackboard {
         let Some(key) = key else { return digest(of_agent) };
         let found = of_agent.filter(|post| post.key == key || post.name() == key).take(20);
         found.map(|post| format!("{}: {}\n", post.name(), post.value)).collect()
+    }
+
+    pub fn posts(&self) -> Vec<Post> {
+        lock(&self.0).by_number.values().cloned().collect()
     }
 
     pub fn digest(&self) -> String {

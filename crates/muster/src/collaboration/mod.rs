@@ -6,6 +6,7 @@ mod memory;
 mod tools;
 
 pub(crate) use self::blackboard::Blackboard;
+pub use self::blackboard::Post;
 pub(crate) use self::bus::Bus;
 pub use self::bus::{Mail, Subscription};
 pub(crate) use self::memory::{JournalMemory, remember};

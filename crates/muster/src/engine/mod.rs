@@ -163,10 +163,10 @@ impl Engine {
         let models: BTreeSet<String> = resources.endpoints.values().map(|endpoint| endpoint.id.clone()).collect();
         let is_sandboxed = definition.sandboxed;
         let context = Context::load(self.0.clone(), row, definition, resources).await?;
-        let mut opening = Change::default().status(
+        let mut opening = Change::default().start(
             &["running", "paused", "interrupted", "failed"],
-            RunStatus::Running,
             Vec::from_iter(models),
+            context.limits(),
         );
         if !is_sandboxed {
             opening = context.with_risk(opening, "the sandbox is off, so commands can do all that you can");

@@ -59,6 +59,13 @@ impl Engine {
         self.0.report(run).await
     }
 
+    /// A run's open gates, without the cost of a whole report.
+    pub async fn gates(&self, run: &str) -> Result<Vec<crate::Gate>, Error> {
+        let row = self.0.find(run).await?;
+        let open = crate::run::Standing::read(&*self.0.journal, &row.id).await?.open;
+        Ok(if RunStatus::stored_in(&row).has_ended() { Vec::new() } else { open })
+    }
+
     /// The next page of stored events with numbers above `after`. It is empty when there are no more for now.
     pub async fn events(&self, run: &str, after: u64) -> Result<Vec<Event>, Error> {
         let run = self.0.find(run).await?.id;
@@ -79,7 +86,8 @@ impl Engine {
 
     /// Decides a gate; `None` is the run's only open one. A live owner picks the decision up. Otherwise, resume.
     pub async fn decide(&self, run: &str, gate: Option<&str>, decision: Decision) -> Result<(), Error> {
-        let Report { run, status, gates, .. } = self.report(run).await?;
+        let RunSummary { run, status, .. } = self.summary(run).await?;
+        let gates = self.gates(&run).await?;
         let open = gates.iter().map(|gate| gate.id.as_str()).take(20).collect::<Vec<_>>().join(", ");
         let chosen: Vec<_> = gates.iter().filter(|open| open.id.starts_with(gate.unwrap_or_default())).collect();
         let gate = match chosen.as_slice() {
@@ -108,11 +116,8 @@ impl Engine {
     pub async fn cancel(&self, run: &str) -> Result<Report, Error> {
         let (run, journal) = (self.0.find(run).await?.id, &self.0.journal);
         let ending = Control::Ended(Ending { error: Some("a person cancelled it".to_owned()), ..Ending::default() });
-        let change = Change::default().entry("control/cancelled", 0, &ending).status(
-            RunStatus::UNENDED,
-            RunStatus::Cancelled,
-            Vec::new(),
-        );
+        let change =
+            Change::default().entry("control/cancelled", 0, &ending).status(RunStatus::UNENDED, RunStatus::Cancelled);
         match journal.commit(&run, vec![change.into_write()], Durability::Disk).await {
             Err(JournalError::Conflict) => return self.report(&run).await,
             committed => committed?,
@@ -139,6 +144,16 @@ impl Engine {
     /// What was said and done in the conversation that an [`EventKind::Agent`](crate::EventKind::Agent) names.
     pub async fn transcript(&self, run: &str, conversation: &str) -> Result<Vec<Passage>, Error> {
         Ok(crate::agent::passages(&*self.0.journal, &self.0.find(run).await?.id, conversation).await?)
+    }
+
+    /// The present notes on a run's blackboard, oldest first.
+    pub async fn blackboard(&self, run: &str) -> Result<Vec<crate::Post>, Error> {
+        Ok(crate::collaboration::Blackboard::read(&*self.0.journal, &self.0.find(run).await?.id).await?.posts())
+    }
+
+    /// What a delivery has written so far.
+    pub async fn papers(&self, run: &str) -> Result<crate::Papers, Error> {
+        Ok(crate::Papers::read(&*self.0.journal, &self.0.find(run).await?).await?)
     }
 
     /// What agents remember of this workspace in muster's own store, newest first.

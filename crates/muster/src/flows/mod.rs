@@ -11,6 +11,7 @@ mod team;
 use std::sync::Arc;
 
 pub(crate) use self::cast::{cast, only_reads, players};
+pub use self::deliver::Papers;
 pub(crate) use self::steps::Reason;
 pub use self::steps::{Answer, Halt, Steps};
 use crate::job::Flow;

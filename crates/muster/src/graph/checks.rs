@@ -45,7 +45,11 @@ impl Checker<'_> {
             run.recorder.flush().await;
             run.tripwire.arm();
             let (passed, output) = match self.session.run(command, Path::new("."), timeout).await {
-                Ok(finished) => (finished.succeeded(), run.resources.without_keys(finished.describe())),
+                // Agents name files by relative paths, so that is how they should read of them.
+                Ok(finished) => {
+                    let root = format!("{}/", self.session.workspace.root().display());
+                    (finished.succeeded(), run.resources.without_keys(finished.describe()).replace(&root, ""))
+                }
                 Err(error) => (false, format!("it did not start: {error}")),
             };
             run.check_tripwire();

@@ -97,7 +97,7 @@ impl Drop for Reservation<'_> {
 }
 
 impl Context {
-    fn limits(&self) -> (Option<u64>, Option<f64>) {
+    pub fn limits(&self) -> (Option<u64>, Option<f64>) {
         let standing = &self.gates.borrow().standing;
         (standing.max_tokens.or(self.team.limits.tokens), standing.max_cost.or(self.team.limits.cost))
     }

@@ -35,7 +35,7 @@ async fn own(run: &Arc<Context>, mut ownership: Ownership, mut opening: Change) 
         };
         let closing = ending
             .map_or_else(Change::default, |e| Change::default().entry("control/ending", run.epoch, &Control::Ended(e)));
-        let is_stored = commit_status(run, closing.status(&["running"], status, Vec::new())).await?;
+        let is_stored = commit_status(run, closing.status(&["running"], status)).await?;
         drop(ownership);
         // Whoever decided a gate while this process was leaving saw a live owner, and left the run to it.
         if !is_stored
@@ -50,7 +50,7 @@ async fn own(run: &Arc<Context>, mut ownership: Ownership, mut opening: Change) 
         if news.iter().any(|row| matches!(super::decode(&row.body), Ok(EventKind::Run { .. }))) {
             return Ok(());
         }
-        (ownership, opening) = (claimed, Change::default().status(&["paused"], RunStatus::Running, Vec::new()));
+        (ownership, opening) = (claimed, Change::default().status(&["paused"], RunStatus::Running));
     }
 }
 

@@ -51,9 +51,21 @@ impl Change {
         self
     }
 
-    pub fn status(mut self, from: &'static [&'static str], status: RunStatus, models: Vec<String>) -> Self {
+    pub fn status(mut self, from: &'static [&'static str], status: RunStatus) -> Self {
         self.write.status = Some(StatusChange { from, to: status.stored_name() });
-        self.event(EventKind::Run { status, models })
+        self.event(EventKind::Run { status, models: Vec::new(), max_tokens: None, max_cost: None })
+    }
+
+    /// Moves a run to `running`, and says what it runs on.
+    pub fn start(
+        mut self,
+        from: &'static [&'static str],
+        models: Vec<String>,
+        (max_tokens, max_cost): (Option<u64>, Option<f64>),
+    ) -> Self {
+        let status = RunStatus::Running;
+        self.write.status = Some(StatusChange { from, to: status.stored_name() });
+        self.event(EventKind::Run { status, models, max_tokens, max_cost })
     }
 
     pub fn into_write(self) -> Write {

@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 use crate::Halt;
 use crate::run::Context;
 
-const SETTINGS: [&str; 8] = [
+const DIFF_BYTES: usize = 256 << 10;
+const SETTINGS: [&str; 9] = [
+    "core.bigFileThreshold=4m",
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
     "core.quotePath=false",
@@ -131,6 +133,13 @@ impl Worktree {
 
     pub async fn statistics(&self, run: &Context, commit: &str) -> Result<String, Halt> {
         self.git(run, &["diff-tree", "-r", "--stat=100,60,40", &self.base, commit]).await
+    }
+
+    /// For people to read. Git takes a file over the threshold for binary, and leaves it out.
+    pub async fn diff(&self, run: &Context, commit: &str) -> Result<String, Halt> {
+        let patch =
+            self.git(run, &["diff-tree", "-r", "-p", "--no-ext-diff", "--no-textconv", &self.base, commit]).await?;
+        Ok(muster_tools::excerpt(&run.resources.without_keys(patch), DIFF_BYTES).into_owned())
     }
 
     /// The files of the base commit that `commit` has edited or deleted, each with which.

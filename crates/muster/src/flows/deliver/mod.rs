@@ -8,6 +8,8 @@ mod verdict;
 
 use std::collections::BTreeSet;
 
+pub use self::papers::Papers;
+
 use self::papers::{bullets, last_words, quote, report_of};
 use self::round::Round;
 use self::site::Site;

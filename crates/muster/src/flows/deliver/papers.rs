@@ -6,7 +6,51 @@ use super::Deliver;
 use super::round::Round;
 use super::verdict::{PASS, Said};
 
+use super::round::Snapshot;
+use super::site::Layout;
+use crate::run::decode;
+use muster_journal::{Journal, JournalError, RunRow};
+use muster_tools::Workspace;
+use serde::Serialize;
+
 const LAST_WORDS_BYTES: usize = 4000;
+const PAPER_BYTES: u64 = 1 << 20;
+
+/// A delivery's files as they stand, and its diff. What does not exist yet is empty.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Papers {
+    /// `plan.md`.
+    pub plan: String,
+    /// `review-log.md`.
+    pub review_log: String,
+    /// `verify-report.md`.
+    pub verify_report: String,
+    /// From the base commit to the last round, cut to 256 KB.
+    pub diff: String,
+}
+
+impl Papers {
+    pub(crate) async fn read(journal: &dyn Journal, run: &RunRow) -> Result<Self, JournalError> {
+        let Some(site) = journal.log(&run.id, "once/deliver/site").await?.pop() else { return Ok(Self::default()) };
+        let (Layout { folder, .. }, workspace) = (decode(&site.body)?, Workspace::open(run.workspace.as_ref()).ok());
+        let paper = |name: &str| {
+            workspace
+                .as_ref()
+                .and_then(|files| files.start_of(folder.join(name).to_str()?, PAPER_BYTES))
+                .unwrap_or_default()
+        };
+        let rounds = journal.logs_under(&run.id, "once/build/round/").await?;
+        let last: Option<Snapshot> =
+            rounds.iter().rfind(|entry| entry.key.ends_with("/commit")).map(|entry| decode(&entry.body)).transpose()?;
+        Ok(Self {
+            plan: paper("plan.md"),
+            review_log: paper("review-log.md"),
+            verify_report: paper("verify-report.md"),
+            diff: last.unwrap_or_default().diff,
+        })
+    }
+}
 
 pub(super) fn bullets(items: &[String]) -> String {
     items.iter().map(|item| format!("- {}\n", item.trim())).collect()

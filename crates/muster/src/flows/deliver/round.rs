@@ -19,6 +19,7 @@ const TEST_WORDS: [&str; 7] = ["test", "tests", "spec", "specs", "conftest", "fi
 pub(super) struct Snapshot {
     pub commit: String,
     pub statistics: String,
+    pub diff: String,
 }
 
 /// What happened in a round, as far as it went.
@@ -120,7 +121,7 @@ impl Deliver<'_> {
             let risks =
                 suspect.map(|(path, how)| format!("the executor {how} {path}, which the tests or checks rely on"));
             Ok((
-                Snapshot { commit, statistics },
+                Snapshot { diff: worktree.diff(run, &commit).await?, commit, statistics },
                 risks.fold(Change::default(), |change, risk| run.with_risk(change, &risk)),
             ))
         };

@@ -23,9 +23,9 @@ fn slug_of(task: &str) -> String {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Layout {
+pub(super) struct Layout {
     /// Relative to the workspace.
-    folder: PathBuf,
+    pub folder: PathBuf,
     worktree: Option<Worktree>,
 }
 

@@ -1,0 +1,53 @@
+//! Standard error as two parts: lines that scroll, and under them rows that are drawn again and again.
+
+use std::io::Write;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(super) struct Screen {
+    rows: Vec<String>,
+    /// While a person is being asked, the lines that wait until they have answered.
+    held_back: Option<Vec<String>>,
+}
+
+static SCREEN: Mutex<Screen> = Mutex::new(Screen { rows: Vec::new(), held_back: None });
+
+pub(super) fn screen() -> MutexGuard<'static, Screen> {
+    SCREEN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Screen {
+    /// One write, so that nothing flickers. Progress that cannot be written is no reason to stop.
+    fn draw(&mut self, line: Option<&str>, rows: Vec<String>) {
+        let mut text = if self.rows.is_empty() { String::new() } else { format!("\r\x1b[{}A\x1b[J", self.rows.len()) };
+        text.extend(line.into_iter().chain(rows.iter().map(String::as_str)).flat_map(|line| [line, "\n"]));
+        let _ = std::io::stderr().write_all(text.as_bytes());
+        self.rows = rows;
+    }
+
+    pub fn print(&mut self, line: &str) {
+        self.draw(Some(line), self.rows.clone());
+    }
+
+    pub fn print_between_questions(&mut self, line: String) {
+        match &mut self.held_back {
+            Some(lines) => lines.push(line),
+            None => self.print(&line),
+        }
+    }
+
+    /// Each row must fit the window's width.
+    pub fn set_rows(&mut self, rows: Vec<String>) {
+        if self.held_back.is_none() && rows != self.rows {
+            self.draw(None, rows);
+        }
+    }
+
+    pub fn begin_question(&mut self) {
+        self.set_rows(Vec::new());
+        self.held_back = Some(Vec::new());
+    }
+
+    pub fn end_question(&mut self) {
+        self.held_back.take().into_iter().flatten().for_each(|line| self.print(&line));
+    }
+}

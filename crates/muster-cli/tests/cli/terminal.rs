@@ -1,0 +1,47 @@
+use muster_testkit::{Script, Turn};
+
+use crate::desk::{Desk, MUSTER, assert_has, until};
+
+/// A tmux server of the test's own.
+struct Window<'a>(&'a Desk);
+
+impl Window<'_> {
+    fn tmux(&self, arguments: &str) -> String {
+        self.0.shell(&format!("LC_ALL=C.UTF-8 tmux -u -f /dev/null -S ../tmux {arguments}")).stdout
+    }
+
+    fn showing(&self, text: &str) -> String {
+        until(|| self.tmux("capture-pane -p").contains(text));
+        self.tmux("capture-pane -p -e")
+    }
+}
+
+impl Drop for Window<'_> {
+    fn drop(&mut self) {
+        self.tmux("kill-server");
+    }
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_terminal_has_live_rows_and_asks_at_gates_in_place() {
+    let desk = Desk::new(Script::new(|seen| match (&*seen.prompt, seen.turn) {
+        ("等待", 0) => Turn::bash("until [ -f seen ]; do sleep 0.05; done"),
+        _ => "finished".into(),
+    }));
+    desk.write("muster.yaml", "{approve: bash, limits: {tokens: 500000}, agents: {dev: {tools: bash}}, tasks: [{id: 等待}, {id: next, depends_on: 等待}]}");
+    let window = Window(&desk);
+    window.tmux(&format!("new-session -d -x 90 -y 24 'NO_COLOR=1 {MUSTER} run; echo exit $?; sleep 600'"));
+
+    assert_has(&window.showing("[y]es"), "command: until [ -f seen ]");
+    window.tmux("send-keys y Enter");
+    let working = window.showing("1 pending, 1 running");
+    desk.write("seen", "");
+    let ended = window.showing("exit 0");
+
+    assert!(
+        working.contains("等待 dev") && working.contains("of 500k tokens") && !working.contains('\u{1b}'),
+        "{working}"
+    );
+    assert!(ended.contains("[next] done") && !ended.contains("running"), "{ended}");
+}

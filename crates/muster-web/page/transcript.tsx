@@ -1,0 +1,129 @@
+// One task: each attempt's prompt, replies, calls and checks.
+
+import type { VNode } from "preact";
+import { useEffect, useRef } from "preact/hooks";
+import { go } from "./route";
+import { source, useLoaded } from "./source";
+import type { Work } from "./story";
+import { Badge, count, dollars, Empty, Markdown, Problem, tokensOf, Verbatim } from "./text";
+import type { Passage } from "./types";
+
+function argumentsOf(written: string): [string, string][] {
+  try {
+    return Object.entries(JSON.parse(written) as object).map(([name, value]) => [
+      name,
+      typeof value === "string" ? value : JSON.stringify(value),
+    ]);
+  } catch {
+    return [["arguments", written]];
+  }
+}
+
+function Fold({
+  status,
+  title,
+  subject,
+  parts,
+}: {
+  status: string;
+  title: string;
+  subject: string;
+  parts: string[];
+}): VNode {
+  return (
+    <details class={`fold ${status}`} open={status === "failed"}>
+      <summary>
+        <b>{title}</b> <span>{subject.slice(0, 200)}</span>
+      </summary>
+      {parts.map((text, place) => (
+        <Verbatim key={place} text={text} />
+      ))}
+    </details>
+  );
+}
+
+function Part({ passage }: { passage: Passage }): VNode {
+  switch (passage.type) {
+    case "prompt":
+      return <Fold status="pending" title="prompt" subject={passage.text} parts={[passage.text]} />;
+    case "reply":
+      return <Markdown text={passage.text} />;
+    case "failure":
+      return <Problem error={passage.text} />;
+    case "check":
+      return (
+        <Fold
+          status={passage.passed ? "done" : "failed"}
+          title={passage.passed ? "check passed" : "check failed"}
+          subject={passage.command}
+          parts={[passage.output]}
+        />
+      );
+    case "call": {
+      const given = argumentsOf(passage.arguments);
+      const status = passage.result === null ? "running" : passage.is_error ? "failed" : "done";
+      const parts = [
+        given.map(([name, value]) => `${name}: ${value}`).join("\n") || "(no arguments)",
+        passage.result ?? "(no result yet)",
+      ];
+      return <Fold status={status} title={passage.tool} subject={given[0]?.[1] ?? ""} parts={parts} />;
+    }
+  }
+}
+
+export function Transcript({ run, work }: { run: string; work: Work }): VNode {
+  const { value = [], error } = useLoaded(
+    () =>
+      Promise.all(
+        [...work.conversations].map(async ([key, agent]) => ({
+          key,
+          agent,
+          passages: await source.transcript(run, key),
+        })),
+      ),
+    work.version,
+  );
+  const panel = useRef<HTMLElement>(null);
+  useEffect(() => {
+    const opener = document.activeElement as HTMLElement | null;
+    panel.current?.focus({ preventScroll: true });
+    return () => opener?.focus({ preventScroll: true });
+  }, []);
+  const close = (): void => {
+    go({ task: "" });
+  };
+  return (
+    <aside
+      class="transcript"
+      aria-label="Transcript"
+      tabIndex={-1}
+      ref={panel}
+      onKeyDown={(event) => {
+        if (event.key === "Escape") close();
+      }}
+    >
+      <header>
+        <h2>{work.id}</h2>
+        <button onClick={close}>Close</button>
+      </header>
+      <p class="facts">
+        <Badge status={work.status} />
+        <span>{count(tokensOf(work.spend))} tokens</span>
+        <span>{dollars(work.spend.cost_usd)}</span>
+      </p>
+      <Problem error={error} />
+      {work.conversations.size === 0 && <Empty>{work.description} This task has not started.</Empty>}
+      {value.map(({ key, agent, passages }) => (
+        <section key={key}>
+          <h3>
+            {agent}
+            {/\/attempt\/(\d+)$/.exec(key)?.[0].replace("/attempt/", ", attempt ")}
+          </h3>
+          {passages.map((passage, place) => (
+            <Part key={place} passage={passage} />
+          ))}
+        </section>
+      ))}
+    </aside>
+  );
+}

@@ -1,0 +1,78 @@
+//! muster's dashboard: a JSON API on loopback, and the one page that reads it.
+//!
+//! This crate is a part of the `muster` command. Its routes are a stable interface; its Rust items are not.
+
+mod access;
+mod actions;
+mod page;
+mod problem;
+mod reading;
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::{get, post};
+use muster::{Decision, Engine, Team};
+use tokio::net::TcpListener;
+
+use self::access::Access;
+pub use self::page::export;
+
+const BODY_BYTES: usize = 1 << 20;
+
+type LoadTeam = dyn Fn(&Engine) -> Result<Team, muster::Error> + Send + Sync;
+
+#[derive(Clone)]
+struct App {
+    engine: Engine,
+    team: Arc<LoadTeam>,
+}
+
+/// A dashboard that has its port and its token.
+pub struct Dashboard {
+    listener: TcpListener,
+    access: Arc<Access>,
+}
+
+impl Dashboard {
+    /// Binds to loopback. Port 0 takes a free one.
+    pub async fn bind(port: u16) -> io::Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
+        Ok(Self { access: Arc::new(Access::new(listener.local_addr()?.port())?), listener })
+    }
+
+    /// The address to open, with the token.
+    pub fn url(&self) -> String {
+        self.access.url()
+    }
+
+    /// Serves for ever. `team` is loaded afresh for each run that the page starts.
+    pub async fn serve(
+        self,
+        engine: Engine,
+        team: impl Fn(&Engine) -> Result<Team, muster::Error> + Send + Sync + 'static,
+    ) -> io::Result<()> {
+        let routes = Router::new()
+            .route("/", get(page::live))
+            .route("/api/openapi.json", get(([(CONTENT_TYPE, "application/json")], include_str!("openapi.json"))))
+            .route("/api/runs", get(reading::runs).post(actions::start))
+            .route("/api/runs/{id}", get(reading::run))
+            .route("/api/runs/{id}/events", get(reading::events))
+            .route("/api/runs/{id}/transcript", get(reading::transcript))
+            .route("/api/runs/{id}/blackboard", get(reading::blackboard))
+            .route("/api/runs/{id}/papers", get(reading::papers))
+            .route("/api/runs/{id}/approve", actions::deciding(Decision::approve()))
+            .route("/api/runs/{id}/reject", actions::deciding(Decision::reject()))
+            .route("/api/runs/{id}/answer", actions::deciding(Decision::answer("")))
+            .route("/api/runs/{id}/resume", post(actions::resume))
+            .route("/api/runs/{id}/cancel", post(actions::cancel))
+            .layer(DefaultBodyLimit::max(BODY_BYTES))
+            .layer(axum::middleware::from_fn_with_state(self.access, access::guard))
+            .with_state(App { engine, team: Arc::new(team) });
+        axum::serve(self.listener, routes).await
+    }
+}

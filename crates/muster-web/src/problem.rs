@@ -1,0 +1,30 @@
+//! An error as the API gives it.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use muster::Error;
+
+pub(crate) struct Problem(pub StatusCode, pub String);
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let status = match error {
+            Error::UnknownRun(_) => StatusCode::NOT_FOUND,
+            Error::RunIsLive(_) => StatusCode::CONFLICT,
+            Error::Store(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        let advice = match error {
+            Error::NoModel { .. } => "; start `muster serve` with a provider's key set, or with --model",
+            _ => "",
+        };
+        Self(status, format!("{error}{advice}"))
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        (self.0, Json(serde_json::json!({"error": self.1}))).into_response()
+    }
+}
