@@ -1,7 +1,7 @@
 // The list of runs, beside the run that is open.
 
 import { render, type VNode } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useMemo, useState } from "preact/hooks";
 import { NewRun } from "./controls";
 import { linkTo, useRoute } from "./route";
 import { RunView } from "./run";
@@ -26,6 +26,19 @@ function Dashboard(): VNode {
   useEffect(() => {
     document.title = waiting ? `(${waiting}) muster` : "muster";
   }, [waiting]);
+  const status = runs?.find((run) => run.run === route.run)?.status;
+  // A poll of the list draws the run again only while its clock is going.
+  const view = useMemo(
+    () =>
+      route.run ? (
+        <RunView key={route.run} id={route.run} route={route} listedStatus={status} />
+      ) : (
+        <main>
+          <NewRun />
+        </main>
+      ),
+    [route, status, status === "running" && polls],
+  );
   const open = (run: string): string => linkTo({ run, task: "", view: "" });
   return (
     <>
@@ -70,18 +83,7 @@ function Dashboard(): VNode {
           </button>
         )}
       </nav>
-      {route.run ? (
-        <RunView
-          key={route.run}
-          id={route.run}
-          route={route}
-          listedStatus={runs?.find((run) => run.run === route.run)?.status}
-        />
-      ) : (
-        <main>
-          <NewRun />
-        </main>
-      )}
+      {view}
     </>
   );
 }
