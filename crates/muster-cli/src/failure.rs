@@ -62,7 +62,7 @@ impl From<Error> for Failure {
                 .hint("or name a model with --model or MUSTER_MODEL, such as ollama/qwen3 or local/PATH.gguf")
                 .hint(format!("or install llama.cpp and pass --model {SUGGESTED_LOCAL_MODEL} (a 2.5 GB download)"))
                 .hint("or run scripts/quickstart in muster's repository, which sets up a small local model"),
-            Error::Model(_) => failure.hint("nothing was sent to a model; --model picks another"),
+            Error::Model(_) => failure.hint("nothing was sent to a model; --model replaces the team's model"),
             Error::Mcp(_) => {
                 failure.hint("nothing was sent to a model; `muster check` shows how each server is started")
             }
@@ -72,10 +72,17 @@ impl From<Error> for Failure {
             Error::ChangedTeamFile(file) => {
                 failure.hint(format!("read it, then name it once with `-t {}`", file.display()))
             }
+            Error::NoCluster => failure
+                .hint("in muster's repository: cargo install --locked --path crates/muster-cli --features cluster"),
+            Error::Fleet(_) => {
+                Self { code: FAILED, ..failure }.hint("check --temporal, and Temporal's own TEMPORAL_* variables")
+            }
             Error::UnknownRun(_) => failure.hint("`muster runs` lists the runs"),
             Error::RunIsLive(run) => {
                 failure.hint(format!("`muster events {run} --follow` watches it, and `muster cancel {run}` ends it"))
             }
+            Error::Store(why) if why.starts_with("PostgreSQL") => Self { code: FAILED, ..failure }
+                .hint("check --journal or MUSTER_JOURNAL; nothing that was stored is lost"),
             Error::Store(_) => Self { code: FAILED, ..failure }
                 .hint("once the cause is mended, `muster resume` goes on from the last stored step")
                 .hint("to start with an empty store, set MUSTER_HOME to another folder"),

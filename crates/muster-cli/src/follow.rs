@@ -27,8 +27,8 @@ pub struct Output {
 }
 
 /// An engine for commands that own a run. On a terminal, it asks at gates in place.
-pub fn engine() -> Result<Engine, Failure> {
-    let builder = crate::traces::traced(Engine::builder());
+pub fn engine(temporal: Option<&str>) -> Result<Engine, Failure> {
+    let builder = crate::engines::owning(temporal)?;
     Ok(if is_interactive() { builder.on_gate(terminal::ask_at_gate) } else { builder }.build()?)
 }
 
@@ -116,10 +116,19 @@ pub fn conclude(report: &Report, output: Output) -> Outcome {
     match printed {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(ExitCode::from(match report.status {
-            RunStatus::Done | RunStatus::Running => 0,
+            RunStatus::Done => 0,
             RunStatus::Paused => PAUSED,
-            RunStatus::Interrupted => INTERRUPTED,
+            // Workers go on with a run that this process was told to stop following.
+            RunStatus::Interrupted | RunStatus::Running => INTERRUPTED,
             _ => FAILED,
         })),
     }
+}
+
+/// Takes SIGINT and SIGTERM over at once, and ends at the first of them.
+pub fn told_to_stop() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+    })
 }

@@ -1,6 +1,7 @@
 //! The `muster` command. It only uses the library's public API.
 
 mod commands;
+mod engines;
 mod failure;
 mod follow;
 mod terminal;
@@ -21,10 +22,16 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 struct Cli {
     #[command(subcommand)]
     command: commands::Command,
+    /// Keep runs in PostgreSQL, as postgres://… [default: $MUSTER_JOURNAL, or else SQLite on this machine]
+    #[arg(long, global = true, value_name = "URL")]
+    journal: Option<String>,
 }
 
 fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let Cli { command, journal } = Cli::parse();
+    if let Some(url) = journal {
+        engines::JOURNAL.get_or_init(|| url);
+    }
     // Each agent at work holds a connection, and the usual soft limit is only 1,024.
     let limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);

@@ -54,7 +54,7 @@ await page.getByRole("button", { name: "◆ review" }).waitFor();
 await page.getByRole("link", { name: "Result" }).click();
 await seesTheReplyAsText(page.getByRole("main"));
 
-execFileSync(muster, ["show", "--html", "run.html"]);
+writeFileSync("run.html", execFileSync(muster, ["show", "--html"]));
 await page.goto(`file://${process.cwd()}/run.html`);
 await button("review, done").click();
 await seesTheReplyAsText(transcript);

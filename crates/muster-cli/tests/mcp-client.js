@@ -1,4 +1,4 @@
-// Drives `muster mcp` with the official client. Usage: node mcp-client.js MUSTER
+// Drives `muster mcp` with the official client. Usage: node mcp-client.js MUSTER ANOTHER_FOLDERS_RUN
 import assert from "node:assert/strict";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
@@ -30,7 +30,7 @@ assert.equal((await call("run_events", { run: debate.run, after: 2 }))[0].seq, 3
 const delivery = await settled(await call("start_delivery", { task: "Make it" }));
 assert.deepEqual([delivery.status, delivery.gates[0].kind], ["paused", "criteria"]);
 assert.equal((await raw("resume_run", { run: delivery.run })).isError, true);
-assert.equal((await raw("run_status", { run: "nothing" })).isError, true);
+assert.equal((await raw("run_status", { run: process.argv[3] })).isError, true);
 assert.equal((await call("list_runs")).length, 3);
 
 await client.close();

@@ -4,17 +4,21 @@
 //! what the entries mean. It promises that a commit is atomic and that a key and position are written once,
 //! which is what makes two decisions take effect once and keeps a second writer out.
 
+#[cfg(feature = "postgres")]
+mod postgres;
 mod sqlite;
 
 use std::any::Any;
 
+#[cfg(feature = "postgres")]
+pub use postgres::PostgresJournal;
 pub use sqlite::SqliteJournal;
 
 /// Why the store could not do what was asked.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum JournalError {
-    /// An entry's place was taken, or the run's status was not the expected one. Nothing was written.
+    /// An entry's place was taken, the status was not the expected one, or a ceiling was passed. Nothing was written.
     #[error("another process wrote to this run first")]
     Conflict,
     /// The store cannot be read or written.
@@ -64,6 +68,8 @@ pub struct RunRow {
     pub flow: String,
     /// The start of its goal.
     pub title: String,
+    /// Where the workers that drive it are found. Empty for a run that one process owns.
+    pub fleet: String,
     /// As last written.
     pub status: String,
     /// Milliseconds since 1970.
@@ -77,6 +83,8 @@ pub struct RunRow {
 /// One item of a keyed log.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Entry {
+    /// Grows in the order of commits. The journal sets it; it is ignored in a write.
+    pub number: u64,
     /// The log's name.
     pub key: String,
     /// The position in that log.
@@ -116,6 +124,10 @@ pub struct Write {
     pub totals: Totals,
     /// The run's new status.
     pub status: Option<StatusChange>,
+    /// The most tokens and dollars, spent and held, that the run may have after the commit.
+    pub ceiling: (Option<i64>, Option<f64>),
+    /// Left out, with no conflict, where its one entry is stored already. It has no totals and no status.
+    pub if_absent: bool,
 }
 
 /// What a commit must survive.
@@ -156,7 +168,11 @@ pub trait Journal: Send + Sync + 'static {
     /// One log, in order.
     async fn log(&self, run: &str, key: &str) -> Result<Vec<Entry>>;
     /// Every log whose key starts with `prefix`, in the order written.
-    async fn logs_under(&self, run: &str, prefix: &str) -> Result<Vec<Entry>>;
+    async fn logs_under(&self, run: &str, prefix: &str) -> Result<Vec<Entry>> {
+        self.logs_since(run, prefix, 0).await
+    }
+    /// Those of them whose [`Entry::number`] is above `after`.
+    async fn logs_since(&self, run: &str, prefix: &str, after: u64) -> Result<Vec<Entry>>;
     /// At most `limit` events with numbers above `after`.
     async fn events(&self, run: &str, after: u64, limit: u32) -> Result<Vec<EventRow>>;
     /// At most `limit` runs whose ids start with `id_prefix`, newest first.
@@ -180,3 +196,11 @@ pub trait Journal: Send + Sync + 'static {
     /// Removes a memory, and says whether it was there.
     async fn forget(&self, workspace: &str, id: &str) -> Result<bool>;
 }
+
+/// Sorts after every text that starts with `prefix`.
+fn end_of(prefix: &str) -> String {
+    format!("{prefix}{0}{0}", char::MAX)
+}
+
+/// A look at a lock holds it for an instant, so a claim tries a few times before it believes in an owner.
+const CLAIM_TRIES: u32 = 20;

@@ -137,6 +137,22 @@ impl Workspace {
         self.write_locks[hasher.finish() as usize % WRITE_LOCKS].clone().lock_owned().await
     }
 
+    /// Keeps other muster processes from writing beside `path`, where the file system has such locks.
+    pub(crate) fn lock_folder_of(&self, path: &Path) -> io::Result<Option<std::fs::File>> {
+        let Some(Ok(folder)) =
+            self.root().join(path).parent().filter(|folder| folder.is_dir()).map(std::fs::File::open)
+        else {
+            return Ok(None);
+        };
+        for _ in 0..5000 {
+            match folder.try_lock() {
+                Err(std::fs::TryLockError::WouldBlock) => std::thread::sleep(std::time::Duration::from_millis(2)),
+                _ => return Ok(Some(folder)),
+            }
+        }
+        Err(io::Error::other("another process keeps its folder locked"))
+    }
+
     /// Replaces a file in one step, keeping its mode, and gives its new stamp. Makes missing folders.
     pub fn write(&self, path: &Path, content: &[u8]) -> io::Result<String> {
         let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));

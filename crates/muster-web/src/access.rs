@@ -55,7 +55,7 @@ impl Access {
 
 pub(crate) async fn guard(State(access): State<Arc<Access>>, request: Request, next: Next) -> Response {
     let mut response = match access.admit(&request) {
-        Ok(()) => next.run(request).await,
+        Ok(()) => crate::problem::as_json(next.run(request).await),
         Err(problem) => ([(WWW_AUTHENTICATE, "Bearer")], problem).into_response(),
     };
     let always = [

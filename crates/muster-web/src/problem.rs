@@ -28,3 +28,15 @@ impl IntoResponse for Problem {
         (self.0, Json(serde_json::json!({"error": self.1}))).into_response()
     }
 }
+
+/// Gives the framework's own refusals the same form.
+pub(crate) fn as_json(response: Response) -> Response {
+    let is_json =
+        response.headers().get(axum::http::header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+    match response.status() {
+        status if status.is_client_error() && !is_json => {
+            Problem(status, format!("{status}; see /api/openapi.json")).into_response()
+        }
+        _ => response,
+    }
+}

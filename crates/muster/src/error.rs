@@ -43,6 +43,12 @@ pub enum Error {
     /// The request makes no sense as it stands.
     #[error("{0}")]
     Usage(String),
+    /// PostgreSQL or Temporal was asked for, and this build has neither.
+    #[error("this muster was built without the `cluster` feature, which PostgreSQL and Temporal need")]
+    NoCluster,
+    /// Temporal cannot be reached.
+    #[error("{0}")]
+    Fleet(String),
     /// The store cannot be read or written. All that it had committed is kept.
     #[error("{0}")]
     Store(String),

@@ -14,6 +14,8 @@
 //! ```
 
 mod agent;
+#[doc(hidden)]
+pub mod cluster;
 mod collaboration;
 mod engine;
 mod error;

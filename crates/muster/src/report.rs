@@ -173,7 +173,7 @@ impl RunSummary {
     /// A row that says `running` and has no live owner belongs to a run that was killed.
     pub(crate) async fn read(journal: &dyn Journal, mut row: RunRow) -> Result<Self, JournalError> {
         let mut status = RunStatus::stored_in(&row);
-        if status == RunStatus::Running && !journal.is_owned(&row.id).await? {
+        if status == RunStatus::Running && row.fleet.is_empty() && !journal.is_owned(&row.id).await? {
             // It may have ended in the meantime.
             row = journal.runs(&row.id, None, 1).await?.pop().unwrap_or(row);
             status = Some(RunStatus::stored_in(&row)).filter(|now| *now != status).unwrap_or(RunStatus::Interrupted);

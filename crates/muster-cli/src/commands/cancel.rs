@@ -1,7 +1,6 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use muster::Engine;
 
 use super::WhichRun;
 use crate::failure::Outcome;
@@ -18,7 +17,7 @@ pub struct Cancel {
 
 impl Cancel {
     pub async fn run(self) -> Outcome {
-        let engine = Engine::new()?;
+        let engine = crate::engines::plain()?;
         let report = engine.cancel(&self.which.id(&engine).await?).await?;
         note(&format!("run {} is {}", report.run, report.status));
         if self.json {

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use muster::{Engine, Inspection};
+use muster::Inspection;
 
 use super::start::TeamChoice;
 use crate::failure::Outcome;
@@ -23,7 +23,7 @@ pub struct Check {
 
 impl Check {
     pub async fn run(self) -> Outcome {
-        let engine = Engine::new()?;
+        let engine = crate::engines::plain()?;
         let team = self.team.load(&engine)?;
         let diagram = self.mermaid.then(|| team.to_mermaid());
         let inspection = engine.inspect(team).await?;

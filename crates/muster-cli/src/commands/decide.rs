@@ -29,7 +29,7 @@ pub struct Decide {
 
 impl Decide {
     pub async fn run(self, decision: Decision) -> Outcome {
-        let engine = follow::engine()?;
+        let engine = follow::engine(None)?;
         let run = self.which.id(&engine).await?;
         engine.decide(&run, self.gate.as_deref(), decision.with_message(self.message.unwrap_or_default())).await?;
         if self.no_resume {

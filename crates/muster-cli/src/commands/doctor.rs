@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use muster::{Engine, Finding, Verdict};
+use muster::{Finding, Verdict};
 
 use super::start::TeamChoice;
 use crate::failure::{FAILED, Outcome};
@@ -18,7 +18,7 @@ pub struct Doctor {
 
 impl Doctor {
     pub async fn run(self) -> Outcome {
-        let engine = Engine::new()?;
+        let engine = crate::engines::plain()?;
         let team = self.team.load(&engine)?;
         let mut findings = engine.diagnose(team.clone()).await;
         for model in &self.team.model {

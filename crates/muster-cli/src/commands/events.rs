@@ -2,7 +2,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Args;
-use muster::{Engine, RunStatus};
+use muster::RunStatus;
 
 use super::WhichRun;
 use crate::failure::Outcome;
@@ -19,7 +19,7 @@ pub struct Events {
 
 impl Events {
     pub async fn run(self) -> Outcome {
-        let engine = Engine::new()?;
+        let engine = crate::engines::plain()?;
         let (run, mut after) = (self.which.id(&engine).await?, 0);
         loop {
             // Asked first, so that the events of a run that stops in between are not missed.

@@ -26,8 +26,9 @@ pub struct Mcp {
 
 impl Mcp {
     pub async fn run(self) -> Outcome {
-        let engine = crate::traces::traced(Engine::builder()).build()?;
-        let host = Host { engine, terms: self.terms };
+        let engine = crate::engines::owning(self.terms.temporal.as_deref())?.build()?;
+        self.terms.load(&engine)?;
+        let host = Host { engine, terms: self.terms, workspace: std::env::current_dir()?.canonicalize()? };
         let serving = host.serve(rmcp::transport::stdio()).await;
         let _ = serving.map_err(|error| Failure::usage(format!("no MCP client spoke: {error}")))?.waiting().await;
         Ok(ExitCode::SUCCESS)
@@ -84,6 +85,7 @@ type Reply = Result<String, String>;
 struct Host {
     engine: Engine,
     terms: Terms,
+    workspace: std::path::PathBuf,
 }
 
 fn failed(error: muster::Error) -> String {
@@ -115,6 +117,7 @@ impl Host {
         annotations(read_only_hint = true)
     )]
     async fn run_status(&self, Parameters(Status { run, wait_seconds }): Parameters<Status>) -> Reply {
+        let run = self.ours(&run).await?;
         let deadline = Instant::now() + Duration::from_secs(wait_seconds.unwrap_or_default()).min(LONGEST_WAIT);
         while Instant::now() < deadline && self.engine.summary(&run).await.map_err(failed)?.status == RunStatus::Running
         {
@@ -133,19 +136,22 @@ impl Host {
 
     #[tool(description = "The next 100 events of a run.", annotations(read_only_hint = true))]
     async fn run_events(&self, Parameters(Page { run, after }): Parameters<Page>) -> Reply {
+        let run = self.ours(&run).await?;
         let events = self.engine.events(&run, after.unwrap_or_default()).await.map_err(failed)?;
         Ok(json!(events[..events.len().min(PAGE)]).to_string())
     }
 
     #[tool(description = "The newest 100 runs.", annotations(read_only_hint = true))]
     async fn list_runs(&self) -> Reply {
-        let runs = self.engine.runs().await.map_err(failed)?;
+        let mut runs = self.engine.runs().await.map_err(failed)?;
+        runs.retain(|run| run.workspace == self.workspace);
         Ok(json!(runs[..runs.len().min(PAGE)]).to_string())
     }
 
     #[tool(description = "Go on with a run that was interrupted and has no open gate.")]
     async fn resume_run(&self, Parameters(Which { run }): Parameters<Which>) -> Reply {
-        if !self.engine.report(&run).await.map_err(failed)?.gates.is_empty() {
+        let run = self.ours(&run).await?;
+        if !self.engine.gates(&run).await.map_err(failed)?.is_empty() {
             return Err("the run has an open gate, which only a person can decide".to_owned());
         }
         Ok(set_off(self.engine.resume(&run, Resume::default()).await.map_err(failed)?))
@@ -153,6 +159,12 @@ impl Host {
 }
 
 impl Host {
+    /// The store also holds other projects, which are none of this client's business.
+    async fn ours(&self, run: &str) -> Reply {
+        let found = self.engine.summary(run).await.map_err(failed)?;
+        if found.workspace == self.workspace { Ok(found.run) } else { Err("this folder has no such run".to_owned()) }
+    }
+
     async fn start(&self, job: Job) -> Reply {
         let team = self.terms.load(&self.engine).map_err(failed)?;
         Ok(set_off(self.engine.start(team, job).await.map_err(failed)?))

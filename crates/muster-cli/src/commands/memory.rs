@@ -1,7 +1,6 @@
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
-use muster::Engine;
 
 use crate::failure::{Failure, Outcome};
 use crate::terminal::{note, print, print_json};
@@ -35,7 +34,7 @@ enum Action {
 
 impl Memory {
     pub async fn run(self) -> Outcome {
-        let engine = Engine::new()?;
+        let engine = crate::engines::plain()?;
         let mut memories = engine.memories().await?;
         memories.retain(|memory| self.agent.as_ref().is_none_or(|agent| *agent == memory.agent));
         if let Some(Action::Forget { ids, all }) = self.action {

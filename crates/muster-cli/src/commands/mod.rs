@@ -19,6 +19,7 @@ mod serve;
 mod show;
 mod start;
 mod transcript;
+mod worker;
 
 use clap::{Args, Subcommand};
 use muster::{Decision, Engine};
@@ -70,6 +71,8 @@ pub enum Command {
     Serve(serve::Serve),
     /// Serve muster to another agent, over MCP on standard input and output
     Mcp(mcp::Mcp),
+    /// Work on the runs that are started with --temporal
+    Worker(worker::Worker),
     /// Print the JSON Schema of a team file, for editors
     Schema,
     /// Print a completion script for a shell
@@ -99,6 +102,7 @@ impl Command {
             Self::Doctor(command) => command.run().await,
             Self::Prune(command) => command.run().await,
             Self::Serve(command) => command.run().await,
+            Self::Worker(command) => command.run().await,
             Self::Mcp(command) => command.run().await,
             Self::Schema => printed(&format!("{:#}", muster::Team::file_schema())),
             Self::Completions { shell } => {

@@ -3,7 +3,6 @@ use muster::{Job, RunStatus, Team};
 
 use super::start::{Start, text};
 use crate::failure::Outcome;
-use crate::follow::conclude;
 
 #[derive(Args)]
 pub struct Plan {
@@ -19,12 +18,14 @@ pub struct Plan {
 
 impl Plan {
     pub async fn run(self) -> Outcome {
-        let output = self.start.output;
-        let mut report = self.start.finish(Job::plan(self.goal)).await?;
-        if self.mermaid && report.status == RunStatus::Done {
-            let plan = Team::from_yaml(&report.output.unwrap_or_default()).map_err(muster::Error::from)?;
-            report.output = Some(plan.to_mermaid());
-        }
-        conclude(&report, output)
+        self.start
+            .run_and_show(Job::plan(self.goal), |mut report| {
+                if self.mermaid && report.status == RunStatus::Done {
+                    let plan = Team::from_yaml(&report.output.unwrap_or_default()).map_err(muster::Error::from)?;
+                    report.output = Some(plan.to_mermaid());
+                }
+                Ok(report)
+            })
+            .await
     }
 }

@@ -2,7 +2,6 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Args;
-use muster::Engine;
 
 use crate::failure::Outcome;
 use crate::terminal::{note, print};
@@ -19,7 +18,7 @@ pub struct Prune {
 
 impl Prune {
     pub async fn run(self) -> Outcome {
-        let engine = Engine::new()?;
+        let engine = crate::engines::plain()?;
         let mut runs = engine.runs().await?;
         runs.retain(|run| run.status.has_ended() && run.created.elapsed().unwrap_or_default() >= self.older_than);
         for run in &runs {

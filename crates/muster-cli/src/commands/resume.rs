@@ -28,7 +28,7 @@ impl Resume {
         if self.retry_failed {
             changes = changes.retry_failed();
         }
-        let engine = follow::engine()?;
+        let engine = follow::engine(None)?;
         let run = self.which.id(&engine).await?;
         follow::conclude(&Follower::new(self.output)?.follow(&engine, engine.resume(&run, changes)).await?, self.output)
     }

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use muster::{Engine, RunSummary};
+use muster::RunSummary;
 
 use crate::failure::Outcome;
 use crate::terminal::{note, print, print_json, table};
@@ -15,7 +15,7 @@ pub struct Runs {
 
 impl Runs {
     pub async fn run(self) -> Outcome {
-        let runs = Engine::new()?.runs().await?;
+        let runs = crate::engines::plain()?.runs().await?;
         if self.json {
             print_json(&runs)?;
         } else if runs.is_empty() {

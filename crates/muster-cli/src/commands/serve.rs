@@ -1,9 +1,7 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use muster::Engine;
 use muster_web::Dashboard;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::start::Terms;
 use crate::failure::{Failure, Outcome};
@@ -20,8 +18,10 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self) -> Outcome {
-        let (engine, port) = (crate::traces::traced(Engine::builder()).build()?, self.port.unwrap_or_default());
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let (engine, port) =
+            (crate::engines::owning(self.terms.temporal.as_deref())?.build()?, self.port.unwrap_or_default());
+        self.terms.load(&engine)?;
+        let stop = crate::follow::told_to_stop()?;
         let taken = |error| {
             Failure::usage(format!("port {port} cannot be used: {error}")).hint("without --port, a free one is taken")
         };
@@ -30,8 +30,7 @@ impl Serve {
         note("Open that address. Whoever has it can start and steer runs. Ctrl-C stops the server.");
         tokio::select! {
             served = dashboard.serve(engine, move |engine| self.terms.load(engine)) => served?,
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            () = stop => {}
         }
         note("stopped; runs that were going here are interrupted, and `muster resume RUN` goes on");
         Ok(ExitCode::SUCCESS)

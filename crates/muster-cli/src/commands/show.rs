@@ -1,13 +1,14 @@
 use std::collections::BTreeMap;
+use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use clap::Args;
-use muster::{Costs, Engine, Report, Spend, TaskReport};
+use muster::{Costs, Report, Spend, TaskReport};
 use serde::Serialize;
 
 use super::WhichRun;
-use crate::failure::Outcome;
-use crate::terminal::{closing, print, print_json, spend, table};
+use crate::failure::{Failure, Outcome};
+use crate::terminal::{closing, note, print, print_json, spend, table};
 
 #[derive(Args)]
 pub struct Show {
@@ -19,9 +20,9 @@ pub struct Show {
     /// Print the transcript of this task, or of this step of a flow
     #[arg(long, value_name = "ID")]
     task: Option<String>,
-    /// Write the dashboard's view of it as one page, to FILE or else to stdout
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "task"])]
-    html: Option<Option<std::path::PathBuf>>,
+    /// Write the dashboard's view of it as one page: to stdout, or on a terminal to muster-RUN.html
+    #[arg(long, conflicts_with_all = ["json", "task"])]
+    html: bool,
 }
 
 #[derive(Serialize)]
@@ -33,13 +34,13 @@ struct Shown {
 
 impl Show {
     pub async fn run(self) -> Outcome {
-        let engine = Engine::new()?;
+        let engine = crate::engines::plain()?;
         let report = engine.report(&self.which.id(&engine).await?).await?;
         if let Some(task) = &self.task {
             return super::transcript::show(&engine, &report, task, self.json).await;
         }
-        if let Some(file) = self.html {
-            return write_page(&muster_web::export(&engine, &report.run).await?, file, &report.run);
+        if self.html {
+            return write_page(&muster_web::export(&engine, &report.run).await?, &report.run);
         }
         let costs = engine.costs(&report.run).await?;
         if self.json {
@@ -62,17 +63,13 @@ impl Show {
 }
 
 /// A page is of no use on a terminal, so there it goes to a file.
-fn write_page(page: &str, file: Option<std::path::PathBuf>, run: &str) -> Outcome {
-    use std::io::{IsTerminal, Write};
-    match file.or_else(|| std::io::stdout().is_terminal().then(|| format!("muster-{run}.html").into())) {
-        Some(file) => {
-            std::fs::write(&file, page)?;
-            crate::terminal::note(&format!(
-                "wrote {}; it has every prompt and tool result, so read it before you share it",
-                file.display()
-            ));
-        }
-        None => std::io::stdout().write_all(page.as_bytes())?,
+fn write_page(page: &str, run: &str) -> Outcome {
+    if std::io::stdout().is_terminal() {
+        let file = format!("muster-{run}.html");
+        std::fs::write(&file, page).map_err(|error| Failure::usage(format!("{file} cannot be written: {error}")))?;
+        note(&format!("wrote {file}; it has every prompt and tool result, so read it before you share it"));
+    } else {
+        std::io::stdout().write_all(page.as_bytes())?;
     }
     Ok(ExitCode::SUCCESS)
 }

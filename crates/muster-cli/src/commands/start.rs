@@ -11,15 +11,23 @@ use crate::failure::{Failure, Outcome};
 use crate::follow::{self, Follower, Output};
 use crate::terminal;
 
-/// A little over the engine's limit, so that it is the engine that refuses.
-const STDIN_BYTES: u64 = 5 << 20;
+const STDIN_BYTES: u64 = 4 << 20;
 
 /// An argument, or standard input where it is `-`.
-pub fn text(given: &str) -> std::io::Result<String> {
+pub fn text(given: &str) -> Result<String, String> {
     if given != "-" {
         return Ok(given.to_owned());
     }
-    let read = std::io::read_to_string(std::io::stdin().take(STDIN_BYTES))?;
+    let mut bytes = Vec::new();
+    if std::io::stdin()
+        .take(STDIN_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| format!("standard input cannot be read: {error}"))? as u64
+        > STDIN_BYTES
+    {
+        return Err("standard input is over the limit of 4 MiB".to_owned());
+    }
+    let read = String::from_utf8(bytes).map_err(|_| "standard input is not UTF-8 text")?;
     Ok(read.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n"))
 }
 
@@ -60,6 +68,9 @@ pub struct Terms {
     /// The budget in US dollars
     #[arg(long, value_name = "USD")]
     max_cost: Option<f64>,
+    /// Have the workers on this Temporal server do the work
+    #[arg(long, value_name = "HOST:PORT")]
+    pub temporal: Option<String>,
 }
 
 impl Terms {
@@ -76,16 +87,19 @@ pub struct Start {
     terms: Terms,
     #[command(flatten)]
     pub output: Output,
+    /// Print the run's id and leave it to the workers
+    #[arg(long, requires = "temporal")]
+    detach: bool,
 }
 
 impl Start {
     pub async fn run(self, job: Job) -> Outcome {
-        let output = self.output;
-        follow::conclude(&self.finish(job).await?, output)
+        self.run_and_show(job, Ok).await
     }
 
-    pub async fn finish(self, job: Job) -> Result<Report, Failure> {
-        let engine = follow::engine()?;
+    /// `present` may change the report before it is printed.
+    pub async fn run_and_show(self, job: Job, present: impl FnOnce(Report) -> Result<Report, Failure>) -> Outcome {
+        let engine = follow::engine(self.terms.temporal.as_deref())?;
         let mut team = self.terms.load(&engine)?;
         if follow::is_interactive() {
             team = offer_a_model(&engine, team).await;
@@ -93,11 +107,17 @@ impl Start {
         // Standard input is read only as a last resort, because a pipe that nobody writes to never ends.
         let job = match job.check(&team) {
             Err(Error::NoGoal) if !std::io::stdin().is_terminal() => {
-                Some(text("-")?).filter(|goal| !goal.is_empty()).map_or(job, Job::goal)
+                Some(text("-").map_err(Failure::usage)?).filter(|goal| !goal.is_empty()).map_or(job, Job::goal)
             }
             _ => job,
         };
-        Follower::new(self.output)?.follow(&engine, engine.start(team, job)).await
+        if self.detach {
+            let report = engine.report(engine.start(team, job).await?.id()).await?;
+            if self.output.json { terminal::print_json(&report) } else { terminal::print(&report.run) }?;
+            return Ok(std::process::ExitCode::SUCCESS);
+        }
+        let report = Follower::new(self.output)?.follow(&engine, engine.start(team, job)).await?;
+        follow::conclude(&present(report)?, self.output)
     }
 }
 

@@ -67,6 +67,13 @@ pub async fn ask_at_gate(gate: Gate) -> Option<Decision> {
             "n" | "no" => Decision::reject(),
             "l" | "later" => return None,
             _ if gate.kind.takes_an_answer() => Decision::answer(line),
+            words
+                if ["y", "yes", "ok", "okay", "sure", "yep", "approve"]
+                    .contains(&words.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default()) =>
+            {
+                note("To approve, type only y.");
+                continue;
+            }
             // A slip of the finger must not cancel a run.
             _ if line.chars().count() < 2 || matches!(gate.kind, GateKind::Provider | GateKind::Round) => continue,
             _ => Decision::reject().with_message(line),

@@ -18,7 +18,14 @@ pub(super) fn screen() -> MutexGuard<'static, Screen> {
 impl Screen {
     /// One write, so that nothing flickers. Progress that cannot be written is no reason to stop.
     fn draw(&mut self, line: Option<&str>, rows: Vec<String>) {
-        let mut text = if self.rows.is_empty() { String::new() } else { format!("\r\x1b[{}A\x1b[J", self.rows.len()) };
+        let mut text = String::new();
+        if !self.rows.is_empty() {
+            // A window that has been narrowed has wrapped the rows.
+            let width = usize::from(console::Term::stderr().size().1).max(1);
+            let lines: usize =
+                self.rows.iter().map(|row| console::measure_text_width(row).div_ceil(width).max(1)).sum();
+            text = format!("\r\x1b[{lines}A\x1b[J");
+        }
         text.extend(line.into_iter().chain(rows.iter().map(String::as_str)).flat_map(|line| [line, "\n"]));
         let _ = std::io::stderr().write_all(text.as_bytes());
         self.rows = rows;

@@ -42,6 +42,8 @@ pub fn closing(report: &Report) -> String {
     );
     lines.push(format!("run {run} {}: {}", report.status, spend(&report.usage)));
     match report.status {
+        RunStatus::Running => lines
+            .push(format!("it goes on; `muster events {run} --follow` watches it, and `muster cancel {run}` ends it")),
         RunStatus::Interrupted => lines.push(format!("go on with: muster resume {run}")),
         RunStatus::Paused if report.gates.is_empty() => lines.push(format!("go on with: muster resume {run}")),
         RunStatus::Failed => lines.push(format!("try the failed work again with: muster resume {run} --retry-failed")),

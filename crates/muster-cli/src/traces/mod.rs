@@ -3,13 +3,14 @@
 mod spans;
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Once};
 
 use muster::{Engine, EngineBuilder, Environment, Event, EventKind, RunStatus};
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::{BatchConfigBuilder, BatchSpanProcessor, SdkTracerProvider};
+use opentelemetry_sdk::error::OTelSdkResult;
+use opentelemetry_sdk::trace::{BatchConfigBuilder, BatchSpanProcessor, SdkTracerProvider, SpanData};
 use tokio::sync::{mpsc, oneshot};
 
 use self::spans::Trace;
@@ -23,25 +24,46 @@ enum Message {
     Finish(oneshot::Sender<()>),
 }
 
+/// Says once that spans are being lost, which the SDK keeps to itself.
+#[derive(Debug)]
+struct Reporting(SpanExporter, Once);
+
+impl opentelemetry_sdk::trace::SpanExporter for Reporting {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        self.0
+            .export(batch)
+            .await
+            .inspect_err(|error| self.1.call_once(|| note(&format!("traces are not being delivered: {error}"))))
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.0.set_resource(resource);
+    }
+}
+
 static EXPORTER: LazyLock<Option<mpsc::UnboundedSender<Message>>> = LazyLock::new(start);
 
 fn start() -> Option<mpsc::UnboundedSender<Message>> {
     let environment = Environment::inherited();
     let is_true = |name| environment.get(name).is_some_and(|value| value.eq_ignore_ascii_case("true"));
     environment.get("OTEL_EXPORTER_OTLP_ENDPOINT").or(environment.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"))?;
-    if is_true("OTEL_SDK_DISABLED") {
+    if is_true("OTEL_SDK_DISABLED") || environment.get("OTEL_TRACES_EXPORTER") == Some("none") {
         return None;
     }
     let exporter =
         SpanExporter::builder().with_http().build().inspect_err(|error| note(&format!("no traces: {error}"))).ok()?;
     let batches = BatchConfigBuilder::default().with_max_queue_size(QUEUED_SPANS).build();
-    let resource =
-        Resource::builder().with_service_name(environment.get("OTEL_SERVICE_NAME").unwrap_or("muster").to_owned());
+    let is_named = environment.get("OTEL_SERVICE_NAME").is_some()
+        || environment.get("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|list| list.contains("service.name="));
+    let resource = if is_named { Resource::builder() } else { Resource::builder().with_service_name("muster") };
     let provider = SdkTracerProvider::builder()
-        .with_span_processor(BatchSpanProcessor::builder(exporter).with_batch_config(batches).build())
+        .with_span_processor(
+            BatchSpanProcessor::builder(Reporting(exporter, Once::new())).with_batch_config(batches).build(),
+        )
         .with_resource(resource.build())
         .build();
-    let reader = is_true("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT").then(Engine::new).and_then(Result::ok);
+    let reader =
+        is_true("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT").then(crate::engines::plain).and_then(Result::ok);
     let (sender, messages) = mpsc::unbounded_channel();
     tokio::spawn(export(messages, provider, reader));
     Some(sender)
@@ -67,7 +89,7 @@ async fn export(mut messages: mpsc::UnboundedReceiver<Message>, provider: SdkTra
     };
     drop(traces);
     if let Ok(Err(error)) = tokio::task::spawn_blocking(move || provider.shutdown()).await {
-        note(&format!("traces were not delivered: {error}"));
+        note(&format!("the last traces were not delivered: {error}"));
     }
     let _ = finished.send(());
 }

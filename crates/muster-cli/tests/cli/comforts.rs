@@ -70,6 +70,7 @@ fn prune_takes_only_old_runs_that_have_ended() {
     assert_eq!(left("prune"), json!(["Waits", "Ends"]));
     assert_eq!(left("prune --older-than 0s --dry-run"), json!(["Waits", "Ends"]));
     assert_eq!(left("prune --older-than 0s"), json!(["Waits"]));
+    desk.shell("grep -r Ends ../state").exits(1);
 }
 
 #[test]

@@ -94,3 +94,12 @@ fn memories_are_listed_and_forgotten() {
     desk.muster(&["memory", "forget", "--all"]).exits(0);
     assert_eq!(desk.muster(&["memory", "--json"]).json(), json!([]));
 }
+
+#[cfg(not(feature = "cluster"))]
+#[test]
+fn a_build_without_the_cluster_says_how_to_get_one() {
+    for command in ["worker", "agent Go --temporal 127.0.0.1:1", "runs --journal postgres://me:hidden@127.0.0.1:1/db"] {
+        let said = Desk::doing([]).shell(&format!("muster {command}")).exits(2).stderr;
+        assert!(said.contains("--features cluster") && !said.contains("hidden"), "{said}");
+    }
+}

@@ -49,3 +49,12 @@ fn a_run_is_nested_spans_with_no_prompt_text_unless_asked() {
     assert!(!format!("{spans:?}").contains("private"));
     assert_has(&format!("{:?}", spans_with("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=true")), "private");
 }
+
+#[test]
+fn an_endpoint_that_refuses_is_reported_and_fails_no_run() {
+    let desk = Desk::doing([]);
+
+    let ran = desk.shell(&format!("OTEL_EXPORTER_OTLP_ENDPOINT={} muster agent Go", desk.server.url())).exits(0);
+
+    assert_has(&ran.stderr, "traces are not being delivered");
+}

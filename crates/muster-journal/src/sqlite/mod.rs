@@ -13,8 +13,7 @@ use rusqlite::{Connection, ErrorCode};
 
 use crate::{Durability, Entry, EventRow, Journal, JournalError, MemoryRow, Ownership, Result, RunRow, Write};
 
-/// A look at a lock holds it for an instant, so a claim tries a few times before it believes in an owner.
-const CLAIM_TRIES: u32 = 20;
+use crate::CLAIM_TRIES;
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {
@@ -100,9 +99,9 @@ impl Journal for SqliteJournal {
         self.with(move |connection| runs::log(connection, &run, &key)).await
     }
 
-    async fn logs_under(&self, run: &str, prefix: &str) -> Result<Vec<Entry>> {
+    async fn logs_since(&self, run: &str, prefix: &str, after: u64) -> Result<Vec<Entry>> {
         let (run, prefix) = (run.to_owned(), prefix.to_owned());
-        self.with(move |connection| runs::logs_under(connection, &run, &prefix)).await
+        self.with(move |connection| runs::logs_since(connection, &run, &prefix, after)).await
     }
 
     async fn events(&self, run: &str, after: u64, limit: u32) -> Result<Vec<EventRow>> {

@@ -3,13 +3,13 @@
 use rusqlite::{Connection, Row, TransactionBehavior, params};
 
 use super::Failure;
-use crate::{Durability, Entry, EventRow, RunRow, Totals, Write};
+use crate::{Durability, Entry, EventRow, RunRow, Totals, Write, end_of};
 
 pub(super) fn create(connection: &mut Connection, run: &RunRow, first: Write) -> Result<(), Failure> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     transaction.execute(
-        "INSERT INTO runs (id, workspace, flow, title, status, created) VALUES (?, ?, ?, ?, ?, ?)",
-        params![run.id, run.workspace, run.flow, run.title, run.status, run.created],
+        "INSERT INTO runs (id, workspace, flow, title, status, created, fleet) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        params![run.id, run.workspace, run.flow, run.title, run.status, run.created, run.fleet],
     )?;
     apply(&transaction, &run.id, &[first])?;
     Ok(transaction.commit()?)
@@ -45,6 +45,13 @@ fn apply(connection: &Connection, run: &str, writes: &[Write]) -> Result<u64, Fa
     let mut add_event = connection.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?)")?;
     let mut sum = Totals::default();
     for write in writes {
+        if let Some(entry) = write.entries.first().filter(|_| write.if_absent)
+            && connection
+                .prepare_cached("SELECT 1 FROM entries WHERE run = ? AND key = ? AND seq = ?")?
+                .exists(params![number, entry.key, entry.seq])?
+        {
+            continue;
+        }
         for entry in &write.entries {
             add_entry.execute(params![number, entry.key, entry.seq, entry.body])?;
         }
@@ -77,32 +84,33 @@ fn apply(connection: &Connection, run: &str, writes: &[Write]) -> Result<u64, Fa
             sum.held_cost,
             number
         ])?;
+    for (tokens, cost) in writes.iter().map(|write| write.ceiling).filter(|ceiling| *ceiling != (None, None)) {
+        let over = "SELECT 1 FROM runs WHERE number = ? AND (input_tokens + output_tokens + held_tokens > ? OR cost + held_cost > ?)";
+        if connection.prepare_cached(over)?.exists(params![number, tokens, cost])? {
+            return Err(Failure::Conflict);
+        }
+    }
     Ok(last_event.unsigned_abs())
 }
 
 fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
-    Ok(Entry { key: row.get(0)?, seq: row.get(1)?, body: row.get(2)? })
-}
-
-/// Sorts after every text that starts with `prefix`.
-fn end_of(prefix: &str) -> String {
-    format!("{prefix}{0}{0}", char::MAX)
+    Ok(Entry { key: row.get(0)?, seq: row.get(1)?, body: row.get(2)?, number: row.get::<_, i64>(3)?.unsigned_abs() })
 }
 
 pub(super) fn log(connection: &Connection, run: &str, key: &str) -> Result<Vec<Entry>, Failure> {
     let mut select = connection.prepare_cached(
-        "SELECT key, seq, body FROM entries WHERE run = (SELECT number FROM runs WHERE id = ?) AND key = ? ORDER BY seq",
+        "SELECT key, seq, body, number FROM entries WHERE run = (SELECT number FROM runs WHERE id = ?) AND key = ? ORDER BY seq",
     )?;
     Ok(select.query_map([run, key], entry)?.collect::<Result<_, _>>()?)
 }
 
-pub(super) fn logs_under(connection: &Connection, run: &str, prefix: &str) -> Result<Vec<Entry>, Failure> {
+pub(super) fn logs_since(connection: &Connection, run: &str, prefix: &str, after: u64) -> Result<Vec<Entry>, Failure> {
     let mut select = connection.prepare_cached(
-        "SELECT key, seq, body FROM entries WHERE number IN (
-            SELECT number FROM entries WHERE run = (SELECT number FROM runs WHERE id = ?) AND key >= ? AND key < ?
+        "SELECT key, seq, body, number FROM entries WHERE number IN (
+            SELECT number FROM entries WHERE run = (SELECT number FROM runs WHERE id = ?) AND key >= ? AND key < ? AND +number > ?
          ) ORDER BY number",
     )?;
-    Ok(select.query_map([run, prefix, &end_of(prefix)], entry)?.collect::<Result<_, _>>()?)
+    Ok(select.query_map(params![run, prefix, end_of(prefix), after.cast_signed()], entry)?.collect::<Result<_, _>>()?)
 }
 
 pub(super) fn events(connection: &Connection, run: &str, after: u64, limit: u32) -> Result<Vec<EventRow>, Failure> {
@@ -126,7 +134,7 @@ pub(super) fn list(
     let id = if id_prefix.is_empty() { "+id" } else { "id" };
     let mut select = connection.prepare_cached(&format!(
         "SELECT id, workspace, flow, title, status, created, last_event,
-            input_tokens, output_tokens, cost, unpriced_calls, held_tokens, held_cost
+            input_tokens, output_tokens, cost, unpriced_calls, held_tokens, held_cost, fleet
          FROM runs WHERE {id} >= ?1 AND {id} < ?2 AND (?3 IS NULL OR workspace = ?3) ORDER BY number DESC LIMIT ?4"
     ))?;
     let rows = select.query_map(params![id_prefix, end_of(id_prefix), workspace, limit], |row| {
@@ -137,6 +145,7 @@ pub(super) fn list(
             title: row.get(3)?,
             status: row.get(4)?,
             created: row.get(5)?,
+            fleet: row.get(13)?,
             last_event: row.get::<_, i64>(6)?.unsigned_abs(),
             totals: Totals {
                 input_tokens: row.get(7)?,
@@ -152,6 +161,7 @@ pub(super) fn list(
 }
 
 pub(super) fn delete(connection: &mut Connection, run: &str) -> Result<(), Failure> {
+    connection.pragma_update(None, "secure_delete", true)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for statement in [
         "DELETE FROM entries WHERE run = (SELECT number FROM runs WHERE id = ?)",
@@ -160,5 +170,7 @@ pub(super) fn delete(connection: &mut Connection, run: &str) -> Result<(), Failu
     ] {
         transaction.execute(statement, [run])?;
     }
+    // Each step frees one page.
+    transaction.prepare("PRAGMA incremental_vacuum")?.query_map([], |_| Ok(()))?.collect::<Result<(), _>>()?;
     Ok(transaction.commit()?)
 }

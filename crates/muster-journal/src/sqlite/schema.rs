@@ -28,6 +28,10 @@ pub(super) fn open(folder: &Path, database: &Path) -> Result<Connection, Failure
     let Some(pending) = MIGRATIONS.get(version as usize..) else {
         return Err(Failure::Newer { found: version, known: MIGRATIONS.len() });
     };
+    // It has an effect only before the first table, and lets `prune` give space back.
+    if version == 0 {
+        connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
+    }
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL; PRAGMA fullfsync = ON")?;
     if !pending.is_empty() {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;

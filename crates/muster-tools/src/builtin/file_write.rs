@@ -71,8 +71,17 @@ async fn prepare(
     blocking(move || {
         let session = call.session;
         let Draft { before, content, done } = draft(&session, &path)?;
-        let change = FileChange { path: path.to_string_lossy().into_owned(), before, after: digest(&content) };
+        let change =
+            FileChange { path: path.to_string_lossy().into_owned(), before: before.clone(), after: digest(&content) };
         let action = Box::pin(blocking(move || {
+            // The guard holds only in this process, and a command or another worker may have written meanwhile.
+            let _others_wait = session.workspace.lock_folder_of(&path)?;
+            if session.workspace.digest_of(&path)? != before {
+                return Err(format!(
+                    "`{given}` was changed by another agent at the same moment. Nothing was written; try again"
+                )
+                .into());
+            }
             // An edit shows the agent nothing of what others changed, so a stale file stays stale.
             let was_current = !session.is_stale(&path);
             let stamp = session.workspace.write(&path, &content).map_err(|error| file_error(&given, &error))?;

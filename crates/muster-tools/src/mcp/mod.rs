@@ -78,7 +78,7 @@ impl McpClient {
         };
         match tokio::time::timeout(patience, connecting).await {
             Ok(Ok(client)) => Ok(client),
-            Ok(Err(error)) => Err(format!("{error}{}", log.last_words().await)),
+            Ok(Err(error)) => Err(format!("{}{}", in_plain_words(&error), log.last_words().await)),
             Err(_) => Err(format!("it did not answer in {patience:?}{}", log.last_words().await)),
         }
     }
@@ -157,7 +157,7 @@ impl Caller {
                 Err(ServiceError::McpError(error)) => return Err(error.message.into_owned().into()),
                 Err(ServiceError::Timeout { timeout }) => format!("did not answer in {timeout:?}"),
                 Err(ServiceError::TransportClosed) => "stopped during the call".to_owned(),
-                Err(error) => format!("failed ({error})"),
+                Err(error) => format!("failed ({})", in_plain_words(&error)),
             };
         Err(format!(
             "the MCP server {problem}. The call may have done all, some or none of its work{}",
@@ -175,4 +175,10 @@ fn accepted_name(full_name: &str, taken: &mut HashSet<String>) -> String {
     }
     taken.insert(name.clone());
     name
+}
+
+/// rmcp starts a transport's error with the transport's whole Rust type.
+fn in_plain_words(error: &dyn std::fmt::Display) -> String {
+    let text = error.to_string();
+    text.rsplit_once("] error: ").map_or(&*text, |(_, cause)| cause).to_owned()
 }

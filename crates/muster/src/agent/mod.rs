@@ -50,22 +50,35 @@ pub(crate) struct Ask<'a> {
     pub agent: &'a Agent,
     pub prompt: Prompt,
     /// In place of the agent's own output schema.
-    pub expect: Option<Expect<'a>>,
+    pub form: Option<crate::flows::Form>,
     pub place: &'a Place,
     pub timeout: Option<Duration>,
     /// The agents that are waiting for this one's answer.
     pub askers: Vec<&'a str>,
+    /// On a fleet: no other conversation of the run is at work, so its calls may take what is left.
+    pub has_the_budget_alone: bool,
 }
 
 impl<'a> Ask<'a> {
     pub fn new(run: &'a Context, key: String, task: &'a str, agent: &'a Agent, prompt: Prompt) -> Self {
-        Self { key, task, agent, prompt, expect: None, place: &run.places.main, timeout: None, askers: Vec::new() }
+        Self {
+            key,
+            task,
+            agent,
+            prompt,
+            form: None,
+            has_the_budget_alone: false,
+            place: &run.places.main,
+            timeout: None,
+            askers: Vec::new(),
+        }
     }
 }
 
 struct Conversation<'a> {
     run: &'a Context,
     ask: Ask<'a>,
+    expect: Option<Expect<'a>>,
     log: String,
     setup: Arc<Setup>,
     session: Arc<Session>,
@@ -83,23 +96,18 @@ enum Next {
 
 /// Takes a conversation to its end. The caller ends its session.
 pub(crate) async fn converse<'a>(run: &'a Context, mut ask: Ask<'a>) -> Result<Outcome, Halt> {
-    if let (None, Some(schema)) = (&ask.expect, &ask.agent.output_schema) {
+    let mut expect = ask.form.as_ref().map(|form| form.expect(run));
+    if let (None, Some(schema)) = (&expect, &ask.agent.output_schema) {
         ask.prompt = ask.prompt.then(format!("Answer with only JSON that fits this schema: {schema}"));
-        ask.expect = Some(Expect::fitting(schema));
+        expect = Some(Expect::fitting(schema));
     }
     let (log, session) = (format!("talk/{}", ask.key), run.places.session(&ask.key, ask.place));
-    let mut transcript = Transcript::default();
-    for entry in run.log::<Entry>(&log).await? {
-        if let Entry::Result { seen, .. } = &entry {
-            session.note(seen);
-        }
-        transcript.apply(entry);
-    }
+    let transcript = take_up(run, &log, &session).await?;
     if let Some(outcome) = transcript.outcome {
         return Ok(outcome);
     }
     let (setup, limit) = (run.setups.of(run, ask.agent), ask.timeout);
-    let conversation = Conversation { run, ask, log, setup, session, transcript: Mutex::new(transcript) };
+    let conversation = Conversation { run, ask, expect, log, setup, session, transcript: Mutex::new(transcript) };
     let timed_out = |_| Ok(conversation.failed(format!("timed out after {:?}", limit.unwrap_or_default()), false));
     let result =
         tokio::time::timeout(limit.unwrap_or(Duration::MAX), conversation.drive()).await.unwrap_or_else(timed_out);
@@ -113,6 +121,26 @@ pub(crate) async fn converse<'a>(run: &'a Context, mut ask: Ask<'a>) -> Result<O
         Err(_) => {}
     }
     result
+}
+
+/// Reads a conversation. A worker also takes its next place, which shuts out any worker that had it before.
+async fn take_up(run: &Context, log: &str, session: &Session) -> Result<Transcript, Halt> {
+    loop {
+        let mut transcript = Transcript::default();
+        for entry in run.log::<Entry>(log).await? {
+            if let Entry::Result { seen, .. } = &entry {
+                session.note(seen);
+            }
+            transcript.apply(entry);
+        }
+        if !run.seat.is_worker() || transcript.outcome.is_some() {
+            return Ok(transcript);
+        }
+        if run.commit_unless_taken(Change::default().entry(log, transcript.entries, &Entry::TakenUp)).await? {
+            transcript.apply(Entry::TakenUp);
+            return Ok(transcript);
+        }
+    }
 }
 
 impl Conversation<'_> {
@@ -213,17 +241,41 @@ impl Conversation<'_> {
         prompt.render(self.prompt_room(window))
     }
 
+    async fn read_mail(&self) -> Result<(), Halt> {
+        let (run, agent, room) = (self.run, &self.ask.agent.name, self.prompt_room(self.window()) / 2);
+        if !run.seat.is_worker() {
+            if let Some((text, delivered)) = run.bus.collect(agent, room) {
+                self.record(Entry::Said { text, why: Why::Mail }, delivered);
+            }
+            return Ok(());
+        }
+        // The same agent may be at work elsewhere, so the store decides who gets a message. A loser looks again next turn.
+        if run.team.agents.iter().any(|agent| agent.has_tool("send_message")) {
+            run.recorder.flush().await;
+            if let Some((text, delivered)) =
+                collaboration::Bus::read(&*run.engine.journal, &run.id).await?.collect(agent, room)
+            {
+                let entry = Entry::Said { text, why: Why::Mail };
+                if run
+                    .commit_unless_taken(delivered.entry(&self.log, self.read(|transcript| transcript.entries), &entry))
+                    .await?
+                {
+                    lock(&self.transcript).apply(entry);
+                }
+            }
+        }
+        Ok(())
+    }
+
     async fn take_turn(&self) -> Result<Option<Outcome>, Halt> {
+        self.run.seat.hand_over_if_draining()?;
         if self.is_near_the_window()
             && let Err(error) = self.compact(self.window()).await?
         {
             return Ok(Some(self.failed(error.message, true)));
         }
-        if !self.run.is_coordinator(self.ask.agent)
-            && let Some((text, delivered)) =
-                self.run.bus.collect(&self.ask.agent.name, self.prompt_room(self.window()) / 2)
-        {
-            self.record(Entry::Said { text, why: Why::Mail }, delivered);
+        if !self.run.is_coordinator(self.ask.agent) {
+            self.read_mail().await?;
         }
         let error = match self.call_model().await? {
             Err(error) if error.fault == Fault::Overflow => self.recover_from_overflow(error).await?.err(),
@@ -235,7 +287,7 @@ impl Conversation<'_> {
     /// Ends on an answer of the right form, or sends it back.
     fn judge(&self) -> Option<Outcome> {
         let outcome = self.outcome();
-        let Some(expect) = &self.ask.expect else { return Some(outcome) };
+        let Some(expect) = &self.expect else { return Some(outcome) };
         // Asked to go on after a cut, some models start again instead.
         let restarted = outcome.text.get(self.read(|transcript| transcript.cut_text.len())..).unwrap_or_default();
         match (expect.read)(&outcome.text).or_else(|fault| (expect.read)(restarted).map_err(|_| fault)) {

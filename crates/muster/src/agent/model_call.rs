@@ -45,7 +45,7 @@ impl Conversation<'_> {
         let counted = self.read(|transcript| transcript.counted.clone());
         let lent = Lent(self, std::mem::take(&mut lock(&self.transcript).messages));
         let outgoing = Outgoing { messages: &lent.1, counted: counted.as_ref(), is_summary: false };
-        let Received { model, mut reply, estimated, mut change } = match self.send(&outgoing).await? {
+        let Received { model, mut reply, estimated, change } = match self.send(&outgoing).await? {
             Ok(received) => received,
             Err(error) => return Ok(Err(error)),
         };
@@ -54,11 +54,11 @@ impl Conversation<'_> {
         if !estimated && counted.as_ref().is_some_and(|before| grew(before) && reply.usage.input <= before.input) {
             let advice =
                 "Give the server a larger window (for Ollama, OLLAMA_CONTEXT_LENGTH=64000) or set `context_tokens`";
-            change = self.run.with_risk(change, &format!("{model} seems to drop the start of long prompts. {advice}"));
+            self.run.risk(&format!("{model} seems to drop the start of long prompts. {advice}"));
         }
         drop(lent);
         for risk in reply.text.lines().filter_map(risk_in).take(RISKS_IN_A_REPLY) {
-            change = self.run.with_risk(change, risk);
+            self.run.risk(risk);
         }
         self.record(Entry::Reply { model, reply, estimated }, change);
         Ok(Ok(()))
@@ -69,12 +69,9 @@ impl Conversation<'_> {
         let mut down: Vec<String> = Vec::new();
         for endpoint in self.run.endpoints_of(self.ask.agent) {
             let error = match self.send_with_retries(endpoint, outgoing).await? {
-                Ok(mut received) if !down.is_empty() => {
+                Ok(received) if !down.is_empty() => {
                     let first = self.run.endpoints_of(self.ask.agent).next().map_or("", |first| &first.id);
-                    received.change = self.run.with_risk(
-                        received.change,
-                        &format!("{first} was down, so the fallback model {} was used", endpoint.id),
-                    );
+                    self.run.risk(&format!("{first} was down, so the fallback model {} was used", endpoint.id));
                     return Ok(Ok(received));
                 }
                 Ok(received) => return Ok(Ok(received)),
@@ -130,13 +127,17 @@ impl Conversation<'_> {
             (request.system, request.tools, request.cache_key) = (&self.setup.system, &self.setup.tools, &cache_key);
             let at_once = endpoint.self_hosted && request.tools.is_empty();
             let is_repair = self.read(|transcript| transcript.repairs > 0);
-            let expect =
-                self.ask.expect.as_ref().filter(|expect| is_repair || (at_once && expect.schema_helps_at_once));
+            let expect = self.expect.as_ref().filter(|expect| is_repair || (at_once && expect.schema_helps_at_once));
             request.schema = expect.map(|expect| &expect.schema);
         }
         let input = self.most_input(&request, outgoing.counted.filter(|counted| counted.model == endpoint.id));
-        let reservation =
-            self.run.reserve(Demand { input, cap: request.max_output_tokens, price: endpoint.price }).await?;
+        let reservation = self
+            .run
+            .reserve(
+                Demand { input, cap: request.max_output_tokens, price: endpoint.price },
+                self.ask.has_the_budget_alone,
+            )
+            .await?;
         request.max_output_tokens = reservation.cap;
         self.move_to(AgentState::Thinking);
         self.run.recorder.flush().await;
@@ -159,12 +160,9 @@ impl Conversation<'_> {
                     reply.usage =
                         Usage::new(sent.div_ceil(3), (reply.size() as u64).div_ceil(3).min(request.max_output_tokens));
                 }
-                let mut change = self.call_event(endpoint, started, &reply.usage, estimated, None);
+                let change = self.call_event(endpoint, started, &reply.usage, estimated, None);
                 if estimated && self.run.has_budget() {
-                    change = self.run.with_risk(
-                        change,
-                        &format!("{} reports no usage, so the budget counts estimates", endpoint.id),
-                    );
+                    self.run.risk(&format!("{} reports no usage, so the budget counts estimates", endpoint.id));
                 }
                 let change = change.totals(reservation.settle(Some(&reply.usage)));
                 Ok(Ok(Received { model: endpoint.id.clone(), reply, estimated, change }))

@@ -6,7 +6,7 @@ use muster_tools::excerpt;
 const LEAST_SHARE: usize = 40;
 
 /// Text that is never cut, with sections in its middle that share the remaining room fairly.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Prompt {
     head: String,
     sections: Vec<(String, String)>,

@@ -34,6 +34,11 @@ impl Setups {
         Ok(Self(Mutex::new(stored.collect::<Result<_, JournalError>>()?)))
     }
 
+    /// Before any worker needs them, so that all workers read the same ones.
+    pub fn store_all(&self, run: &Context) {
+        crate::flows::players(&run.flow, &run.team).into_iter().for_each(|agent| drop(self.of(run, agent)));
+    }
+
     pub(super) fn of(&self, run: &Context, agent: &Agent) -> Arc<Setup> {
         let key = if run.is_coordinator(agent) {
             "setup/coordinator".to_owned()
@@ -85,7 +90,11 @@ fn project_notes(run: &Context, agent: &Agent) -> Option<String> {
     let windows =
         run.endpoints_of(agent).map(|endpoint| agent.context_tokens.map_or(endpoint.context_tokens, u64::from));
     let limit = windows.fold(PROJECT_NOTES_BYTES, u64::min);
-    let notes = run.places.main.workspace.start_of("AGENTS.md", limit).filter(|notes| !notes.trim().is_empty())?;
+    let notes = run.places.main.workspace.start_of("AGENTS.md", limit);
+    if notes.is_none() && run.places.main.workspace.root().join("AGENTS.md").exists() {
+        run.risk("AGENTS.md was left out, because it is not a UTF-8 text file inside the workspace");
+    }
+    let notes = notes.filter(|notes| !notes.trim().is_empty())?;
     let ending = if notes.len() as u64 >= limit / 10 * 9 { "\n[it may go on; read the file for the rest]" } else { "" };
     Some(format!("## The project's AGENTS.md\n{}{ending}", notes.trim()))
 }

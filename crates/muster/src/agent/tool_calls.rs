@@ -60,8 +60,6 @@ impl Conversation<'_> {
         if self.read(|transcript| transcript.state) != AgentState::Waiting {
             self.move_to(if needs_others { AgentState::Waiting } else { AgentState::Acting });
         }
-        self.run.recorder.flush().await;
-
         // Models expect `write, then run` to happen in that order, so a file change runs alone, in its turn.
         let changes_files =
             |call: &ToolCall| self.run.resources.tools.get(&call.name).is_some_and(|tool| tool.changes_files);
@@ -69,6 +67,7 @@ impl Conversation<'_> {
             calls.chunk_by(|(_, left), (_, right)| !changes_files(left) && !changes_files(right)).collect();
         let mut paused = Ok(());
         for group in groups {
+            self.run.recorder.flush().await;
             let settling: Vec<_> = group.iter().map(|(place, call)| self.settle(*place, call)).collect();
             let mut settling = stream::iter(settling).buffer_unordered(self.run.team.limits.tools_at_once());
             while let Some(settled) = settling.next().await {
@@ -110,6 +109,7 @@ impl Conversation<'_> {
                 self.finish(pending, answer, Change::default());
             }
             None => {
+                self.run.refresh_blackboard().await?;
                 let (text, change) = collaboration::run_team_tool(self.run, &self.ask.agent.name, name, arguments)?;
                 self.finish(pending, Output::text(text), change);
             }
@@ -205,6 +205,7 @@ impl Conversation<'_> {
         let prompt = Prompt::new(format!("Your teammate {} asks you:\n\n{question}", self.ask.agent.name));
         let ask = Ask {
             place: self.ask.place,
+            has_the_budget_alone: self.ask.has_the_budget_alone,
             askers,
             ..Ask::new(self.run, pending.key.clone(), self.ask.task, agent, prompt)
         };

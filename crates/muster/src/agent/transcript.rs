@@ -47,6 +47,8 @@ pub(crate) enum Entry {
         window: u64,
     },
     Moved(AgentState),
+    /// A worker took the conversation over.
+    TakenUp,
     Ended(Outcome),
 }
 
@@ -139,6 +141,7 @@ impl Transcript {
                 self.messages.splice(..self.messages.len().saturating_sub(kept), [Message::User(prompt)]);
                 (self.counted, self.window) = (None, Some(window));
             }
+            Entry::TakenUp => {}
             Entry::Moved(state) => self.state = state,
             Entry::Ended(outcome) => self.outcome = Some(outcome),
         }

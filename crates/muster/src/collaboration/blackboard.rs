@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::run::{Change, decode};
 use crate::terms::brief;
 
-const LOG: &str = "blackboard";
+const LOGS: &str = "blackboard/";
 pub(super) const VALUE_BYTES: usize = 16_000;
 const DIGEST_BYTES: usize = 4000;
 const DIGEST_LINE_CHARS: usize = 300;
@@ -38,10 +38,13 @@ struct Posts {
     /// The present value of each name, oldest first.
     by_number: BTreeMap<u32, Post>,
     numbers: HashMap<String, u32>,
+    /// The number of the last entry that was read from the journal.
+    cursor: u64,
 }
 
 impl Posts {
-    fn add(&mut self, number: u32, post: Post) {
+    fn add(&mut self, post: Post) {
+        let number = self.by_number.last_key_value().map_or(0, |(last, _)| last + 1);
         if let Some(replaced) = self.numbers.insert(post.name(), number) {
             self.by_number.remove(&replaced);
         }
@@ -53,21 +56,30 @@ pub(crate) struct Blackboard(Mutex<Posts>);
 
 impl Blackboard {
     pub async fn read(journal: &dyn Journal, run: &str) -> Result<Self, JournalError> {
-        let mut posts = Posts::default();
-        for entry in journal.log(run, LOG).await? {
-            posts.add(entry.seq, decode(&entry.body)?);
+        let blackboard = Self(Mutex::default());
+        blackboard.refresh(journal, run).await?;
+        Ok(blackboard)
+    }
+
+    pub async fn refresh(&self, journal: &dyn Journal, run: &str) -> Result<(), JournalError> {
+        let cursor = lock(&self.0).cursor;
+        let entries = journal.logs_since(run, LOGS, cursor).await?;
+        let mut posts = lock(&self.0);
+        for entry in entries {
+            if entry.number > posts.cursor {
+                posts.cursor = entry.number;
+                posts.add(decode(&entry.body)?);
+            }
         }
-        Ok(Self(Mutex::new(posts)))
+        Ok(())
     }
 
     /// Posts a value, and adds its entry to `change`.
     pub fn write(&self, agent: &str, key: &str, value: &str, change: Change) -> Change {
         let post =
             Post { agent: agent.to_owned(), key: key.to_owned(), value: excerpt(value, VALUE_BYTES).into_owned() };
-        let mut posts = lock(&self.0);
-        let number = posts.by_number.last_key_value().map_or(0, |(last, _)| last + 1);
-        let change = change.entry(LOG, number, &post);
-        posts.add(number, post);
+        let change = change.entry(crate::run::unique_key(LOGS), 0, &post);
+        lock(&self.0).add(post);
         change
     }
 

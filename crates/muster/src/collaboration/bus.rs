@@ -93,23 +93,22 @@ struct Sent {
     recipients: Vec<String>,
 }
 
+/// For each agent, its waiting messages with their keys.
 #[derive(Default)]
-struct Inboxes {
-    sent: u32,
-    waiting: HashMap<String, VecDeque<(u32, String)>>,
-}
+struct Inboxes(HashMap<String, VecDeque<(String, String)>>);
 
 impl Inboxes {
-    fn add(&mut self, number: u32, sent: Sent, is_delivered: impl Fn(&str) -> bool) {
-        self.sent = self.sent.max(number + 1);
+    fn add(&mut self, key: &str, sent: Sent, is_delivered: impl Fn(&str) -> bool) {
         for agent in sent.recipients.into_iter().filter(|agent| !is_delivered(agent)) {
-            self.waiting.entry(agent).or_default().push_back((number, sent.mail.as_read()));
+            self.0.entry(agent).or_default().push_back((key.to_owned(), sent.mail.as_read()));
         }
     }
 }
 
-fn delivery_key(agent: &str) -> String {
-    format!("mail/delivered/{agent}")
+const SENT: &str = "mail/sent/";
+
+fn delivery_key(sent: &str, agent: &str) -> String {
+    format!("mail/delivered/{}/{}", sent.trim_start_matches(SENT), crate::run::segment(agent))
 }
 
 pub(crate) struct Bus(Mutex<Inboxes>);
@@ -117,11 +116,11 @@ pub(crate) struct Bus(Mutex<Inboxes>);
 impl Bus {
     pub async fn read(journal: &dyn Journal, run: &str) -> Result<Self, JournalError> {
         let (sent, delivered): (Vec<_>, Vec<_>) =
-            journal.logs_under(run, "mail/").await?.into_iter().partition(|e| e.key == "mail/sent");
-        let delivered: HashSet<(String, u32)> = delivered.into_iter().map(|entry| (entry.key, entry.seq)).collect();
+            journal.logs_under(run, "mail/").await?.into_iter().partition(|e| e.key.starts_with(SENT));
+        let delivered: HashSet<String> = delivered.into_iter().map(|entry| entry.key).collect();
         let mut inboxes = Inboxes::default();
         for entry in sent {
-            inboxes.add(entry.seq, decode(&entry.body)?, |agent| delivered.contains(&(delivery_key(agent), entry.seq)));
+            inboxes.add(&entry.key, decode(&entry.body)?, |agent| delivered.contains(&delivery_key(&entry.key, agent)));
         }
         Ok(Self(Mutex::new(inboxes)))
     }
@@ -130,23 +129,23 @@ impl Bus {
     pub fn send<T>(&self, team: &Team, mail: Mail, store: impl FnOnce(&[String], Change) -> T) -> Result<T, String> {
         let sent = Sent { recipients: mail.recipients(team)?, mail };
         let mut inboxes = lock(&self.0);
-        let number = inboxes.sent;
-        let change = Change::default().entry("mail/sent", number, &sent).event(EventKind::Message(sent.mail.clone()));
+        let key = crate::run::unique_key(SENT);
+        let change = Change::default().entry(&key, 0, &sent).event(EventKind::Message(sent.mail.clone()));
         let stored = store(&sent.recipients, change);
-        inboxes.add(number, sent, |_| false);
+        inboxes.add(&key, sent, |_| false);
         Ok(stored)
     }
 
     /// Takes an agent's waiting messages, as many as fit `room` and at least one, with the record of their delivery.
     pub fn collect(&self, agent: &str, room: usize) -> Option<(String, Change)> {
         let mut inboxes = lock(&self.0);
-        let waiting = inboxes.waiting.get_mut(agent).filter(|waiting| !waiting.is_empty())?;
+        let waiting = inboxes.0.get_mut(agent).filter(|waiting| !waiting.is_empty())?;
         let (mut text, mut change) = (String::new(), Change::default());
-        while let Some((number, message)) =
+        while let Some((key, message)) =
             waiting.pop_front_if(|(_, next)| text.is_empty() || text.len() + next.len() <= room)
         {
             text.extend([if text.is_empty() { "" } else { "\n\n" }, &message]);
-            change = change.entry(delivery_key(agent), number, &());
+            change = change.entry(delivery_key(&key, agent), 0, &());
         }
         Some((text, change))
     }

@@ -13,6 +13,8 @@ use super::Engine;
 use crate::collaboration::JournalMemory;
 use crate::{Call, Decision, Effect, Error, Event, Gate, Halt, MemoryStore, Steps, Tool, ToolError};
 
+use crate::cluster::Fleet;
+
 pub(crate) type Hook = Arc<dyn Fn(&Event) + Send + Sync>;
 type Decider = Box<dyn Fn(Gate) -> BoxFuture<'static, Option<Decision>> + Send + Sync>;
 type CustomFlow = Box<dyn Fn(Steps, String) -> BoxFuture<'static, Result<String, Halt>> + Send + Sync>;
@@ -23,6 +25,8 @@ pub(crate) struct Shared {
     pub workspace: PathBuf,
     pub environment: Environment,
     pub journal: Arc<dyn Journal>,
+    pub store_is_shared: bool,
+    pub fleet: Option<Box<dyn Fleet>>,
     pub memory: Box<dyn MemoryStore>,
     pub models: HashMap<String, Arc<dyn Model>>,
     pub tools: Vec<AnyTool>,
@@ -39,6 +43,8 @@ pub struct EngineBuilder {
     workspace: Option<PathBuf>,
     environment: Option<Environment>,
     journal: Option<Arc<dyn Journal>>,
+    postgres: Option<String>,
+    fleet: Option<Box<dyn Fleet>>,
     memory: Option<Box<dyn MemoryStore>>,
     models: HashMap<String, Arc<dyn Model>>,
     tools: Vec<AnyTool>,
@@ -67,6 +73,17 @@ impl EngineBuilder {
     #[doc(hidden)]
     pub fn journal(self, journal: Arc<dyn Journal>) -> Self {
         Self { journal: Some(journal), ..self }
+    }
+
+    /// Keeps runs in PostgreSQL, given as `postgres://…`. Default: `$MUSTER_JOURNAL`. Needs the `cluster` feature.
+    pub fn postgres(self, url: impl Into<String>) -> Self {
+        Self { postgres: Some(url.into()), ..self }
+    }
+
+    /// For `muster-temporal`.
+    #[doc(hidden)]
+    pub fn fleet(self, fleet: impl Fleet) -> Self {
+        Self { fleet: Some(Box::new(fleet)), ..self }
     }
 
     /// Keeps agents' memories in a store of your own.
@@ -135,9 +152,11 @@ impl EngineBuilder {
         let environment = self.environment.unwrap_or_else(Environment::inherited);
         let home = self.home.or_else(|| default_home(&environment));
         let home = home.ok_or_else(|| Error::Usage("there is no state folder: set MUSTER_HOME or HOME".to_owned()))?;
-        let journal = match self.journal {
-            Some(journal) => journal,
-            None => Arc::new(SqliteJournal::open(&home)?),
+        let url = self.postgres.or_else(|| environment.get("MUSTER_JOURNAL").map(str::to_owned));
+        let journal = match (self.journal, &url) {
+            (Some(journal), _) => journal,
+            (None, Some(url)) => open_postgres(url, &environment, &home)?,
+            (None, None) => Arc::new(SqliteJournal::open(&home)?),
         };
         Ok(Engine(Arc::new(Shared {
             home: existing(&home)?,
@@ -148,10 +167,26 @@ impl EngineBuilder {
             flows: self.flows,
             decider: self.decider,
             hooks: self.hooks,
+            fleet: self.fleet,
+            store_is_shared: url.is_some(),
             environment,
             journal,
         })))
     }
+}
+
+#[cfg(feature = "cluster")]
+fn open_postgres(url: &str, environment: &Environment, home: &Path) -> Result<Arc<dyn Journal>, Error> {
+    use std::os::unix::fs::DirBuilderExt;
+    // Temporary files and caches stay on this machine. A folder that could not be made is reported by the caller.
+    let _ = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(home);
+    let journal = muster_journal::PostgresJournal::open(url, environment.get("PGPASSWORD"));
+    Ok(Arc::new(journal.map_err(|error| Error::Usage(error.to_string()))?))
+}
+
+#[cfg(not(feature = "cluster"))]
+fn open_postgres(_: &str, _: &Environment, _: &Path) -> Result<Arc<dyn Journal>, Error> {
+    Err(Error::NoCluster)
 }
 
 fn default_home(environment: &Environment) -> Option<PathBuf> {

@@ -8,17 +8,17 @@ mod prepare;
 mod records;
 mod servers;
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use muster_journal::{Durability, JournalError, Ownership, RunRow};
+use muster_journal::{Durability, JournalError, RunRow};
 
 pub use self::builder::EngineBuilder;
 pub(crate) use self::builder::{Hook, Shared};
 pub use self::diagnosis::{Finding, Verdict};
 pub use self::handle::{Control, Run};
 pub use self::inspection::Inspection;
+use crate::cluster::Seat;
 use crate::event::now_millis;
 use crate::run::{
     self, Amendment, Change, Context, DEFINITION_KEY, Definition, Resources, Standing, Trust, decode, store_decision,
@@ -34,7 +34,7 @@ const ID_ALPHABET: &[u8] = b"23456789abcdefghjkmnpqrstvwxyz";
 ///
 /// Its methods need a Tokio runtime with I/O and time enabled.
 #[derive(Clone)]
-pub struct Engine(Arc<Shared>);
+pub struct Engine(pub(crate) Arc<Shared>);
 
 /// What to change as a run is resumed. The default changes nothing.
 #[derive(Debug, Clone, Copy, Default)]
@@ -98,7 +98,12 @@ impl Engine {
         let shared = &self.0;
         job.check(&team)?;
         let mut definition = shared.define(team, job.0).await?;
-        let resources = shared.equip(&definition, &shared.workspace, definition.team.limits.cost.is_some()).await?;
+        let fleet = shared.fleet_address().await?;
+        // Workers have their own keys, tools and sandbox, so this process needs none.
+        let resources = match fleet {
+            Some(_) => shared.require_shared_store().map(|()| None)?,
+            None => Some(shared.equip(&definition, &shared.workspace, definition.team.limits.cost.is_some()).await?),
+        };
         definition.team.source = None;
         let first_task = definition.team.tasks.first().map(|task| task.description.as_str());
         let row = RunRow {
@@ -112,14 +117,18 @@ impl Engine {
             title: brief(definition.flow.subject().or(first_task).unwrap_or_default(), 100),
             status: RunStatus::Running.stored_name().to_owned(),
             created: now_millis(),
+            fleet: fleet.unwrap_or_default(),
             ..RunRow::default()
         };
+        let first = Change::default().entry(DEFINITION_KEY, 0, &definition).into_write();
+        let Some(resources) = resources else {
+            shared.journal.create(row.clone(), first).await?;
+            shared.wake(&row).await?;
+            return Ok(Run::elsewhere(self.clone(), row));
+        };
         let ownership = shared.journal.claim(&row.id).await?.ok_or_else(|| Error::RunIsLive(row.id.clone()))?;
-        shared
-            .journal
-            .create(row.clone(), Change::default().entry(DEFINITION_KEY, 0, &definition).into_write())
-            .await?;
-        self.launch(row, definition, resources, ownership).await
+        shared.journal.create(row.clone(), first).await?;
+        Ok(Run::spawn(Context::load(shared.clone(), row, definition, resources, Seat::Alone).await?, ownership))
     }
 
     /// Goes on with a stored run, in the workspace that it started in. An ended run gives its stored result.
@@ -130,47 +139,57 @@ impl Engine {
         }
         let id = shared.find(run).await?.id;
         let ownership = journal.claim(&id).await?.ok_or_else(|| Error::RunIsLive(id.clone()))?;
-        let status = RunStatus::stored_in(&shared.find(&id).await?);
+        let row = shared.find(&id).await?;
+        let status = RunStatus::stored_in(&row);
         if status.has_ended() && !(status == RunStatus::Failed && amendment.retry_failed) {
             return Ok(Run::ended(shared.report(&id).await?));
         }
+        if !row.fleet.is_empty() {
+            if status == RunStatus::Running && amendment != Amendment::default() {
+                return Err(Error::RunIsLive(id));
+            }
+            shared.amend(&id, amendment).await?;
+            shared.send_on(&row).await?;
+            return Ok(Run::elsewhere(self.clone(), row));
+        }
+        let (definition, resources) = shared.reopen(&row, amendment).await?;
+        shared.amend(&id, amendment).await?;
+        let context =
+            Context::load(shared.clone(), shared.find(&id).await?, definition, resources, Seat::Alone).await?;
+        Ok(Run::spawn(context, ownership))
+    }
+}
 
-        let stored = journal.log(&id, DEFINITION_KEY).await?.pop().map(|entry| entry.body).unwrap_or_default();
-        let (definition, standing): (Definition, _) = (decode(&stored)?, Standing::read(journal, &id).await?);
+impl Shared {
+    /// A stored run's definition, and all that it needs in this process.
+    async fn reopen(&self, row: &RunRow, amendment: Amendment) -> Result<(Definition, Resources), Error> {
+        let stored = self.journal.log(&row.id, DEFINITION_KEY).await?.pop().map(|entry| entry.body).unwrap_or_default();
+        let (definition, standing): (Definition, _) =
+            (decode(&stored)?, Standing::read(&*self.journal, &row.id).await?);
         let has_cost_limit = amendment.cost.or(standing.max_cost).or(definition.team.limits.cost).is_some();
-        let resources = shared.equip(&definition, shared.find(&id).await?.workspace.as_ref(), has_cost_limit).await?;
+        let resources = self.equip(&definition, row.workspace.as_ref(), has_cost_limit).await?;
+        Ok((definition, resources))
+    }
+
+    pub async fn load(self: &Arc<Self>, row: RunRow, seat: Seat) -> Result<Context, Error> {
+        let (definition, resources) = self.reopen(&row, Amendment::default()).await?;
+        Context::load(self.clone(), row, definition, resources, seat).await
+    }
+
+    /// Stores what a resume changes, and has the budget and the providers tried again.
+    async fn amend(&self, id: &str, amendment: Amendment) -> Result<(), Error> {
+        let (journal, standing) = (&*self.journal, Standing::read(&*self.journal, id).await?);
         if amendment != Amendment::default() {
             let change =
                 Change::default().entry("control/amendment", standing.amendments, &run::Control::Amended(amendment));
-            journal.commit(&id, vec![change.into_write()], Durability::Disk).await?;
+            journal.commit(id, vec![change.into_write()], Durability::Disk).await?;
         }
         for gate in standing.open.iter().filter(|gate| gate.kind.is_a_condition()) {
-            match store_decision(journal, &id, gate, Decision::approve()).await {
+            match store_decision(journal, id, gate, Decision::approve()).await {
                 Ok(()) | Err(JournalError::Conflict) => {}
                 Err(error) => return Err(error.into()),
             }
         }
-        self.launch(shared.find(&id).await?, definition, resources, ownership).await
-    }
-
-    async fn launch(
-        &self,
-        row: RunRow,
-        definition: Definition,
-        resources: Resources,
-        ownership: Ownership,
-    ) -> Result<Run, Error> {
-        let models: BTreeSet<String> = resources.endpoints.values().map(|endpoint| endpoint.id.clone()).collect();
-        let is_sandboxed = definition.sandboxed;
-        let context = Context::load(self.0.clone(), row, definition, resources).await?;
-        let mut opening = Change::default().start(
-            &["running", "paused", "interrupted", "failed"],
-            Vec::from_iter(models),
-            context.limits(),
-        );
-        if !is_sandboxed {
-            opening = context.with_risk(opening, "the sandbox is off, so commands can do all that you can");
-        }
-        Ok(Run::spawn(context, ownership, opening))
+        Ok(())
     }
 }

@@ -102,7 +102,7 @@ impl Shared {
             self.check_sandbox(definition, &players, workspace)?;
         }
         for (name, server) in servers_in_use(definition) {
-            if let Some(unset) = server.variables().find(|variable| self.environment.get(variable).is_none()) {
+            if let Some(unset) = server.required_variables().find(|variable| self.environment.get(variable).is_none()) {
                 return Err(Error::Mcp(format!(
                     "the MCP server {} needs the variable {unset}, which is not set",
                     quoted(name)
@@ -134,9 +134,15 @@ impl Shared {
                     (false, false) => &["agents", &agent.name, "model", name],
                 };
                 // The file's model is not at fault where a flag has replaced it.
+                let whose = if agent.model.is_empty() {
+                    String::new()
+                } else {
+                    format!(" (the agent {} sets it for itself)", quoted(&agent.name))
+                };
                 let is_from_file = team.source.as_ref().is_some_and(|source| source.text.contains(name));
                 Error::Model(
-                    team.explain(Fault::at(if is_from_file { path } else { &[] }, error.to_string())).to_string(),
+                    team.explain(Fault::at(if is_from_file { path } else { &[] }, format!("{error}{whose}")))
+                        .to_string(),
                 )
             })?,
         };

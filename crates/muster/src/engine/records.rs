@@ -14,7 +14,7 @@ const EVENTS_IN_A_PAGE: u32 = 5000;
 const CANCEL_POLLS: u32 = 150;
 
 impl Shared {
-    pub(super) async fn find(&self, id_or_prefix: &str) -> Result<RunRow, Error> {
+    pub async fn find(&self, id_or_prefix: &str) -> Result<RunRow, Error> {
         let mut rows = self.journal.runs(id_or_prefix, None, 2).await?;
         match (rows.pop(), rows.is_empty() && !id_or_prefix.is_empty()) {
             (Some(row), true) => Ok(row),
@@ -114,7 +114,8 @@ impl Engine {
 
     /// Ends a run for good, and stops its owner if it has one. A run that has ended stays as it is.
     pub async fn cancel(&self, run: &str) -> Result<Report, Error> {
-        let (run, journal) = (self.0.find(run).await?.id, &self.0.journal);
+        let (row, journal) = (self.0.find(run).await?, &self.0.journal);
+        let run = row.id.clone();
         let ending = Control::Ended(Ending { error: Some("a person cancelled it".to_owned()), ..Ending::default() });
         let change =
             Change::default().entry("control/cancelled", 0, &ending).status(RunStatus::UNENDED, RunStatus::Cancelled);
@@ -122,6 +123,10 @@ impl Engine {
             Err(JournalError::Conflict) => return self.report(&run).await,
             committed => committed?,
         };
+        if !row.fleet.is_empty() {
+            // Workers see the journal. This only lets a paused workflow end.
+            let _ = self.0.wake(&row).await;
+        }
         for _ in 0..CANCEL_POLLS {
             if !journal.is_owned(&run).await? {
                 let _ = std::fs::remove_dir_all(Places::temp_folder(&self.0.home, &run));

@@ -11,7 +11,7 @@ use super::Shared;
 use crate::Error;
 use crate::flows::players;
 use crate::run::{Definition, Grant, Resources};
-use crate::team::{Agent, McpServer, quoted, suggestion, variables_in};
+use crate::team::{Agent, McpServer, placeholders, quoted, suggestion};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -22,8 +22,8 @@ pub(super) fn servers_in_use(Definition { flow, team, .. }: &Definition) -> BTre
 
 fn launch(server: &McpServer, environment: &Environment, workspace: &Path) -> McpLaunch {
     let filled = |text: &String| {
-        variables_in(text).fold(text.clone(), |text, name| {
-            text.replace(&format!("${{{name}}}"), environment.get(name).unwrap_or_default())
+        placeholders(text).fold(text.clone(), |text, (inside, name, default)| {
+            text.replace(&format!("${{{inside}}}"), environment.get(name).or(default).unwrap_or_default())
         })
     };
     let pairs = |map: &BTreeMap<String, String>| {

@@ -17,6 +17,24 @@ pub use self::steps::{Answer, Halt, Steps};
 use crate::job::Flow;
 use crate::run::{Context, Ending};
 
+/// The form of answer that a flow asks for. It is data, so that a worker can be told it.
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Form {
+    Plan,
+    /// Named by the first of the verdicts.
+    Verdict(String),
+}
+
+impl Form {
+    pub fn expect<'a>(&self, run: &'a Context) -> crate::agent::Expect<'a> {
+        match self {
+            Self::Plan => plan::expect(run),
+            Self::Verdict(first) => deliver::expect_verdict(first),
+        }
+    }
+}
+
 pub(crate) async fn run(run: Arc<Context>) -> Result<Ending, Halt> {
     let steps = &Steps { run: run.clone() };
     match &run.flow {

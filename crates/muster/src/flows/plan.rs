@@ -27,16 +27,19 @@ pub(super) async fn ask_for_plan(
         prompt =
             prompt.section("Your last plan", plan).then(format!("A person rejected it: {message}\nWrite a new plan."));
     }
-    let is_small = run.endpoints_of(&team.coordinator).next().is_some_and(|endpoint| endpoint.self_hosted);
     let key = format!("plan/round/{round}");
-    let ask = || {
-        let read = Box::new(|text: &str| read_plan(text, team).map(|tasks| json!(tasks)));
-        let expect =
-            Some(Expect { read, repairs: REPAIRS, schema: schema(team, is_small), schema_helps_at_once: true });
-        Ask { expect, ..Ask::new(run, String::new(), &key, &team.coordinator, prompt.clone()) }
+    let ask = || Ask {
+        form: Some(super::Form::Plan),
+        ..Ask::new(run, String::new(), &key, &team.coordinator, prompt.clone())
     };
     let outcome = steps.converse(&key, Tolerate::Nothing, ask).await?;
     serde_json::from_value(outcome.structured.unwrap_or_default()).map_err(|error| Halt::failed(error.to_string()))
+}
+
+pub(super) fn expect(run: &crate::run::Context) -> Expect<'_> {
+    let is_small = run.endpoints_of(&run.team.coordinator).next().is_some_and(|endpoint| endpoint.self_hosted);
+    let read = Box::new(|text: &str| read_plan(text, &run.team).map(|tasks| json!(tasks)));
+    Expect { read, repairs: REPAIRS, schema: schema(&run.team, is_small), schema_helps_at_once: true }
 }
 
 fn introduction(agent: &Agent) -> String {

@@ -21,6 +21,8 @@ pub(crate) enum Reason {
     Paused,
     #[error("paused for the budget or a provider")]
     Stalled,
+    #[error("given back by a worker")]
+    HandedBack(crate::cluster::Progress),
     #[error("{0}")]
     Failed(String),
     #[error("{0}")]
@@ -42,7 +44,7 @@ impl Halt {
 
     /// Whether the step only waits for a decision, and will be reached again.
     pub fn is_pause(&self) -> bool {
-        matches!(self.0, Reason::Paused | Reason::Stalled)
+        matches!(self.0, Reason::Paused | Reason::Stalled | Reason::HandedBack(_))
     }
 }
 
@@ -110,6 +112,7 @@ impl Steps {
         loop {
             let ask = Ask { key: conversation.clone(), ..ask() };
             let (agent, subject) = (ask.agent, ask.prompt.head().to_owned());
+            self.run.delegate(&ask, &[]).await?;
             let outcome = converse(&self.run, ask).await?;
             self.run.places.end_sessions(&conversation).await;
             match &outcome.failure {

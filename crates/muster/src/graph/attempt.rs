@@ -20,15 +20,12 @@ pub(super) struct Attempt<'a> {
 impl Attempt<'_> {
     pub async fn make(self, prompt: Prompt) -> Result<Step, Halt> {
         let Self { run, task, agent, .. } = self;
-        let timeout = task.timeout.map(|span| span.0);
-        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let ask = Ask { timeout, ..Ask::new(run, self.key.clone(), &task.id, agent, prompt) };
-        let Outcome { text, structured, failure, .. } = converse(run, ask).await?;
-        let error = match failure {
-            Some(failure) => Some(failure.message),
-            None => self.first_failed_check(deadline).await?,
+        let ask = Ask {
+            timeout: task.timeout.map(|span| span.0),
+            ..Ask::new(run, self.key.clone(), &task.id, agent, prompt)
         };
-        run.places.end_sessions(&self.key).await;
+        run.delegate(&ask, &task.checks).await?;
+        let (Outcome { text, structured, .. }, error) = converse_and_check(run, ask, &task.checks).await?;
         if let Some(error) = error {
             return Ok(Step::Failed { error, is_last: self.failures >= task.retries, epoch: run.epoch });
         }
@@ -36,16 +33,24 @@ impl Attempt<'_> {
         collaboration::remember(run, agent, &self.key, &task.description, &text, importance).await;
         Ok(Step::Done { output: text, structured })
     }
+}
 
-    async fn first_failed_check(&self, deadline: Option<Instant>) -> Result<Option<String>, Halt> {
-        let (run, key) = (self.run, &*self.key);
-        let session = &run.places.session(key, &run.places.main);
-        let checker = Checker { run, key, task: &self.task.id, agent: &self.agent.name, session, deadline };
-        for (place, command) in self.task.checks.iter().enumerate() {
-            if let Some(failure) = checker.check(place, command).await?.failure() {
-                return Ok(Some(failure));
-            }
+/// The outcome, and why it does not count. On a fleet this is one worker's job, because checks may need its processes.
+pub(crate) async fn converse_and_check<'a>(
+    run: &'a Context,
+    ask: Ask<'a>,
+    checks: &[String],
+) -> Result<(Outcome, Option<String>), Halt> {
+    let deadline = ask.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    let (key, task, agent, place) = (ask.key.clone(), ask.task, &ask.agent.name, ask.place);
+    let outcome = converse(run, ask).await?;
+    let mut error = outcome.failure.as_ref().map(|failure| failure.message.clone());
+    let checker = Checker { run, key: &key, task, agent, session: &run.places.session(&key, place), deadline };
+    for (place, command) in checks.iter().enumerate() {
+        if error.is_none() {
+            error = checker.check(place, command).await?.failure();
         }
-        Ok(None)
     }
+    run.places.end_sessions(&key).await;
+    Ok((outcome, error))
 }

@@ -14,6 +14,7 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 
 use self::assign::Assigner;
 use self::attempt::Attempt;
+pub(crate) use self::attempt::converse_and_check;
 pub(crate) use self::checks::{Checked, Checker};
 pub(crate) use self::ledger::reports;
 use self::ledger::{Ledger, Step};

@@ -3,14 +3,19 @@
 //! A reservation is stored, and only a reply or a sure refusal takes it back. So a call that is lost to a crash,
 //! a timeout or a broken stream stays charged without any code for those cases.
 
-use muster_journal::Totals;
+use muster_journal::{Durability, JournalError, Totals, Write};
 use muster_model::{Price, Usage};
 use tokio::sync::watch;
 
 use super::{Change, Context};
 use crate::{GateKind, Halt};
 
+use crate::cluster::Progress;
+use crate::flows::Reason;
+
 const LOWEST_CAP: u64 = 1024;
+/// The store adds dollars up in another order than the engine does.
+const ROUNDING: f64 = 1e-9;
 
 #[derive(Debug, Clone, Copy)]
 struct Ledger {
@@ -107,28 +112,68 @@ impl Context {
     }
 
     /// Waits for room. Only with no call in flight is the cap lowered, or the run paused.
-    pub async fn reserve(&self, mut demand: Demand) -> Result<Reservation<'_>, Halt> {
-        let affordable = |ledger: &Ledger| demand.affordable_cap(&ledger.totals, self.limits());
-        // The sender is part of `self`, so the channel cannot close.
-        let _ = self
-            .budget
-            .0
-            .subscribe()
-            .wait_for(|ledger| ledger.in_flight == 0 || affordable(ledger) == demand.cap)
-            .await;
-        let ledger = *self.budget.0.borrow();
-        let cap = affordable(&ledger);
-        if cap < demand.cap.min(LOWEST_CAP) {
-            return Err(self.stall(GateKind::Budget, self.shortfall(&ledger.totals, demand)));
-        }
-        demand.cap = cap;
-        let held = if self.has_budget() { demand.held() } else { Totals::default() };
+    pub async fn reserve(&self, demand: Demand, is_alone: bool) -> Result<Reservation<'_>, Halt> {
+        let demand = if self.seat.is_worker() && self.has_budget() {
+            self.hold_in_the_store(demand, is_alone).await?
+        } else {
+            self.hold_here(demand).await?
+        };
+        let held = self.held_for(&demand);
         self.budget.0.send_modify(|ledger| {
             ledger.totals += held;
             ledger.in_flight += 1;
         });
-        self.recorder.record(Change::default().totals(held));
-        Ok(Reservation { budget: &self.budget, held, price: demand.price, cap })
+        Ok(Reservation { budget: &self.budget, held, price: demand.price, cap: demand.cap })
+    }
+
+    fn held_for(&self, demand: &Demand) -> Totals {
+        if self.has_budget() { demand.held() } else { Totals::default() }
+    }
+
+    fn fitted(&self, demand: Demand, totals: &Totals) -> Result<Demand, Halt> {
+        match demand.affordable_cap(totals, self.limits()) {
+            cap if cap < demand.cap.min(LOWEST_CAP) => {
+                Err(self.stall(GateKind::Budget, self.shortfall(totals, demand)))
+            }
+            cap => Ok(Demand { cap, ..demand }),
+        }
+    }
+
+    async fn hold_here(&self, demand: Demand) -> Result<Demand, Halt> {
+        let has_room = |ledger: &Ledger| {
+            ledger.in_flight == 0 || demand.affordable_cap(&ledger.totals, self.limits()) == demand.cap
+        };
+        // The sender is part of `self`, so the channel cannot close.
+        let _ = self.budget.0.subscribe().wait_for(has_room).await;
+        let totals = self.budget.0.borrow().totals;
+        let demand = self.fitted(demand, &totals)?;
+        self.recorder.record(Change::default().totals(self.held_for(&demand)));
+        Ok(demand)
+    }
+
+    /// The store refuses a reservation that would pass the limit. Only the conductor knows what is in flight.
+    async fn hold_in_the_store(&self, demand: Demand, is_alone: bool) -> Result<Demand, Halt> {
+        let (journal, (max_tokens, max_cost)) = (&self.engine.journal, self.limits());
+        self.recorder.flush().await;
+        loop {
+            let totals = journal.runs(&self.id, None, 1).await?.pop().unwrap_or_default().totals;
+            if !is_alone && demand.affordable_cap(&totals, self.limits()) < demand.cap {
+                return Err(Halt(Reason::HandedBack(Progress::Crowded)));
+            }
+            let fitted = self.fitted(demand, &totals)?;
+            let ceiling = (max_tokens.and_then(|most| most.try_into().ok()), max_cost.map(|most| most + ROUNDING));
+            match journal
+                .commit(
+                    &self.id,
+                    vec![Write { totals: fitted.held(), ceiling, ..Write::default() }],
+                    Durability::Process,
+                )
+                .await
+            {
+                Err(JournalError::Conflict) => {}
+                committed => return Ok(committed.map(|_| fitted)?),
+            }
+        }
     }
 
     fn shortfall(&self, totals: &Totals, demand: Demand) -> String {

@@ -44,7 +44,13 @@ async fn own(run: &Arc<Context>, mut ownership: Ownership, mut opening: Change) 
         {
             return Ok(());
         }
-        let Some(claimed) = journal.claim(&run.id).await? else { return Ok(()) };
+        // On a fleet, it is the workflow that keeps a second conductor out.
+        let claimed = if matches!(run.seat, crate::cluster::Seat::Alone) {
+            journal.claim(&run.id).await?
+        } else {
+            Some(Box::new(()) as Ownership)
+        };
+        let Some(claimed) = claimed else { return Ok(()) };
         // Another owner may have come and gone, and then this process's picture of the run is stale.
         let news = journal.events(&run.id, run.recorder.published(), u32::MAX).await?;
         if news.iter().any(|row| matches!(super::decode(&row.body), Ok(EventKind::Run { .. }))) {
@@ -77,7 +83,7 @@ async fn work(run: &Arc<Context>) -> Result<(RunStatus, Option<Ending>, usize), 
         result = replay_until_settled(run, &mut decisions) => match result.map_err(|halt| halt.0) {
             Ok(ending) if ending.error.is_none() => (RunStatus::Done, Some(ending)),
             Ok(ending) => (RunStatus::Failed, Some(ending)),
-            Err(Reason::Paused | Reason::Stalled) => (RunStatus::Paused, None),
+            Err(Reason::Paused | Reason::Stalled | Reason::HandedBack(_)) => (RunStatus::Paused, None),
             Err(Reason::Failed(error)) => (RunStatus::Failed, failure(error)),
             Err(Reason::Cancelled(why)) => (RunStatus::Cancelled, failure(why)),
             Err(Reason::Store(error)) => return Err(error),

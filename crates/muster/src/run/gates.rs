@@ -79,7 +79,7 @@ impl Context {
         let event =
             EventKind::Gate { id: gate.id.clone(), kind: gate.kind, prompt: Some(gate.prompt.clone()), decision: None };
         let change = Change::default().entry(format!("control/gate/{}", gate.id), 0, &Control::Opened(gate.clone()));
-        self.recorder.record(change.event(event));
+        self.recorder.record(change.event(event).if_absent());
         self.gates.send_modify(|gates| {
             gates.to_ask.extend(gates.has_decider.then(|| gate.clone()));
             gates.standing.open.push(gate);
@@ -97,13 +97,23 @@ impl Context {
     }
 
     /// Acts on an event that may have come from another process.
-    pub(super) fn absorb(&self, event: &EventKind) {
+    pub fn absorb(&self, event: &EventKind) {
         match event {
             EventKind::Gate { id, decision: Some(decision), .. } => self.gates.send_modify(|gates| {
                 if gates.standing.decide(id, decision.clone()) == Some(GateKind::Provider) {
                     self.health.reset();
                 }
             }),
+            EventKind::Gate { id, kind, prompt: Some(prompt), .. } => {
+                self.gates.send_modify(|Gates { standing, .. }| {
+                    if !standing.decided.contains_key(id) && standing.open.iter().all(|gate| gate.id != *id) {
+                        standing.open.push(Gate { id: id.clone(), kind: *kind, prompt: prompt.clone() });
+                    }
+                })
+            }
+            EventKind::Risk { text } => {
+                self.note_risk(text);
+            }
             EventKind::Run { status: RunStatus::Cancelled, .. } => {
                 self.gates.send_modify(|gates| gates.standing.cancelled = Some("cancelled".to_owned()));
             }

@@ -28,6 +28,7 @@ pub(crate) use self::resources::{Grant, Resources};
 pub(crate) use self::standing::{Amendment, Control, Ending, Standing};
 pub(crate) use self::tamper::{Tripwire, Trust};
 use crate::agent::Setups;
+use crate::cluster::Seat;
 use crate::collaboration::{Blackboard, Bus};
 use crate::engine::Shared;
 use crate::flows::Reason;
@@ -62,40 +63,59 @@ pub(crate) struct Context {
     pub bus: Bus,
     pub blackboard: Blackboard,
     pub tripwire: Tripwire,
-    pub interrupt: Notify,
+    pub interrupt: Arc<Notify>,
+    pub seat: Seat,
+    is_sandboxed: bool,
     /// How often failed work has been given a fresh start.
     pub epoch: u32,
 }
 
 impl Context {
-    /// Reads a run's shared state from the journal. The caller must own the run.
+    /// Reads a run's shared state from the journal.
     pub async fn load(
         engine: Arc<Shared>,
         row: RunRow,
         definition: Definition,
         resources: Resources,
+        seat: Seat,
     ) -> Result<Self, Error> {
         let journal = &*engine.journal;
         let standing = Standing::read(journal, &row.id).await?;
         let places = Places::open(&engine, &row, &definition, &resources.keys)?;
         Ok(Self {
-            recorder: Recorder::new(engine.journal.clone(), &row, engine.hooks.clone()),
+            recorder: Recorder::new(
+                engine.journal.clone(),
+                &row,
+                if seat.is_worker() { Vec::new() } else { engine.hooks.clone() },
+            ),
             epoch: standing.epoch,
-            gates: watch::Sender::new(Gates::new(standing, engine.decider.is_some())),
+            gates: watch::Sender::new(Gates::new(standing, engine.decider.is_some() && matches!(seat, Seat::Alone))),
             budget: Budget::new(row.totals),
             health: Health::default(),
             setups: Setups::read(journal, &row.id).await?,
             bus: Bus::read(journal, &row.id).await?,
             blackboard: Blackboard::read(journal, &row.id).await?,
             tripwire: Tripwire::set(places.main.workspace.root(), &definition, &engine.home),
-            interrupt: Notify::new(),
+            interrupt: Arc::default(),
             id: row.id,
+            is_sandboxed: definition.sandboxed,
             flow: definition.flow,
             team: definition.team,
             places,
             resources,
             engine,
+            seat,
         })
+    }
+
+    /// The change that moves the run to `running`.
+    pub fn opening(&self, from: &'static [&'static str]) -> Change {
+        if !self.is_sandboxed {
+            self.risk("the sandbox is off, so commands can do all that you can");
+        }
+        let models: std::collections::BTreeSet<String> =
+            self.resources.endpoints.values().map(|endpoint| endpoint.id.clone()).collect();
+        Change::default().start(from, Vec::from_iter(models), self.limits())
     }
 
     /// An agent's models, in their fallback order.
@@ -128,22 +148,19 @@ impl Context {
 
     /// Records a risk, unless the run has it already.
     pub fn risk(&self, text: &str) {
-        self.recorder.record(self.with_risk(Change::default(), text));
+        let text = brief(text, 600);
+        if self.note_risk(&text) {
+            self.recorder.record(risk(text));
+        }
     }
 
-    /// The same, as part of a larger change.
-    pub fn with_risk(&self, change: Change, text: &str) -> Change {
-        let text = brief(text, 600);
+    fn note_risk(&self, text: &str) -> bool {
         let mut is_new = false;
         self.gates.send_if_modified(|gates| {
-            is_new = gates.standing.add_risk(&text);
+            is_new = gates.standing.add_risk(text);
             false
         });
-        if !is_new {
-            return change;
-        }
-        let key = format!("control/risk/{:.16}", muster_tools::digest(&text));
-        change.entry(key, 0, &Control::Risk(text.clone())).event(EventKind::Risk { text })
+        is_new
     }
 
     pub fn risks(&self) -> Vec<String> {
@@ -156,6 +173,16 @@ impl Context {
     }
 }
 
+pub(crate) fn risk(text: String) -> Change {
+    let key = format!("control/risk/{:.16}", muster_tools::digest(&text));
+    Change::default().entry(key, 0, &Control::Risk(text.clone())).event(EventKind::Risk { text }).if_absent()
+}
+
+/// A key under `prefix` that no other worker will pick.
+pub(crate) fn unique_key(prefix: &str) -> String {
+    format!("{prefix}{:016x}", fastrand::u64(..))
+}
+
 pub(crate) fn decode<T: DeserializeOwned>(body: &str) -> Result<T, JournalError> {
     serde_json::from_str(body).map_err(|error| {
         JournalError::Unavailable(format!(
@@ -164,8 +191,11 @@ pub(crate) fn decode<T: DeserializeOwned>(body: &str) -> Result<T, JournalError>
     })
 }
 
-/// Any text as one segment of a key.
+/// Any text as one segment of a key, short enough for an index.
 pub(crate) fn segment(text: &str) -> String {
+    if text.len() > 200 {
+        return muster_tools::digest(text);
+    }
     text.replace('%', "%25").replace('/', "%2F").replace('\0', "%00")
 }
 

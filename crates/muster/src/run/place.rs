@@ -15,6 +15,8 @@ use crate::engine::Shared;
 #[derive(Clone)]
 pub(crate) struct Place {
     pub workspace: Arc<Workspace>,
+    /// The folder that its commands may write.
+    pub writable: PathBuf,
     sandbox: Arc<Sandbox>,
 }
 
@@ -22,7 +24,11 @@ impl Place {
     fn open(root: &Path, writable: &Path, policy: &Policy) -> io::Result<Self> {
         let mut policy = policy.clone();
         policy.writable.push(writable.to_owned());
-        Ok(Self { workspace: Arc::new(Workspace::open(root)?), sandbox: Arc::new(Sandbox::new(policy)) })
+        Ok(Self {
+            writable: writable.to_owned(),
+            workspace: Arc::new(Workspace::open(root)?),
+            sandbox: Arc::new(Sandbox::new(policy)),
+        })
     }
 }
 
@@ -79,12 +85,18 @@ impl Places {
 
     /// Ends the session of this key, and those of the conversations that it started.
     pub async fn end_sessions(&self, key: &str) {
-        // `0` is the character after `/`.
-        let ended: Vec<_> =
-            lock(&self.sessions).extract_if(format!("{key}/")..format!("{key}0"), |_, _| true).collect();
-        for (_, session) in ended {
+        for session in self.take_sessions(key) {
             session.end().await;
         }
+    }
+
+    /// Dropping them kills their processes too, but does not wait.
+    pub fn take_sessions(&self, key: &str) -> Vec<Arc<Session>> {
+        // `0` is the character after `/`.
+        lock(&self.sessions)
+            .extract_if(format!("{key}/")..format!("{key}0"), |_, _| true)
+            .map(|(_, session)| session)
+            .collect()
     }
 
     /// Kills whatever still runs. The temporary folder stays for as long as the run can be resumed.

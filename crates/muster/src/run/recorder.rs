@@ -35,7 +35,7 @@ fn json(value: &impl Serialize) -> String {
 
 impl Change {
     pub fn entry(mut self, key: impl Into<String>, seq: u32, body: &impl Serialize) -> Self {
-        self.write.entries.push(Entry { key: key.into(), seq, body: json(body) });
+        self.write.entries.push(Entry { number: 0, key: key.into(), seq, body: json(body) });
         self
     }
 
@@ -68,6 +68,12 @@ impl Change {
         self.event(EventKind::Run { status, models, max_tokens, max_cost })
     }
 
+    /// For one entry that several workers may come to at once.
+    pub fn if_absent(mut self) -> Self {
+        self.write.if_absent = true;
+        self
+    }
+
     pub fn into_write(self) -> Write {
         self.write
     }
@@ -79,6 +85,8 @@ struct Queue {
     events: Vec<(i64, EventKind)>,
     durability: Durability,
     waiting: Vec<oneshot::Sender<()>>,
+    /// Whether what others have stored must be read in any case.
+    must_catch_up: bool,
 }
 
 /// Stays subscribed for as long as it returns true.
@@ -122,6 +130,8 @@ impl Recorder {
             return;
         }
         let mut queue = lock(&self.queue);
+        // It may be left out, and then the count of events proves nothing.
+        queue.must_catch_up |= write.if_absent;
         queue.writes.push(write);
         queue.events.extend(events);
         queue.durability = queue.durability.max(durability);
@@ -136,6 +146,12 @@ impl Recorder {
         if committed.await.is_err() {
             std::future::pending::<()>().await;
         }
+    }
+
+    /// Also takes in all that other processes have stored so far.
+    pub async fn sync(&self) {
+        lock(&self.queue).must_catch_up = true;
+        self.flush().await;
     }
 
     /// The number of the newest event that this process knows of.
@@ -175,16 +191,15 @@ impl Recorder {
     }
 
     pub async fn commit(&self, absorb: &(dyn Fn(&EventKind) + Sync)) -> Result<(), JournalError> {
-        let Queue { writes, events, durability, waiting } = std::mem::take(&mut *lock(&self.queue));
-        if !writes.is_empty() {
-            let newest = self.journal.commit(&self.run, writes, durability).await?;
-            let published = self.published();
-            if newest == published + events.len() as u64 {
-                for (seq, (time, kind)) in (published + 1..).zip(events) {
-                    self.publish(&Event { run: self.run.clone(), seq, time: time_of(time), kind });
-                }
-            } else {
-                self.catch_up(absorb).await?;
+        let Queue { writes, events, durability, waiting, must_catch_up } = std::mem::take(&mut *lock(&self.queue));
+        let published = self.published();
+        let newest =
+            if writes.is_empty() { published } else { self.journal.commit(&self.run, writes, durability).await? };
+        if must_catch_up || newest != published + events.len() as u64 {
+            self.catch_up(absorb).await?;
+        } else {
+            for (seq, (time, kind)) in (published + 1..).zip(events) {
+                self.publish(&Event { run: self.run.clone(), seq, time: time_of(time), kind });
             }
         }
         waiting.into_iter().for_each(|waiter| waiter.send(()).unwrap_or_default());

@@ -1,8 +1,9 @@
 //! Agents as Markdown with front matter, as in `.claude/agents`.
 //!
-//! Real front matter is often not valid YAML, so each field is read on its own. Any doubt about the tools is
+//! Real front matter is often not valid YAML, and then each field is read on its own. Any doubt about the tools is
 //! settled by granting fewer.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use muster_tools::BUILTIN_TOOLS;
@@ -38,19 +39,35 @@ impl Team {
         for given in self.agent_files.clone() {
             let in_home = given.strip_prefix("~/").zip(home).map(|(rest, home)| Path::new(home).join(rest));
             let named = in_home.unwrap_or_else(|| workspace.join(&given));
+            let mut files_by_name = BTreeMap::new();
             for path in markdown_files(&named, 0) {
                 let name = path.strip_prefix(workspace).unwrap_or(&path);
                 let refused =
                     |message: String| TeamError { file: Some(name.to_owned()), position: None, message, hint: None };
                 let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-                match self.agent_in(&file::read_text(&path, name)?, &stem, on_anthropic).map_err(refused)? {
-                    Some(agent) => self.adopt(agent),
-                    None if path == named => {
-                        return Err(refused("has no front matter between two `---` lines".to_owned()));
+                let text = file::read_text(&path, name)?.replace("\r\n", "\n").replace('\r', "\n");
+                let Some(agent) = self.agent_in(&text, &stem, on_anthropic).map_err(refused)? else {
+                    // Anything else is a README among the agents.
+                    if path == named || (text.contains("---\nname:") && !stem.eq_ignore_ascii_case("readme")) {
+                        return Err(refused("does not start with front matter between two `---` lines".to_owned()));
                     }
-                    // A README among the agents.
-                    None => {}
+                    continue;
+                };
+                if let Some(other) = files_by_name.insert(agent.name.clone(), name.to_owned()) {
+                    return Err(refused(format!(
+                        "names the agent {}, as {} does",
+                        quoted(&agent.name),
+                        other.display()
+                    )));
                 }
+                self.adopt(agent);
+            }
+            // Going on with the built-in team would hand out tools that the user never listed.
+            if files_by_name.is_empty() && self.agents.is_empty() {
+                return Err(self.explain(super::Fault::at(
+                    &["agent_files", &given],
+                    format!("{} has no agent in a .md file", quoted(&given)),
+                )));
             }
         }
         Ok(())
@@ -64,7 +81,10 @@ impl Team {
         let lines: Vec<&str> = lines.collect();
         let end =
             lines.iter().position(|line| line.trim_end() == "---").ok_or("its front matter has no closing `---`")?;
-        let fields = fields_of(&lines[..end]);
+        let fields = match yaml_fields(&lines[..end]) {
+            Some(fields) => fields,
+            None => fields_by_line(&lines[..end])?,
+        };
         let text_of = |key: &str| {
             fields.iter().find(|(known, _)| known == key).map(|(_, raw)| scalar(raw)).filter(|text| !text.is_empty())
         };
@@ -72,7 +92,10 @@ impl Team {
         let mut tools: Vec<String> = BUILTIN_TOOLS.map(String::from).into();
         for (nth, (_, raw)) in fields.iter().filter(|(key, _)| TOOL_KEYS[..3].contains(&&**key)).enumerate() {
             // `Bash(git:*)` allows only a part of the tool, which muster cannot enforce, so it grants nothing.
-            let listed: Vec<String> = names_in(raw).iter().filter_map(|name| self.tool_called(name)).collect();
+            let listed: Vec<String> = match names_in(raw) {
+                names if names == ["*"] => BUILTIN_TOOLS.map(String::from).into(),
+                names => names.iter().filter_map(|name| self.tool_called(name)).collect(),
+            };
             tools = listed.into_iter().filter(|tool| nth == 0 || tools.contains(tool)).collect();
         }
         for name in fields.iter().filter(|(key, _)| key == "disallowedtools").flat_map(|(_, raw)| names_in(raw)) {
@@ -81,8 +104,8 @@ impl Team {
             tools
                 .retain(|tool| denied.as_ref().is_none_or(|denied| !overlaps(tool, denied) && !overlaps(denied, tool)));
         }
-        let model = text_of("model").filter(|model| model != "inherit").and_then(|model| {
-            match MODELS.iter().find(|(alias, _)| *alias == model) {
+        let model = text_of("model").filter(|model| !model.eq_ignore_ascii_case("inherit")).and_then(|model| {
+            match MODELS.iter().find(|(alias, _)| alias.eq_ignore_ascii_case(&model)) {
                 Some((_, id)) => on_anthropic.then(|| (*id).to_owned()),
                 None => Some(model),
             }
@@ -125,14 +148,36 @@ fn markdown_files(path: &Path, depth: usize) -> Vec<PathBuf> {
     paths.iter().flat_map(|path| markdown_files(path, depth + 1)).collect()
 }
 
-/// Each key, without case, `-` or `_`, with all that follows its colon up to the next key.
-fn fields_of(lines: &[&str]) -> Vec<(String, String)> {
+fn plain_key(key: &str) -> String {
+    key.trim().replace(['-', '_', '"', '\''], "").to_lowercase()
+}
+
+/// Each key with its value as JSON, where the whole is valid YAML.
+fn yaml_fields(lines: &[&str]) -> Option<Vec<(String, String)>> {
+    let fields: BTreeMap<String, serde_json::Value> =
+        serde_saphyr::from_str_with_options(&lines.join("\n"), file::options()).ok()?;
+    let is_one_word = |key: &String| !key.trim().contains(' ');
+    fields.keys().all(is_one_word).then(|| {
+        fields
+            .iter()
+            .map(|(key, value)| (plain_key(key), if value.is_null() { String::new() } else { value.to_string() }))
+            .collect()
+    })
+}
+
+/// Each key with all that follows its colon, up to the next key.
+fn fields_by_line(lines: &[&str]) -> Result<Vec<(String, String)>, String> {
     let indent = |line: &str| line.len() - line.trim_start().len();
     let margin = lines.iter().find(|line| line.contains(':')).map_or(0, |line| indent(line));
     let mut fields: Vec<(String, String)> = Vec::new();
     for line in lines {
         let (key, rest) = line.split_once([':', '：']).unwrap_or_default();
-        let key = key.trim().replace(['-', '_', '"', '\''], "").to_lowercase();
+        let (key, first_word) = (plain_key(key), plain_key(line.split([' ', '=', ':']).next().unwrap_or_default()));
+        if (TOOL_KEYS.contains(&&*first_word) && first_word != key)
+            || (fields.is_empty() && line.trim_start().starts_with('{'))
+        {
+            return Err(format!("its front matter cannot be read at {}; write `key: value`", quoted(line)));
+        }
         let is_key = !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphabetic()) && indent(line) <= margin;
         match fields.last_mut() {
             _ if is_key || TOOL_KEYS.contains(&&*key) => fields.push((key, rest.to_owned())),
@@ -140,12 +185,12 @@ fn fields_of(lines: &[&str]) -> Vec<(String, String)> {
             None => {}
         }
     }
-    fields
+    Ok(fields)
 }
 
 /// The value as YAML reads it, or else as it is written.
 fn scalar(raw: &str) -> String {
-    let read: Result<std::collections::BTreeMap<String, String>, _> =
+    let read: Result<BTreeMap<String, String>, _> =
         serde_saphyr::from_str_with_options(&format!("value: {raw}\n"), file::options());
     read.ok().and_then(|mut map| map.remove("value")).unwrap_or_else(|| raw.to_owned()).trim().to_owned()
 }
@@ -159,6 +204,9 @@ fn names_in(raw: &str) -> Vec<String> {
         depth = (depth + usize::from(*c == '(')).saturating_sub(usize::from(*c == ')'));
         was_outside
     });
-    let text = outside_brackets.collect::<String>().replace(" (", "(");
-    text.split(|c: char| c.is_whitespace() || ",[]\"'".contains(c)).map(str::to_owned).collect()
+    let text = outside_brackets.collect::<String>().replace(" (", "(").replace("\\n", " ");
+    text.split(|c: char| !c.is_alphanumeric() && !"_-.*(".contains(c))
+        .filter(|name| !name.is_empty())
+        .map(str::to_owned)
+        .collect()
 }

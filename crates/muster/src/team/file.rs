@@ -109,6 +109,9 @@ fn explain(error: &YamlError, source: &Source) -> TeamError {
             } else {
                 line.filter(|line| line.starts_with("sandbox")).map(|_| "only --no-sandbox turns the sandbox off")
             };
+            let is_about_a_count =
+                ["invalid u32", "invalid u64", "invalid usize"].iter().any(|start| message.starts_with(start));
+            let message = if is_about_a_count { "expected a whole number, 0 or more, without quotes" } else { message };
             (brief(&message.replace("mapping start", "`key: value` pairs"), 200), hint.map(str::to_owned))
         }
     };

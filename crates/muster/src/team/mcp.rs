@@ -13,6 +13,9 @@ use super::{Fault, Team, quoted};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct McpServer {
+    /// Ignored, so that entries from other programs can be pasted.
+    #[serde(rename = "type", skip_serializing)]
+    _transport: Option<String>,
     /// The program. It runs outside the sandbox.
     #[serde(skip_serializing_if = "is_default")]
     pub command: Option<String>,
@@ -34,15 +37,50 @@ pub(crate) struct McpServer {
     pub timeout: Option<Span>,
 }
 
-/// The names inside each `${…}` of a text.
-pub(crate) fn variables_in(text: &str) -> impl Iterator<Item = &str> {
-    text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0))
+/// Each `${NAME}` or `${NAME:-default}` of a text: all inside the braces, the name, and the default.
+pub(crate) fn placeholders(text: &str) -> impl Iterator<Item = (&str, &str, Option<&str>)> {
+    let insides = text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+    insides.map(|inside| {
+        inside.split_once(":-").map_or((inside, inside, None), |(name, default)| (inside, name, Some(default)))
+    })
+}
+
+fn variables_in(text: &str) -> impl Iterator<Item = &str> {
+    placeholders(text).map(|(_, name, _)| name)
 }
 
 impl McpServer {
+    fn texts(&self) -> impl Iterator<Item = &String> {
+        self.command.iter().chain(&self.args).chain(&self.url).chain(self.env.values()).chain(self.headers.values())
+    }
+
     pub fn variables(&self) -> impl Iterator<Item = &str> {
-        let texts = self.command.iter().chain(&self.args).chain(&self.url);
-        texts.chain(self.env.values()).chain(self.headers.values()).flat_map(|text| variables_in(text))
+        self.texts().flat_map(|text| variables_in(text))
+    }
+
+    pub fn required_variables(&self) -> impl Iterator<Item = &str> {
+        self.texts()
+            .flat_map(|text| placeholders(text))
+            .filter(|(_, _, default)| default.is_none())
+            .map(|(_, name, _)| name)
+    }
+
+    /// Names a secret that is written out.
+    fn literal_secret(&self) -> Option<&str> {
+        let in_maps = self.env.iter().chain(&self.headers).map(|(name, value)| (&**name, &**value));
+        let after_flags = self
+            .args
+            .windows(2)
+            .map(|pair| (&*pair[0], &*pair[1]))
+            .chain(self.args.iter().filter_map(|word| word.split_once('=')));
+        let is_literal =
+            |value: &str| value.len() >= 8 && !value.contains("${") && !value.starts_with(['/', '~', '.', '-']);
+        let mut named = in_maps.chain(after_flags.filter(|(flag, _)| flag.starts_with('-')));
+        let password_in = |text: &'_ String| {
+            Some(!text.split_once("://")?.1.split('/').next()?.split_once('@')?.0.split_once(':')?.1.contains("${"))
+        };
+        let in_an_address = self.texts().any(|text| password_in(text) == Some(true)).then_some("password");
+        named.find(|(name, value)| sounds_secret(name) && is_literal(value)).map(|(name, _)| name).or(in_an_address)
     }
 
     /// The variables whose values must never be stored or shown.
@@ -54,15 +92,11 @@ impl McpServer {
     }
 
     pub(super) fn check(&self, name: &str, tools: &[&str]) -> Result<(), Fault> {
-        let is_literal_secret =
-            |(key, value): &(&String, &String)| sounds_secret(key) && value.len() >= 8 && !value.contains("${");
         let problem = if name.is_empty() || name.contains("__") || tools.contains(&name) {
             "needs a name that has no `__` and is not a tool's".to_owned()
         } else if self.command.is_some() == self.url.is_some() {
             "needs either `command` or `url`".to_owned()
-        } else if self.url.as_deref().and_then(|url| url.split('/').nth(2)).is_some_and(|host| host.contains('@')) {
-            "has a password in its `url`, which would be stored with the run; use `headers`".to_owned()
-        } else if let Some((key, _)) = self.env.iter().chain(&self.headers).find(is_literal_secret) {
+        } else if let Some(key) = self.literal_secret() {
             format!(
                 "has the value of {} in the file, which would be stored with the run; write \"${{NAME}}\" to read a variable",
                 quoted(key)

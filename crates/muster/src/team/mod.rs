@@ -24,7 +24,7 @@ pub use self::agent::Agent;
 pub(crate) use self::fault::{Fault, quoted, suggestion};
 pub(crate) use self::file::DEFAULT_FILE;
 use self::lenient::is_default;
-pub(crate) use self::mcp::{McpServer, variables_in};
+pub(crate) use self::mcp::{McpServer, placeholders};
 pub use self::settings::Scheduler;
 pub(crate) use self::settings::{Limits, OnUnknown, Provider, SandboxSettings};
 pub use self::task::Task;

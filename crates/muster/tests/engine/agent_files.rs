@@ -26,6 +26,10 @@ async fn tools_are_read_in_every_style_and_doubt_grants_fewer() {
         ("tools: Read\ntools: Read, Bash", "file_read"),
         ("tools: WebFetch, Bash(git diff:*, Edit), mcp__other__x", ""),
         ("tools:", ""),
+        ("tools: '*'", ALL),
+        ("{name: one, tools: [Read]}", "file_read"),
+        ("description: |\n  tools: uses linters\ntools: Read, Grep", "file_read grep"),
+        ("disallowedTools: Write，Edit; Bash", "file_read grep glob"),
         ("disallowedTools: Write, Edit, Bash(rm:*)", "file_read grep glob"),
     ] {
         let clean = format!("---\n{front}\n---\nYou help.\n");
@@ -33,7 +37,12 @@ async fn tools_are_read_in_every_style_and_doubt_grants_fewer() {
             assert_eq!(tools_of(&file).await.as_deref(), Ok(expected), "{file}");
         }
     }
-    assert_has(&tools_of("---\ntools: Read\nYou help.").await.unwrap_err(), ".claude/agents/one.md: its front matter");
+    for unreadable in
+        ["---\ntools: Read\nHelp.", "---\ntools Read\n---", "---\n{tools: [Read\n---", "<!-- -->\n---\nname: one\n---"]
+    {
+        assert_has(&tools_of(unreadable).await.unwrap_err(), ".claude/agents/one.md: ");
+    }
+    assert_has(&tools_of("Only prose").await.unwrap_err(), "has no agent");
 }
 
 #[tokio::test]

@@ -36,8 +36,8 @@ impl Journal for Dying {
     async fn log(&self, run: &str, key: &str) -> Result<Vec<Entry>> {
         self.store.log(run, key).await
     }
-    async fn logs_under(&self, run: &str, prefix: &str) -> Result<Vec<Entry>> {
-        self.store.logs_under(run, prefix).await
+    async fn logs_since(&self, run: &str, prefix: &str, after: u64) -> Result<Vec<Entry>> {
+        self.store.logs_since(run, prefix, after).await
     }
     async fn events(&self, run: &str, after: u64, limit: u32) -> Result<Vec<EventRow>> {
         self.store.events(run, after, limit).await

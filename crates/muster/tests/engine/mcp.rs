@@ -114,7 +114,12 @@ async fn a_server_that_would_run_for_ever_ends_with_the_run() {
 #[tokio::test]
 async fn a_server_that_cannot_start_stops_the_run_before_any_call() {
     for (server, words) in [
-        ("{command: no-such-program}", "no-such-program: not found"),
+        (
+            "{type: stdio, command: '${UNSET:-no-such-program}', env: {KEY_PATH: /a/long/path}}",
+            "no-such-program: not found",
+        ),
+        ("{command: x, args: [--api-key, pasted-key]}", "would be stored"),
+        ("{command: x, env: {DATABASE: 'postgres://me:pasted@db/x'}}", "would be stored"),
         ("{command: x, env: {A: '${UNSET}'}}", "needs the variable UNSET"),
         ("{url: 'http://h', headers: {Authorization: Bearer pasted-key}}", "would be stored"),
     ] {

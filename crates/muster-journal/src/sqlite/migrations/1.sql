@@ -4,6 +4,7 @@ CREATE TABLE runs (
     workspace      TEXT NOT NULL,
     flow           TEXT NOT NULL,
     title          TEXT NOT NULL,
+    fleet          TEXT NOT NULL,
     status         TEXT NOT NULL,
     created        INTEGER NOT NULL,
     last_event     INTEGER NOT NULL DEFAULT 0,

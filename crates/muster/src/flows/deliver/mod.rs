@@ -9,6 +9,7 @@ mod verdict;
 use std::collections::BTreeSet;
 
 pub use self::papers::Papers;
+pub(super) use self::verdict::expect as expect_verdict;
 
 use self::papers::{bullets, last_words, quote, report_of};
 use self::round::Round;
@@ -134,8 +135,11 @@ impl Deliver<'_> {
         } else {
             "Write the whole plan again, and meet every objection."
         };
-        let prompt =
-            self.briefing_with_files(self.site.reading_place()).section("Objections", objections).then(request);
+        let prompt = self
+            .briefing_with_files(self.site.reading_place())
+            .section("Objections", objections)
+            .then(self.reminder())
+            .then(request);
         let planner = self.ask(&key, "planner", self.site.reading_place(), prompt, ON_PLANNING).await?;
         self.plan.clone_from(&planner.words);
         self.site.write("plan.md", &self.plan)?;
@@ -211,7 +215,12 @@ impl Deliver<'_> {
         Prompt::new(head.trim_end()).section("The plan", &self.plan)
     }
 
-    /// The same, with the short files that the task names, which saves the turns of reading them.
+    /// After long material, a model follows best what it read last.
+    fn reminder(&self) -> String {
+        format!("The task, again: {}", crate::terms::brief(&self.delivery.task, 400))
+    }
+
+    /// The briefing, with the short files that the task names, which saves the turns of reading them.
     fn briefing_with_files(&self, place: &Place) -> Prompt {
         let words = self.delivery.task.split(|c: char| c.is_whitespace() || "`'\":,;()".contains(c));
         let names =
@@ -237,7 +246,7 @@ impl Deliver<'_> {
             (format!("{round}/{role}"), self.steps.agent(role)?, prompt.then(verdict::instruction(verdicts)));
         let ask = || Ask {
             place,
-            expect: Some(verdict::expect(verdicts)),
+            form: verdicts.first().map(|(first, _)| super::Form::Verdict((*first).to_owned())),
             ..Ask::new(&self.steps.run, String::new(), &key, agent, prompt.clone())
         };
         Ok(Said::new(role, self.steps.converse(&key, Tolerate::TheAgentsFailure, ask).await?, verdicts))

@@ -64,11 +64,11 @@ impl Deliver<'_> {
     /// `to_mend` is empty for a first build.
     pub(super) async fn build_once(&self, number: u32, to_mend: &str) -> Result<Round, Halt> {
         let (key, place) = (format!("build/round/{number}"), &self.site.place);
-        let prompt = self.briefing_with_files(place).section("What to mend", to_mend).then(if to_mend.is_empty() {
-            BUILD
-        } else {
-            FIX
-        });
+        let prompt = self
+            .briefing_with_files(place)
+            .section("What to mend", to_mend)
+            .then(if to_mend.is_empty() { BUILD } else { FIX })
+            .then(self.reminder());
         let executor = self.ask(&key, "executor", place, prompt, ON_EXECUTION).await?;
         let mut round = Round { number, executor, snapshot: self.commit(&key, number).await?, ..Round::default() };
         if !round.executor.is(EXECUTION_DONE) {
@@ -120,10 +120,8 @@ impl Deliver<'_> {
             let suspect = altered.iter().filter(|(path, _)| decides_a_check(path, &self.delivery.checks)).take(20);
             let risks =
                 suspect.map(|(path, how)| format!("the executor {how} {path}, which the tests or checks rely on"));
-            Ok((
-                Snapshot { diff: worktree.diff(run, &commit).await?, commit, statistics },
-                risks.fold(Change::default(), |change, risk| run.with_risk(change, &risk)),
-            ))
+            risks.for_each(|risk| run.risk(&risk));
+            Ok((Snapshot { diff: worktree.diff(run, &commit).await?, commit, statistics }, Change::default()))
         };
         run.once(&format!("{key}/commit"), work).await
     }

@@ -83,15 +83,15 @@ async fn lay_out(run: &Context, task: &str) -> Result<(Layout, Change), Halt> {
         number += 1;
         slug = format!("{base}-{number}");
     }
-    let (folder, mut change, mut worktree) = (Path::new("runs").join(&slug), Change::default(), None);
+    let (folder, mut worktree) = (Path::new("runs").join(&slug), None);
     if let Some(head) = head {
         worktree =
             Some(Worktree::create(run, &root.join(&folder).join("deliverable"), format!("muster/{slug}"), head).await?);
         if git::has_uncommitted_changes(run).await? {
-            change = run.with_risk(change, "your uncommitted changes are not in the worktree, which starts from HEAD");
+            run.risk("your uncommitted changes are not in the worktree, which starts from HEAD");
         }
     }
-    Ok((Layout { folder, worktree }, change))
+    Ok((Layout { folder, worktree }, Change::default()))
 }
 
 /// Makes the folder in one step with this run's mark in it, and says whether the folder is this run's.

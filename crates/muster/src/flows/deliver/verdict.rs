@@ -41,7 +41,9 @@ fn split(text: &str, verdicts: Verdicts) -> Option<(&str, &'static str)> {
     verdicts.iter().find(|(known, _)| *known == word).map(|(known, _)| (prose, *known))
 }
 
-pub(super) fn expect(verdicts: Verdicts) -> Expect<'static> {
+pub(crate) fn expect(first: &str) -> Expect<'static> {
+    let all = [ON_PLANNING, ON_REVIEW, ON_EXECUTION, ON_VERIFYING, ON_ACCEPTING];
+    let verdicts = all.into_iter().find(|verdicts| verdicts.iter().any(|(word, _)| *word == first)).unwrap_or_default();
     let words: Vec<&str> = verdicts.iter().map(|(word, _)| *word).collect();
     let again = move || {
         format!("The reply did not end with a verdict.\nReply with only {{\"verdict\": \"…\"}}: {}.", choices(verdicts))

@@ -1,0 +1,229 @@
+//! Real PostgreSQL, real Temporal and real workers. Each test has a cluster of its own, from `scripts/cluster`.
+
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use muster_testkit::{Script, Seen, Turn};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::desk::{Background, Desk, MUSTER, REPOSITORY, Ran, assert_has, signal, until};
+
+const TASKS: usize = 200;
+
+struct Cluster {
+    desk: Desk,
+    workers: Vec<Background>,
+    folder: TempDir,
+}
+
+impl Cluster {
+    fn start(script: Script, workers: usize, slots: usize) -> Self {
+        let mut cluster = Self { desk: Desk::new(script), workers: Vec::new(), folder: TempDir::new().unwrap() };
+        cluster.script("start 0");
+        let variables = cluster.script("env");
+        let values = variables.lines().map(|line| line.split('\'').nth(1).unwrap().to_owned());
+        cluster.desk.variables.extend(["MUSTER_JOURNAL", "TEMPORAL_ADDRESS"].into_iter().zip(values));
+        for _ in 0..workers {
+            let mut worker = cluster.desk.program(MUSTER, &["worker", "--slots", &slots.to_string()]);
+            cluster.workers.push(Background(worker.stderr(Stdio::inherit()).spawn().unwrap()));
+        }
+        cluster
+    }
+
+    fn script(&self, arguments: &str) -> String {
+        let mut command = Command::new(format!("{REPOSITORY}/scripts/cluster"));
+        command
+            .env_clear()
+            .envs(std::env::vars().filter(|(name, _)| ["PATH", "HOME", "XDG_CACHE_HOME"].contains(&&**name)));
+        Ran::from(command.args(arguments.split(' ')).env("MUSTER_CLUSTER", self.folder.path()).output().unwrap())
+            .exits(0)
+            .stdout
+    }
+
+    /// A command from a machine that has no key.
+    fn client(&self, command: &str) -> Ran {
+        let command = command.replace("--temporal", "--temporal $TEMPORAL_ADDRESS --model claude-sonnet-5-6");
+        self.desk.shell(&format!("unset ANTHROPIC_API_KEY OPENAI_API_KEY; timeout 600 {MUSTER} {command}"))
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.workers.clear();
+        self.script("stop");
+    }
+}
+
+fn tasks(count: usize) -> Value {
+    (0..count).map(|id| json!({"id": id})).collect()
+}
+
+/// Runs 200 tasks with a command each, and does `harm` when a fifth of them have run. Gives the risks.
+fn survives(harm: impl FnOnce(&mut Cluster)) -> String {
+    let cluster = &mut Cluster::start(
+        Script::new(|seen| {
+            match seen.turn {
+                0 => Turn::bash(format!("echo {} >> log; sleep 0.1", seen.prompt)),
+                _ => "done".into(),
+            }
+            .after(Duration::from_millis(100))
+        }),
+        3,
+        4,
+    );
+    cluster.desk.write(
+        "muster.yaml",
+        json!({"agents": {"dev": {"tools": "bash"}}, "limits": {"agents": 12}, "tasks": tasks(TASKS)}).to_string(),
+    );
+    cluster.client("run --temporal --detach").exits(0);
+    until(|| cluster.desk.read("log").lines().count() > TASKS / 5);
+
+    harm(cluster);
+    let report = cluster.client("resume --json --quiet").exits(0).json();
+
+    let (log, risks) = (cluster.desk.read("log"), report["risks"].to_string());
+    for task in 0..TASKS {
+        let times = log.lines().filter(|line| *line == task.to_string()).count();
+        assert!(
+            times == 1 || (times == 0 && risks.contains(&format!("echo {task} "))),
+            "task {task} ran {times} times"
+        );
+        assert_eq!((&report["tasks"][task]["status"], &report["tasks"][task]["attempts"]), (&json!("done"), &json!(1)));
+    }
+    let events = cluster.client("events").json_lines();
+    let time = |event: &Value| humantime::parse_rfc3339(event["time"].as_str().unwrap()).unwrap();
+    let of_task =
+        |task: usize| events.iter().filter(|event| event["task"] == task.to_string()).map(time).collect::<Vec<_>>();
+    let silence = (0..TASKS)
+        .filter_map(|task| of_task(task).windows(2).filter_map(|pair| pair[1].duration_since(pair[0]).ok()).max())
+        .max();
+    println!(
+        "{} unknown outcome(s); the longest silence of a task was {silence:?}",
+        risks.matches("unknown outcome").count()
+    );
+    risks
+}
+
+#[test]
+fn two_of_three_workers_are_killed() {
+    survives(|cluster| cluster.workers.truncate(1));
+}
+
+#[test]
+fn frozen_workers_wake_after_their_work_has_moved_on() {
+    survives(|cluster| {
+        cluster.workers[..2].iter().for_each(|worker| signal(&worker.0, Signal::STOP));
+        // Past the heartbeat's limit, and while there is still work for the sleepers to spoil.
+        std::thread::sleep(Duration::from_secs(19));
+        cluster.workers[..2].iter().for_each(|worker| signal(&worker.0, Signal::CONT));
+    });
+}
+
+#[test]
+fn temporal_restarts() {
+    survives(|cluster| drop(cluster.script("restart temporal")));
+}
+
+#[test]
+fn postgres_restarts_and_no_command_is_even_cut() {
+    assert_eq!(survives(|cluster| drop(cluster.script("restart postgres"))), "[]");
+}
+
+#[test]
+fn sigterm_drains_workers_and_no_command_is_cut() {
+    let risks = survives(|cluster| {
+        cluster.workers[..2].iter().for_each(|worker| signal(&worker.0, Signal::TERM));
+        assert!(cluster.workers[..2].iter_mut().all(|worker| worker.0.wait().unwrap().success()));
+    });
+    assert_eq!(risks, "[]");
+}
+
+fn every_role(seen: &Seen) -> Turn {
+    let verdicts = ["PLAN_READY", "APPROVED", "EXECUTION_DONE", "PASS", "FINAL_ACCEPT"];
+    match (verdicts.into_iter().find(|verdict| seen.prompt.contains(&format!("{verdict} if "))), seen.turn) {
+        (Some("EXECUTION_DONE"), 0) => Turn::bash("echo right > value"),
+        (Some(verdict), _) => verdict.into(),
+        _ if seen.prompt.starts_with("Plan the goal") => r#"[{"id": "a"}, {"id": "b", "depends_on": "a"}]"#.into(),
+        (None, 0) if seen.prompt == "Gated" => Turn::bash("touch started; sleep 600"),
+        _ => "said".into(),
+    }
+}
+
+#[test]
+fn every_flow_runs_gates_are_decided_elsewhere_and_no_text_enters_temporal() {
+    let cluster = Cluster::start(Script::new(every_role), 1, 1);
+    cluster.desk.shell("echo wrong > value; git init -q; git add value; git -c user.name=t -c user.email=t@localhost commit -qm start").exits(0);
+    let gated = cluster.client("agent Gated --approve bash --temporal --json").exits(3).json();
+    let gated = gated["run"].as_str().unwrap();
+
+    // The one slot is free although that run waits.
+    for flow in ["run", "debate --rounds 1", "roleplay"] {
+        assert_has(&cluster.client(&format!("{flow} Confidential --temporal")).exits(0).stdout, "said");
+    }
+    let at_plan = cluster.client("deliver Confidential --check 'grep right value' --temporal --json").exits(3).json();
+    let at_delivery = cluster.client("approve --json").exits(3).json();
+    cluster.client("approve").exits(0);
+    let following = cluster.desk.spawn(&["approve", gated]);
+    until(|| cluster.desk.path("started").exists());
+    cluster.client(&format!("cancel {gated}")).exits(0);
+
+    Ran::from(following.wait_with_output().unwrap()).exits(1);
+    cluster.client("agent Afterwards --temporal").exits(0);
+    assert_eq!([&at_plan["gates"][0]["kind"], &at_delivery["gates"][0]["kind"]], ["plan", "delivery"]);
+    assert_eq!(cluster.desk.shell("git show muster/confidential:value").stdout, "right\n");
+    let in_history = |text: &str| {
+        cluster.desk.shell(&format!("cat {}/temporal.db* | grep -aqi {text}", cluster.folder.path().display())).code
+            == Some(0)
+    };
+    assert!(in_history(gated) && !in_history("Confidential") && !in_history("made-up"));
+}
+
+#[test]
+fn the_fleet_cannot_pass_the_budget_and_messages_arrive_once() {
+    let brain = |seen: &Seen| match (&*seen.system, seen.turn) {
+        ("sender", 0) => Turn::call("send_message", json!({"to": "dev", "content": "<mail>"}))
+            .and_call("memory_write", json!({"key": "k", "value": "<note>"})),
+        _ => Turn::text("done").output_tokens(seen.max_output_tokens).after(Duration::from_millis(100)),
+    };
+    let cluster = Cluster::start(Script::new(brain), 3, 4);
+    let mut all = vec![json!({"id": "send", "agent": "sender"})];
+    all.extend((0..20).map(|id| json!({"id": id, "agent": "dev", "depends_on": "send"})));
+    let agents = json!({"sender": {"instructions": "sender", "tools": "send_message", "max_output_tokens": 1100}, "dev": {"max_output_tokens": 3000}});
+    cluster.desk.write(
+        "muster.yaml",
+        json!({"agents": agents, "shared_memory": true, "limits": {"agents": 20}, "tasks": all}).to_string(),
+    );
+
+    let paused = cluster.client("run --temporal --max-tokens 30000 --json").exits(3).json();
+    cluster.client("resume --max-tokens 200000").exits(0);
+
+    let spent = paused["usage"]["input_tokens"].as_u64().unwrap() + paused["usage"]["output_tokens"].as_u64().unwrap();
+    assert!((26_000..=30_000).contains(&spent) && paused["gates"][0]["kind"] == "budget", "{paused}");
+    let requests = cluster.desk.script.requests();
+    let having = |text: &str| requests.iter().filter(|seen| seen.prompt.contains(text)).count();
+    assert_eq!((having("<mail>"), having("<note>"), requests.len()), (1, 20, 22));
+}
+
+#[test]
+fn postgres_alone_is_a_shared_store_and_errors_hold_no_password() {
+    let cluster = Cluster::start(Script::turns([Turn::bash("true"), "done".into()]), 0, 0);
+    let desk = &cluster.desk;
+
+    desk.shell("MUSTER_HOME=../one muster agent Go --approve bash").exits(3);
+    desk.shell("MUSTER_HOME=../other muster approve").exits(0);
+
+    assert_eq!(desk.muster(&["runs", "--json"]).json()[0]["status"], "done");
+    let refusals = [
+        ("runs --journal postgres://me:hidden@127.0.0.1:1/db", "PostgreSQL at 127.0.0.1:1/db"),
+        ("runs --journal postgres://me:hidden%zz@hidden@127.0.0.1:x/db", "address"),
+        ("runs --journal ${MUSTER_JOURNAL/muster:/muster:hidden}", "authentication failed"),
+        ("runs --journal ${MUSTER_JOURNAL%&*}", "sslrootcert=FILE"),
+        ("worker --temporal 127.0.0.1:1", "Temporal at 127.0.0.1:1 cannot be reached"),
+    ];
+    for (command, words) in refusals {
+        let said = desk.shell(&format!("! muster {command}")).exits(0).stderr;
+        assert!(said.contains(words) && !said.contains("hidden"), "{said}");
+    }
+}

@@ -1,0 +1,183 @@
+//! Reaching the server: its address, TLS, the pool, the format's version, and riding out a restart.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use deadpool_postgres::{Manager, Object, Pool, PoolError};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use tokio::sync::OnceCell;
+use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::ToSql;
+use tokio_postgres::{Config, Row};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::{JournalError, Result};
+
+/// The format's version is the number of these that have been applied. Never edit a released one.
+const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+const CONNECTIONS: usize = 8;
+/// How long a server that has answered before may be away.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// The server frees the locks of a machine that has gone silent, and of a client that froze inside a transaction.
+const SETTINGS: &str = "-c tcp_keepalives_idle=10 -c tcp_keepalives_interval=5 -c tcp_keepalives_count=3 -c idle_in_transaction_session_timeout=15s";
+
+pub(super) type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
+
+pub(super) struct Server {
+    pub pool: Pool,
+    /// Host, port and database, and never the password.
+    name: String,
+    migrated: OnceCell<()>,
+}
+
+impl Server {
+    pub fn new(url: &str, password: Option<&str>) -> Result<Self> {
+        let refused = |why: String| JournalError::Unavailable(format!("the PostgreSQL address cannot be used: {why}"));
+        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        let setting = |name: &str| query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+        let others: Vec<&str> = query
+            .split('&')
+            .filter(|pair| !pair.starts_with("sslmode=") && !pair.starts_with("sslrootcert="))
+            .collect();
+        // The parser's own words may quote the password.
+        let mut config: Config = format!("{base}?{}", others.join("&")).parse().map_err(|_| {
+            refused(
+                "write postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded".to_owned(),
+            )
+        })?;
+        if let (None, Some(password)) = (config.get_password(), password) {
+            config.password(password);
+        }
+        let host = match config.get_hosts().first() {
+            Some(Host::Tcp(host)) => host.clone(),
+            _ => "localhost".to_owned(),
+        };
+        let is_plain = match setting("sslmode") {
+            Some("disable") => true,
+            Some("require" | "verify-ca" | "verify-full") => false,
+            None | Some("prefer" | "allow") => matches!(&*host, "localhost" | "127.0.0.1" | "::1"),
+            Some(_) => return Err(refused("sslmode is `disable`, `require` or `verify-full`".to_owned())),
+        };
+        let options = format!("{SETTINGS} {}", config.get_options().unwrap_or_default());
+        config
+            .ssl_mode(if is_plain { SslMode::Disable } else { SslMode::Require })
+            .options(options)
+            .application_name("muster");
+        config
+            .connect_timeout(Duration::from_secs(10))
+            .keepalives_idle(Duration::from_secs(10))
+            .tcp_user_timeout(Duration::from_secs(30));
+
+        let name = format!(
+            "{host}:{}/{}",
+            config.get_ports().first().unwrap_or(&5432),
+            config.get_dbname().unwrap_or_default()
+        );
+        // An unescaped `@` or `/` in the password would have put a part of it into the name.
+        let name = if base.matches('@').count() > 1 || name.contains('@') || query.contains('@') {
+            "the given address".to_owned()
+        } else {
+            name
+        };
+        let manager = Manager::new(config, tls(is_plain, setting("sslrootcert")).map_err(refused)?);
+        let pool = Pool::builder(manager).max_size(CONNECTIONS).build().map_err(|error| refused(error.to_string()))?;
+        Ok(Self { pool, name, migrated: OnceCell::new() })
+    }
+
+    pub fn failure(&self, error: &PoolError) -> JournalError {
+        let cause: &dyn std::error::Error = match error {
+            PoolError::Backend(error) if error.code() == Some(&SqlState::UNIQUE_VIOLATION) => {
+                return JournalError::Conflict;
+            }
+            PoolError::Backend(error) => error,
+            other => other,
+        };
+        let why = std::iter::successors(Some(cause), |cause| cause.source())
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(": ");
+        let advice = if why.contains("TLS") {
+            ". Add sslrootcert=FILE for a private CA, or sslmode=disable on a trusted network"
+        } else {
+            ""
+        };
+        JournalError::Unavailable(format!("PostgreSQL at {} cannot be used: {why}{advice}", self.name))
+    }
+
+    pub async fn prepare(&self) -> Result<()> {
+        let migrating = || async {
+            let found = async { migrate(&mut self.pool.get().await?).await.map_err(PoolError::from) };
+            match found.await.map_err(|error| self.failure(&error))? {
+                version if version <= MIGRATIONS.len() => Ok(()),
+                version => Err(JournalError::Unavailable(format!(
+                    "the store at {} has format {version}, which is newer; upgrade muster",
+                    self.name
+                ))),
+            }
+        };
+        self.migrated.get_or_try_init(migrating).await.copied()
+    }
+
+    /// Runs one statement, which must be safe to send twice.
+    pub async fn query(&self, statement: &str, parameters: Parameters<'_>) -> Result<Vec<Row>> {
+        self.prepare().await?;
+        let started = Instant::now();
+        loop {
+            let tried = async {
+                let client = self.pool.get().await?;
+                Ok(client.query(&client.prepare_cached(statement).await?, parameters).await?)
+            };
+            match tried.await {
+                Ok(rows) => return Ok(rows),
+                Err(error) if may_pass(&error) && started.elapsed() < PATIENCE => {
+                    tokio::time::sleep(Duration::from_millis(250)).await
+                }
+                Err(error) => return Err(self.failure(&error)),
+            }
+        }
+    }
+}
+
+/// A lost connection, or a server that is stopping, starting or full.
+fn may_pass(error: &PoolError) -> bool {
+    let PoolError::Backend(error) = error else { return false };
+    error.code().is_none_or(|code| ["08", "57P", "53300"].iter().any(|class| code.code().starts_with(class)))
+}
+
+fn tls(is_plain: bool, root_file: Option<&str>) -> std::result::Result<MakeRustlsConnect, String> {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates(match root_file.filter(|file| *file != "system") {
+        _ if is_plain => Vec::new(),
+        Some(file) => CertificateDer::pem_file_iter(file)
+            .and_then(Iterator::collect)
+            .map_err(|error| format!("{file}: {error}"))?,
+        None => rustls_native_certs::load_native_certs().certs,
+    });
+    let builder = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+    let builder = builder.with_safe_default_protocol_versions().map_err(|error| error.to_string())?;
+    Ok(MakeRustlsConnect::new(builder.with_root_certificates(roots).with_no_client_auth()))
+}
+
+/// Gives the version that it found.
+async fn migrate(client: &mut Object) -> std::result::Result<usize, tokio_postgres::Error> {
+    let transaction = client.transaction().await?;
+    transaction.batch_execute("SELECT pg_advisory_xact_lock(hashtextextended('muster format', 0))").await?;
+    if !transaction
+        .query_one("SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'muster' AND tablename = 'format')", &[])
+        .await?
+        .try_get(0)?
+    {
+        transaction
+            .batch_execute("CREATE SCHEMA IF NOT EXISTS muster; CREATE TABLE muster.format AS SELECT 0 AS version")
+            .await?;
+    }
+    let version =
+        transaction.query_one("SELECT version FROM muster.format", &[]).await?.try_get::<_, i32>(0)?.unsigned_abs()
+            as usize;
+    for migration in MIGRATIONS.iter().skip(version) {
+        transaction.batch_execute(&format!("{migration}; UPDATE muster.format SET version = version + 1")).await?;
+    }
+    transaction.commit().await?;
+    Ok(version)
+}
