@@ -1,60 +1,15 @@
-//! Real PostgreSQL, real Temporal and real workers. Each test has a cluster of its own, from `scripts/cluster`.
+//! Real PostgreSQL, real Temporal and real workers.
 
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use muster_testkit::{Script, Seen, Turn};
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use crate::desk::{Background, Desk, MUSTER, REPOSITORY, Ran, assert_has, signal, until};
+use crate::desk::{Ran, assert_has, signal, until};
+use crate::services::Cluster;
 
 const TASKS: usize = 200;
-
-struct Cluster {
-    desk: Desk,
-    workers: Vec<Background>,
-    folder: TempDir,
-}
-
-impl Cluster {
-    fn start(script: Script, workers: usize, slots: usize) -> Self {
-        let mut cluster = Self { desk: Desk::new(script), workers: Vec::new(), folder: TempDir::new().unwrap() };
-        cluster.script("start 0");
-        let variables = cluster.script("env");
-        let values = variables.lines().map(|line| line.split('\'').nth(1).unwrap().to_owned());
-        cluster.desk.variables.extend(["MUSTER_JOURNAL", "TEMPORAL_ADDRESS"].into_iter().zip(values));
-        for _ in 0..workers {
-            let mut worker = cluster.desk.program(MUSTER, &["worker", "--slots", &slots.to_string()]);
-            cluster.workers.push(Background(worker.stderr(Stdio::inherit()).spawn().unwrap()));
-        }
-        cluster
-    }
-
-    fn script(&self, arguments: &str) -> String {
-        let mut command = Command::new(format!("{REPOSITORY}/scripts/cluster"));
-        command
-            .env_clear()
-            .envs(std::env::vars().filter(|(name, _)| ["PATH", "HOME", "XDG_CACHE_HOME"].contains(&&**name)));
-        Ran::from(command.args(arguments.split(' ')).env("MUSTER_CLUSTER", self.folder.path()).output().unwrap())
-            .exits(0)
-            .stdout
-    }
-
-    /// A command from a machine that has no key.
-    fn client(&self, command: &str) -> Ran {
-        let command = command.replace("--temporal", "--temporal $TEMPORAL_ADDRESS --model claude-sonnet-5-6");
-        self.desk.shell(&format!("unset ANTHROPIC_API_KEY OPENAI_API_KEY; timeout 600 {MUSTER} {command}"))
-    }
-}
-
-impl Drop for Cluster {
-    fn drop(&mut self) {
-        self.workers.clear();
-        self.script("stop");
-    }
-}
 
 fn tasks(count: usize) -> Value {
     (0..count).map(|id| json!({"id": id})).collect()
@@ -85,7 +40,7 @@ fn survives(harm: impl FnOnce(&mut Cluster)) -> String {
 
     let (log, risks) = (cluster.desk.read("log"), report["risks"].to_string());
     for task in 0..TASKS {
-        let times = log.lines().filter(|line| *line == task.to_string()).count();
+        let times = log.lines().filter(|line| line.parse() == Ok(task)).count();
         assert!(
             times == 1 || (times == 0 && risks.contains(&format!("echo {task} "))),
             "task {task} ran {times} times"

@@ -11,7 +11,7 @@ fn files_in(folder: &str, extension: &str) -> Vec<PathBuf> {
     paths.filter(|path| path.extension().is_some_and(|found| found == extension)).collect()
 }
 
-/// `cargo test --workspace` builds it.
+/// `cargo test` builds it.
 fn example(name: &str) -> PathBuf {
     Path::new(MUSTER).with_file_name("examples").join(name)
 }

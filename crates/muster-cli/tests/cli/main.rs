@@ -11,6 +11,8 @@ mod docs;
 mod kills;
 mod mcp;
 mod presets;
+#[cfg(feature = "cluster")]
+mod services;
 mod store;
 mod terminal;
 mod traces;

@@ -15,6 +15,7 @@ mod local_model;
 mod long_work;
 mod mcp;
 mod planning;
+mod prompt_cost;
 mod providers;
 mod sandbox;
 mod stage;
