@@ -120,12 +120,13 @@ pub struct ToolResult {
     pub text: String,
     /// Whether the call failed.
     pub is_error: bool,
+    pub(crate) escaped: crate::escaped::Escaped,
 }
 
 impl ToolResult {
     /// The result of the call `call_id`.
     pub fn new(call_id: impl Into<String>, text: impl Into<String>, is_error: bool) -> Self {
-        Self { call_id: call_id.into(), text: text.into(), is_error }
+        Self { call_id: call_id.into(), text: text.into(), is_error, escaped: Default::default() }
     }
 }
 

@@ -7,6 +7,7 @@ mod client;
 mod conversation;
 mod environment;
 mod error;
+mod escaped;
 mod health;
 mod local;
 mod presets;

@@ -31,7 +31,7 @@ mod terms;
 
 pub use agent::{AgentState, Passage};
 pub use collaboration::{Mail, Memory, MemoryStore, Post, Subscription};
-pub use engine::{Control, Engine, EngineBuilder, Finding, Inspection, Resume, Run, Verdict};
+pub use engine::{Control, Engine, EngineBuilder, Finding, FindingStatus, Inspection, Resume, Run};
 pub use error::{Error, TeamError};
 pub use event::{Event, EventKind, PlannedTask};
 pub use flows::{Answer, Halt, Papers, Steps};

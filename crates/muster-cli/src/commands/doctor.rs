@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use muster::{Finding, Verdict};
+use muster::{Finding, FindingStatus};
 
 use super::start::TeamChoice;
 use crate::failure::{FAILED, Outcome};
@@ -29,15 +29,15 @@ impl Doctor {
         if self.team.model.is_empty() {
             note("no model was called; --model PROVIDER/MODEL probes one");
         }
-        let is_broken = findings.iter().any(|finding| finding.verdict == Verdict::Broken);
+        let is_broken = findings.iter().any(|finding| finding.status == FindingStatus::Broken);
         Ok(if is_broken { FAILED.into() } else { ExitCode::SUCCESS })
     }
 }
 
 fn line(finding: &Finding) -> String {
-    let mark = match finding.verdict {
-        Verdict::Works => "ok",
-        Verdict::Limited => "limited",
+    let mark = match finding.status {
+        FindingStatus::Works => "ok",
+        FindingStatus::Limited => "limited",
         _ => "BROKEN",
     };
     let remedy = finding.remedy.as_ref().map_or_else(String::new, |remedy| format!("\n{:24}→ {remedy}", ""));

@@ -182,3 +182,38 @@ fn postgres_alone_is_a_shared_store_and_errors_hold_no_password() {
         assert!(said.contains(words) && !said.contains("hidden"), "{said}");
     }
 }
+
+#[test]
+fn a_worker_that_lost_one_conversation_starts_no_tool_in_it_and_keeps_the_others() {
+    let wait = |file: &str| format!("touch {file}; until [ -f go-{file} ]; do sleep 0.05; done");
+    let cluster = Cluster::start(
+        Script::new(move |seen| match (&*seen.prompt, seen.turn) {
+            ("lost", 1) => Turn::bash("echo once >> log"),
+            (task, 0) => Turn::bash(wait(task)),
+            _ => "done".into(),
+        }),
+        1,
+        2,
+    );
+    let desk = &cluster.desk;
+    desk.write("muster.yaml", "{agents: {dev: {tools: bash}}, tasks: [{id: lost}, {id: kept}]}");
+    cluster.client("run --temporal --detach").exits(0);
+    until(|| desk.path("lost").exists() && desk.path("kept").exists());
+
+    // What a successor writes first.
+    let take_over = r#"INSERT INTO muster.entries SELECT run, key, max(seq) + 1, 0, '\"taken_up\"' FROM muster.entries WHERE key LIKE 'talk/task/lost/%' GROUP BY 1, 2"#;
+    desk.shell(&format!(r#"psql "$MUSTER_JOURNAL" -c "{take_over}" && touch go-lost"#)).exits(0);
+    until(|| desk.path("log").exists());
+    desk.write("go-kept", "");
+    let risks = cluster.client("resume --json").exits(0).json()["risks"].to_string();
+
+    assert!(risks.contains("touch lost") && !risks.contains("touch kept"), "{risks}");
+    assert_eq!(desk.read("log"), "once\n");
+}
+
+#[test]
+fn a_run_that_no_worker_can_start_fails_with_the_reason() {
+    let cluster = Cluster::start(Script::turns(["done"]), 1, 1);
+
+    assert_has(&cluster.client("agent Go --temporal --model xai/m").exits(1).stderr, "XAI_API_KEY");
+}

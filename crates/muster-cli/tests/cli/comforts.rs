@@ -87,7 +87,7 @@ fn doctor_says_what_works_and_which_setting_mends_the_rest() {
     let findings = desk.muster(&["doctor", "--model", "openai/new", "--json"]).exits(0).json();
 
     let limited: Vec<&Value> =
-        findings.as_array().unwrap().iter().filter(|finding| finding["verdict"] != "works").collect();
+        findings.as_array().unwrap().iter().filter(|finding| finding["status"] != "works").collect();
     assert_eq!(limited.iter().map(|finding| &finding["subject"]).collect::<Vec<_>>(), ["parallel calls", "a schema"]);
     assert_has(limited[1]["remedy"].as_str().unwrap(), "json_schema: false");
     assert_has(&desk.muster(&["doctor", "--model", "openai/old"]).exits(1).stdout, "{openai: {stream_options: false}}");

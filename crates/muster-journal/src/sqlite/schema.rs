@@ -33,6 +33,8 @@ pub(super) fn open(folder: &Path, database: &Path) -> Result<Connection, Failure
         connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
     }
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL; PRAGMA fullfsync = ON")?;
+    // An updated row leaves its old text behind in its page, where `prune` would miss it.
+    connection.pragma_update(None, "secure_delete", "FAST")?;
     if !pending.is_empty() {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         pending.iter().try_for_each(|migration| transaction.execute_batch(migration))?;

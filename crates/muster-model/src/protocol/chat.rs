@@ -6,7 +6,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Target, flagged};
+use super::Target;
+use crate::escaped::ResultText;
 use crate::{Message, Reply, Request, ToolSpec};
 
 #[derive(Serialize)]
@@ -38,7 +39,7 @@ enum Turn<'a> {
     System { content: &'a str },
     User { content: Cow<'a, str> },
     Assistant(Assistant<'a>),
-    Tool { tool_call_id: Cow<'a, str>, content: Cow<'a, str> },
+    Tool { tool_call_id: Cow<'a, str>, content: ResultText<'a> },
 }
 
 #[derive(Serialize, Default)]
@@ -70,7 +71,7 @@ pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Resu
     let cap = Some(request.max_output_tokens);
     // Several servers refuse tools beside a format, and Ollama has no `tool_choice` to turn them off.
     let tools = if request.schema.is_some() { &[] } else { request.tools };
-    serde_json::to_vec(&Body {
+    let body = Body {
         model: &target.model,
         stream: true,
         stream_options: quirks.stream_options.then(|| json!({"include_usage": true})),
@@ -81,7 +82,8 @@ pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Resu
         }),
         max_tokens: cap.filter(|_| !quirks.max_completion_tokens),
         max_completion_tokens: cap.filter(|_| quirks.max_completion_tokens),
-    })
+    };
+    super::to_bytes(&body, request)
 }
 
 fn turns<'a>(request: &Request<'a>, target: &Target) -> Vec<Turn<'a>> {
@@ -101,7 +103,9 @@ fn turns<'a>(request: &Request<'a>, target: &Target) -> Vec<Turn<'a>> {
             }
             (Message::Assistant(reply), _) => turns.push(Turn::Assistant(assistant(reply, target))),
             (Message::Results(results), _) => turns.extend(
-                results.iter().map(|r| Turn::Tool { tool_call_id: call_id(&r.call_id, target), content: flagged(r) }),
+                results
+                    .iter()
+                    .map(|r| Turn::Tool { tool_call_id: call_id(&r.call_id, target), content: ResultText::Flagged(r) }),
             ),
         }
     }

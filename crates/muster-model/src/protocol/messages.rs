@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Decoder, Progress, Target, messages_schema, parse, room_for_part, text_of, tokens, unterminated};
 use crate::conversation::Raw;
+use crate::escaped::ResultText;
 use crate::{Fault, Message, ModelError, OnText, Reply, Request, Stop, ToolCall, Usage};
 
 #[derive(Serialize)]
@@ -54,7 +55,7 @@ enum Block<'a> {
     },
     ToolResult {
         tool_use_id: Cow<'a, str>,
-        content: &'a str,
+        content: ResultText<'a>,
         is_error: bool,
     },
     #[serde(untagged)]
@@ -70,7 +71,7 @@ pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Resu
             Message::Results(results) => {
                 let blocks = results.iter().map(|result| Block::ToolResult {
                     tool_use_id: call_id(&result.call_id),
-                    content: &result.text,
+                    content: ResultText::Plain(result),
                     is_error: result.is_error,
                 });
                 ("user", blocks.collect())
@@ -85,7 +86,7 @@ pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Resu
     let tools =
         request.tools.iter().map(|t| Tool { name: &t.name, description: &t.description, input_schema: &t.parameters });
     let schema = request.schema.filter(|_| target.quirks.json_schema).and_then(messages_schema::accepted_form);
-    serde_json::to_vec(&Body {
+    let body = Body {
         model: &target.model,
         stream: true,
         tools: tools.collect(),
@@ -98,7 +99,8 @@ pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Resu
         tool_choice: (request.schema.is_some() && !request.tools.is_empty()).then(|| json!({"type": "none"})),
         output_config: schema.map(|schema| json!({"format": {"type": "json_schema", "schema": schema}})),
         max_tokens: request.max_output_tokens,
-    })
+    };
+    super::to_bytes(&body, request)
 }
 
 fn assistant<'a>(reply: &'a Reply, target: &Target) -> serde_json::Result<Vec<Block<'a>>> {

@@ -112,7 +112,12 @@ fn arguments_of(value: &Value) -> std::borrow::Cow<'_, str> {
     }
 }
 
-/// A tool's result where the protocol has no error flag.
-fn flagged(result: &crate::ToolResult) -> std::borrow::Cow<'_, str> {
-    if result.is_error { format!("error: {}", result.text).into() } else { result.text.as_str().into() }
+/// The body, in a buffer that is large enough from the start.
+fn to_bytes(body: &impl serde::Serialize, request: &Request<'_>) -> serde_json::Result<Vec<u8>> {
+    let size_of = |message: &crate::Message| match message {
+        crate::Message::Assistant(reply) => reply.size() + 256,
+        other => other.size() as usize * 9 / 8,
+    };
+    let mut bytes = Vec::with_capacity(request.messages.iter().map(size_of).sum::<usize>() + 1024);
+    serde_json::to_writer(&mut bytes, body).map(|()| bytes)
 }

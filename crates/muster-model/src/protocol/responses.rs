@@ -1,12 +1,11 @@
 //! OpenAI Responses: stateless requests that replay every output item, and their streams.
 
-use std::borrow::Cow;
-
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Decoder, Progress, Target, arguments_of, flagged, parse, room_for_part, text_of, tokens, unterminated};
+use super::{Decoder, Progress, Target, arguments_of, parse, room_for_part, text_of, tokens, unterminated};
 use crate::conversation::Raw;
+use crate::escaped::ResultText;
 use crate::{Message, ModelError, OnText, Reply, Request, Stop, ToolCall, ToolSpec, Usage};
 
 #[derive(Serialize)]
@@ -53,7 +52,7 @@ enum Item<'a> {
     },
     FunctionCallOutput {
         call_id: &'a str,
-        output: Cow<'a, str>,
+        output: ResultText<'a>,
     },
     #[serde(untagged)]
     Raw(&'a Value),
@@ -67,13 +66,15 @@ pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Resu
             Message::Assistant(reply) => input.extend(assistant(reply, target)),
             Message::Results(results) => {
                 input.extend(
-                    results.iter().map(|r| Item::FunctionCallOutput { call_id: &r.call_id, output: flagged(r) }),
+                    results
+                        .iter()
+                        .map(|r| Item::FunctionCallOutput { call_id: &r.call_id, output: ResultText::Flagged(r) }),
                 );
             }
         }
     }
     let schema = request.schema.filter(|schema| target.quirks.json_schema && schema["type"] == "object");
-    serde_json::to_vec(&Body {
+    let body = Body {
         model: &target.model,
         stream: true,
         store: false,
@@ -86,7 +87,8 @@ pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Resu
         text: schema
             .map(|s| json!({"format": {"type": "json_schema", "name": "answer", "strict": false, "schema": s}})),
         max_output_tokens: request.max_output_tokens,
-    })
+    };
+    super::to_bytes(&body, request)
 }
 
 fn assistant<'a>(reply: &'a Reply, target: &Target) -> Vec<Item<'a>> {

@@ -23,13 +23,13 @@ const IDLE_SECONDS: u32 = 120;
 #[derive(Clone)]
 struct Crew {
     run: Arc<Context>,
-    /// Set when the store has refused a write, as it does to a worker that was given up for dead.
+    /// Set when the store can no longer be written.
     failure: watch::Receiver<Option<JournalError>>,
 }
 
 type Crews = Mutex<HashMap<(String, u64), Arc<OnceCell<Crew>>>>;
 
-/// An engine that works for a fleet.
+/// An engine that works for a fleet. It needs a one-thread runtime, so that no work runs on while it is being fenced.
 pub struct Worker {
     engine: Engine,
     crews: Arc<Crews>,
@@ -56,17 +56,20 @@ impl Worker {
             Err(Error::UnknownRun(_)) => return Ok(RunStatus::Cancelled),
             found => found?,
         };
-        if RunStatus::stored_in(&row) != RunStatus::Running {
-            return Ok(RunStatus::stored_in(&row));
+        let (status, is_new) = (RunStatus::stored_in(&row), row.last_event == 0);
+        // A run is paused with no gate where one was decided just as the last conductor left.
+        if status.has_ended() || (status == RunStatus::Paused && !self.engine.gates(id).await?.is_empty()) {
+            return Ok(status);
         }
         let seat = Seat::Conductor(Baton::new(dispatcher, row.last_event));
         match shared.load(row, seat).await {
             Ok(run) => {
                 run.setups.store_all(&run);
-                let opening = run.opening(&["running"]);
+                let opening = run.opening(&["running", "paused"]);
                 Ok(run::drive(Arc::new(run), Box::new(()), opening).await?.status)
             }
-            Err(error @ Error::Store(_)) => Err(error),
+            // Another worker has managed, so the fault may be this one's alone.
+            Err(error) if !is_new || matches!(error, Error::Store(_)) => Err(self.reported(id, error).await),
             Err(error) => {
                 let (journal, error) = (&*shared.journal, Some(format!("a worker cannot run it: {error}")));
                 let ending = Control::Ended(Ending { error, ..Ending::default() });
@@ -82,8 +85,19 @@ impl Worker {
 
     /// Works on one conversation. After an error it should be tried again, here or elsewhere.
     pub async fn perform(&self, order: &Order) -> Result<Progress, Error> {
-        let cell = lock(&self.crews).entry((order.run.clone(), order.term)).or_default().clone();
-        let Crew { run, mut failure } = cell.get_or_try_init(|| self.gather(order)).await?.clone();
+        let name = (order.run.clone(), order.term);
+        let cell = lock(&self.crews).entry(name.clone()).or_default().clone();
+        let Crew { run, mut failure } = match cell.get_or_try_init(|| self.gather(order)).await {
+            Ok(crew) => crew.clone(),
+            Err(error) => {
+                lock(&self.crews).remove(&name);
+                return if let Error::UnknownRun(_) = error {
+                    Ok(Progress::Stalled)
+                } else {
+                    Err(self.reported(&order.run, error).await)
+                };
+            }
+        };
         let work = async {
             let halted = work_on(&run, order).await.err().map(|halt| halt.0);
             run.recorder.flush().await;
@@ -92,7 +106,8 @@ impl Worker {
                 Some(Reason::Paused) => Ok(Progress::Paused),
                 Some(Reason::Stalled) => Ok(Progress::Stalled),
                 Some(Reason::HandedBack(progress)) => Ok(progress),
-                Some(other) => Err(Error::Store(other.to_string())),
+                Some(Reason::Store(error)) => Err(error.into()),
+                Some(other) => Err(self.reported(&order.run, Error::Usage(other.to_string())).await),
             }
         };
         tokio::select! {
@@ -103,33 +118,37 @@ impl Worker {
         }
     }
 
+    /// The work will be tried again and again, so whoever watches the run has to know why.
+    async fn reported(&self, run: &str, error: Error) -> Error {
+        if !matches!(error, Error::Store(_)) {
+            let risk = run::risk(format!("a worker cannot take part, and keeps trying: {error}")).into_write();
+            let _ = self.engine.0.journal.commit(run, vec![risk], Durability::Process).await;
+        }
+        error
+    }
+
     async fn gather(&self, order: &Order) -> Result<Crew, Error> {
         let shared = &self.engine.0;
         let row = shared.find(&order.run).await?;
-        let has_ended = RunStatus::stored_in(&row).has_ended();
-        let run = match shared.load(row, Seat::Worker { is_draining: self.is_draining.clone() }).await {
-            Ok(run) => Arc::new(run),
-            Err(error) => {
-                let risk = run::risk(format!("a worker cannot take part: {error}")).into_write();
-                shared.journal.commit(&order.run, vec![risk], Durability::Process).await?;
-                return Err(error);
-            }
-        };
-        if has_ended {
-            run.gates.send_modify(|gates| gates.standing.cancelled = Some("ended".to_owned()));
+        if RunStatus::stored_in(&row).has_ended() {
+            return Err(Error::UnknownRun("it has ended".to_owned()));
         }
+        let run = Arc::new(shared.load(row, Seat::Worker { is_draining: self.is_draining.clone() }).await?);
         let (failed, failure) = watch::channel(None);
         tokio::spawn(serve(run.clone(), failed, self.crews.clone(), order.term));
         Ok(Crew { run, failure })
     }
 }
 
-/// Writes for a crew until the store refuses, or nobody has needed it for a while.
+/// Writes for a crew until the store fails, or nobody has needed it for a while.
 async fn serve(run: Arc<Context>, failed: watch::Sender<Option<JournalError>>, crews: Arc<Crews>, term: u64) {
     let (name, has_stopped) = ((run.id.clone(), term), AtomicBool::new(false));
     let absorb = |event: &EventKind| {
         if let EventKind::Run { status, .. } = event {
             has_stopped.store(*status != RunStatus::Running, Relaxed);
+            if status.has_ended() {
+                run.gates.send_modify(|gates| gates.standing.cancelled = Some(status.to_string()));
+            }
         }
         run.absorb(event);
     };
@@ -175,6 +194,15 @@ async fn work_on(run: &Context, order: &Order) -> Result<(), Halt> {
             .map_err(|error| Halt::failed(format!("{}: {error}", folder.display())))?,
     };
     let _leaving = Leaving(run, &key);
+    // Its own logs, its checks, and the conversations that it starts.
+    let is_ours = |log: &String| {
+        log.split_once('/')
+            .and_then(|(_, rest)| rest.strip_prefix(&key))
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
+    let lost = run.recorder.lost.clone().unwrap_or_default();
+    lost.send_modify(|logs| logs.retain(|log| !is_ours(log)));
+    let mut lost = lost.subscribe();
     let ask = Ask {
         form,
         timeout,
@@ -182,7 +210,11 @@ async fn work_on(run: &Context, order: &Order) -> Result<(), Halt> {
         has_the_budget_alone: order.is_alone,
         ..Ask::new(run, key.clone(), &task, agent, prompt)
     };
-    crate::graph::converse_and_check(run, ask, &checks).await.map(drop)
+    tokio::select! {
+    biased;
+    _ = lost.wait_for(|logs| logs.iter().any(is_ours)) => Err(JournalError::Conflict.into()),
+    done = crate::graph::converse_and_check(run, ask, &checks) => done.map(drop),
+    }
 }
 
 impl Context {

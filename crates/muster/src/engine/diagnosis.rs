@@ -14,7 +14,7 @@ use crate::{Error, Team};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Verdict {
+pub enum FindingStatus {
     /// As it should be.
     Works,
     /// Runs can do without it.
@@ -30,7 +30,7 @@ pub struct Finding {
     /// What was looked at.
     pub subject: String,
     /// How it stands.
-    pub verdict: Verdict,
+    pub status: FindingStatus,
     /// What was seen. It never holds a key.
     pub detail: String,
     /// What mends it.
@@ -38,11 +38,11 @@ pub struct Finding {
 }
 
 impl Finding {
-    fn new(subject: &str, seen: Result<String, String>, verdict: Verdict, remedy: &str) -> Self {
+    fn new(subject: &str, seen: Result<String, String>, status: FindingStatus, remedy: &str) -> Self {
         let subject = subject.to_owned();
         match seen {
-            Ok(detail) => Self { subject, verdict: Verdict::Works, detail, remedy: None },
-            Err(detail) => Self { subject, verdict, detail, remedy: Some(remedy.to_owned()) },
+            Ok(detail) => Self { subject, status: FindingStatus::Works, detail, remedy: None },
+            Err(detail) => Self { subject, status, detail, remedy: Some(remedy.to_owned()) },
         }
     }
 }
@@ -62,17 +62,27 @@ impl Engine {
             Finding::new(
                 "store",
                 store.map_err(|error| error.to_string()),
-                Verdict::Broken,
+                FindingStatus::Broken,
                 "restore it, or set MUSTER_HOME to another folder",
             ),
             Finding::new(
                 "sandbox",
                 shared.try_sandbox().await,
-                Verdict::Limited,
+                FindingStatus::Limited,
                 "use Linux 6.2 or later with Landlock, or --no-sandbox with --approve bash",
             ),
-            Finding::new("keys", keys, Verdict::Limited, "set one, such as ANTHROPIC_API_KEY, or use a local model"),
-            Finding::new("team", team.map_err(|error| error.to_string()), Verdict::Broken, "`muster check` says more"),
+            Finding::new(
+                "keys",
+                keys,
+                FindingStatus::Limited,
+                "set one, such as ANTHROPIC_API_KEY, or use a local model",
+            ),
+            Finding::new(
+                "team",
+                team.map_err(|error| error.to_string()),
+                FindingStatus::Broken,
+                "`muster check` says more",
+            ),
         ]
     }
 
@@ -83,10 +93,10 @@ impl Engine {
         let keys = endpoint.key_env.iter().filter_map(|name| self.0.environment.get(name)).filter(|key| key.len() >= 8);
         let resources = Resources { keys: keys.map(str::to_owned).collect(), ..Resources::default() };
         let finding = |probed: muster_model::Probed| {
-            let verdict = if probed.is_essential { Verdict::Broken } else { Verdict::Limited };
+            let status = if probed.is_essential { FindingStatus::Broken } else { FindingStatus::Limited };
             let (problem, remedy) = probed.problem.unzip();
             let seen = problem.map_or(Ok(endpoint.id.clone()), |problem| Err(resources.without_keys(problem)));
-            Finding::new(probed.ability, seen, verdict, &remedy.unwrap_or_default())
+            Finding::new(probed.ability, seen, status, &remedy.unwrap_or_default())
         };
         Ok(muster_model::probe(&endpoint).await.into_iter().map(finding).collect())
     }

@@ -15,7 +15,7 @@ use muster_journal::{Durability, JournalError, RunRow};
 
 pub use self::builder::EngineBuilder;
 pub(crate) use self::builder::{Hook, Shared};
-pub use self::diagnosis::{Finding, Verdict};
+pub use self::diagnosis::{Finding, FindingStatus};
 pub use self::handle::{Control, Run};
 pub use self::inspection::Inspection;
 use crate::cluster::Seat;

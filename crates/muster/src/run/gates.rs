@@ -79,11 +79,22 @@ impl Context {
         let event =
             EventKind::Gate { id: gate.id.clone(), kind: gate.kind, prompt: Some(gate.prompt.clone()), decision: None };
         let change = Change::default().entry(format!("control/gate/{}", gate.id), 0, &Control::Opened(gate.clone()));
-        self.recorder.record(change.event(event).if_absent());
-        self.gates.send_modify(|gates| {
-            gates.to_ask.extend(gates.has_decider.then(|| gate.clone()));
-            gates.standing.open.push(gate);
-        });
+        if self.take_in(gate) {
+            self.recorder.record(change.event(event).if_absent());
+        }
+    }
+
+    /// Notes that a gate is open, and says whether that is news.
+    fn take_in(&self, gate: Gate) -> bool {
+        self.gates.send_if_modified(|gates| {
+            let is_new = !gates.standing.decided.contains_key(&gate.id)
+                && gates.standing.open.iter().all(|open| open.id != gate.id);
+            if is_new {
+                gates.to_ask.extend(gates.has_decider.then(|| gate.clone()));
+                gates.standing.open.push(gate);
+            }
+            is_new
+        })
     }
 
     pub fn decisions(&self) -> usize {
@@ -105,11 +116,7 @@ impl Context {
                 }
             }),
             EventKind::Gate { id, kind, prompt: Some(prompt), .. } => {
-                self.gates.send_modify(|Gates { standing, .. }| {
-                    if !standing.decided.contains_key(id) && standing.open.iter().all(|gate| gate.id != *id) {
-                        standing.open.push(Gate { id: id.clone(), kind: *kind, prompt: prompt.clone() });
-                    }
-                })
+                self.take_in(Gate { id: id.clone(), kind: *kind, prompt: prompt.clone() });
             }
             EventKind::Risk { text } => {
                 self.note_risk(text);

@@ -83,11 +83,7 @@ impl Context {
         let standing = Standing::read(journal, &row.id).await?;
         let places = Places::open(&engine, &row, &definition, &resources.keys)?;
         Ok(Self {
-            recorder: Recorder::new(
-                engine.journal.clone(),
-                &row,
-                if seat.is_worker() { Vec::new() } else { engine.hooks.clone() },
-            ),
+            recorder: Recorder::new(engine.journal.clone(), &row, &engine.hooks, seat.is_worker()),
             epoch: standing.epoch,
             gates: watch::Sender::new(Gates::new(standing, engine.decider.is_some() && matches!(seat, Seat::Alone))),
             budget: Budget::new(row.totals),

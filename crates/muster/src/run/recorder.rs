@@ -4,6 +4,7 @@
 //! An event reaches listeners only once it is stored. When a commit fails, [`Recorder::keep_writing`] returns and
 //! the driver drops the flow: nothing that waits for the journal ever goes on without it.
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
@@ -11,7 +12,7 @@ use std::time::{Duration, SystemTime};
 use muster_journal::{Durability, Entry, EventRow, Journal, JournalError, RunRow, StatusChange, Totals, Write};
 use muster_tools::lock;
 use serde::Serialize;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, oneshot, watch};
 
 use crate::engine::Hook;
 use crate::event::{now_millis, time_of};
@@ -100,10 +101,12 @@ pub(crate) struct Recorder {
     published: AtomicU64,
     hooks: Vec<Hook>,
     listeners: Mutex<Vec<Listener>>,
+    /// On a worker: the logs that another worker has taken over. Losing one must not stop the rest.
+    pub lost: Option<watch::Sender<HashSet<String>>>,
 }
 
 impl Recorder {
-    pub fn new(journal: Arc<dyn Journal>, row: &RunRow, hooks: Vec<Hook>) -> Self {
+    pub fn new(journal: Arc<dyn Journal>, row: &RunRow, hooks: &[Hook], is_worker: bool) -> Self {
         let (run, published) = (row.id.clone(), row.last_event.into());
         Self {
             run,
@@ -111,8 +114,10 @@ impl Recorder {
             queue: Mutex::default(),
             queued: Notify::new(),
             published,
-            hooks,
+            // Every worker sees every event, so only the conductor reports them.
+            hooks: if is_worker { Vec::new() } else { hooks.to_vec() },
             listeners: Mutex::default(),
+            lost: is_worker.then(watch::Sender::default),
         }
     }
 
@@ -193,9 +198,12 @@ impl Recorder {
     pub async fn commit(&self, absorb: &(dyn Fn(&EventKind) + Sync)) -> Result<(), JournalError> {
         let Queue { writes, events, durability, waiting, must_catch_up } = std::mem::take(&mut *lock(&self.queue));
         let published = self.published();
-        let newest =
-            if writes.is_empty() { published } else { self.journal.commit(&self.run, writes, durability).await? };
-        if must_catch_up || newest != published + events.len() as u64 {
+        let newest = match &self.lost {
+            _ if writes.is_empty() => Some(published),
+            Some(lost) => self.commit_what_is_ours(writes, lost).await?,
+            None => Some(self.journal.commit(&self.run, writes, durability).await?),
+        };
+        if must_catch_up || newest != Some(published + events.len() as u64) {
             self.catch_up(absorb).await?;
         } else {
             for (seq, (time, kind)) in (published + 1..).zip(events) {
@@ -204,6 +212,29 @@ impl Recorder {
         }
         waiting.into_iter().for_each(|waiter| waiter.send(()).unwrap_or_default());
         Ok(())
+    }
+
+    /// Gives the newest event's number only where all was stored. A loss is known before any waiter goes on.
+    async fn commit_what_is_ours(
+        &self,
+        writes: Vec<Write>,
+        lost: &watch::Sender<HashSet<String>>,
+    ) -> Result<Option<u64>, JournalError> {
+        let is_lost = |write: &Write| write.entries.iter().any(|entry| lost.borrow().contains(&entry.key));
+        if !writes.iter().any(is_lost) {
+            match self.journal.commit(&self.run, writes.clone(), Durability::Disk).await {
+                Err(JournalError::Conflict) => {}
+                committed => return committed.map(Some),
+            }
+        }
+        for write in writes.into_iter().filter(|write| !is_lost(write)) {
+            let keys: Vec<String> = write.entries.iter().map(|entry| entry.key.clone()).collect();
+            match self.journal.commit(&self.run, vec![write], Durability::Disk).await {
+                Err(JournalError::Conflict) => lost.send_modify(|lost| lost.extend(keys)),
+                committed => committed.map(drop)?,
+            }
+        }
+        Ok(None)
     }
 
     pub async fn catch_up(&self, absorb: &(dyn Fn(&EventKind) + Sync)) -> Result<(), JournalError> {
