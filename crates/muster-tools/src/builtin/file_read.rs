@@ -9,7 +9,7 @@ use crate::{Call, Output, Session, ToolError};
 
 const DEFAULT_LINES: usize = 2000;
 
-/// Read a text file.
+/// Read a file. Do this before you change or fix it.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Params {
     /// Relative path.

@@ -16,7 +16,7 @@ const MOST_FILES: usize = 1000;
 const SHOWN_LINE_BYTES: usize = 400;
 const LONGEST_LINE: usize = 16 << 20;
 
-/// Search file contents with a regular expression.
+/// Find which files contain a regular expression.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct GrepParams {
     pattern: String,
