@@ -104,6 +104,18 @@ impl EngineBuilder {
     }
 
     /// Adds a tool from a closure. The doc comments on `P` are what the model reads about it.
+    ///
+    /// ```
+    /// /// Add two numbers.
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Sum {
+    ///     left: f64,
+    ///     right: f64,
+    /// }
+    ///
+    /// let add = |sum: Sum, _| async move { Ok((sum.left + sum.right).to_string()) };
+    /// let builder = muster::Engine::builder().tool_fn("add", muster::Effect::ReadOnly, add);
+    /// ```
     pub fn tool_fn<P, F>(
         mut self,
         name: &str,
@@ -134,6 +146,13 @@ impl EngineBuilder {
     ///
     /// `None`, or a decision that fails [`Decision::check`], leaves the gate open, and the run pauses. The future is
     /// dropped if the gate is decided elsewhere first.
+    ///
+    /// ```
+    /// use muster::{Decision, Engine, GateKind};
+    ///
+    /// // Plans go ahead by themselves, and all else waits for a person.
+    /// let builder = Engine::builder().on_gate(|gate| async move { (gate.kind == GateKind::Plan).then(Decision::approve) });
+    /// ```
     pub fn on_gate<F>(self, decide: impl Fn(Gate) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Option<Decision>> + Send + 'static,

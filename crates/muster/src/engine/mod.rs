@@ -33,6 +33,21 @@ const ID_ALPHABET: &[u8] = b"23456789abcdefghjkmnpqrstvwxyz";
 /// Runs teams in one workspace, on a store that any number of processes share. Clones are cheap.
 ///
 /// Its methods need a Tokio runtime with I/O and time enabled.
+///
+/// ```
+/// use muster::{Engine, Job, RunStatus, Task, Team};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let state = tempfile::tempdir()?;
+/// let builder = Engine::builder().model("test/model", muster_testkit::Script::turns(["All done!"]));
+/// # let builder = builder.home(state.path()).environment(muster::Environment::default());
+/// let team = Team::new().model("test/model").task(Task::new("build", "Build it").check("exit 1"));
+///
+/// // What the model says does not count against a check.
+/// assert_eq!(builder.build()?.run(team, Job::tasks()).await?.status, RunStatus::Failed);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Engine(pub(crate) Arc<Shared>);
 

@@ -15,6 +15,13 @@ fn label(text: &str) -> String {
 
 impl Team {
     /// Its tasks and their dependencies as a Mermaid flowchart.
+    ///
+    /// ```
+    /// use muster::{Task, Team};
+    ///
+    /// let team = Team::new().task(Task::new("build", "Build it")).task(Task::new("test", "Test it").depends_on("build"));
+    /// assert!(team.to_mermaid().ends_with("t0 --> t1"));
+    /// ```
     pub fn to_mermaid(&self) -> String {
         let places: HashMap<&String, usize> = self.tasks.iter().map(|task| &task.id).zip(0..).collect();
         let mut lines = vec!["flowchart TD".to_owned()];

@@ -109,6 +109,11 @@ impl Team {
     }
 
     /// Reads a team from YAML or JSON text.
+    ///
+    /// ```
+    /// let error = muster::Team::from_yaml("agnets: {}").unwrap_err();
+    /// assert_eq!(error.to_string(), "line 1: unknown key `agnets`");
+    /// ```
     pub fn from_yaml(text: &str) -> Result<Self, TeamError> {
         file::parse(file::Source { name: None, path: None, text: text.to_owned() })
     }

@@ -62,5 +62,4 @@ async fn the_six_tools_take_under_900_tokens_and_the_engines_words_in_a_task_und
         (tools.last().body["tools"].to_string(), words.asked("last attempt failed").remove(0).prompt);
     assert!(tools.last().tools.len() == 6 && definitions.len() <= 900 * BYTES_PER_TOKEN, "{definitions}");
     assert!(prompt.contains("earlier work") && prompt.len() <= 150 * BYTES_PER_TOKEN, "{prompt}");
-    println!("{definitions}\n{prompt:?}");
 }
