@@ -2,10 +2,10 @@
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Args;
 use muster::{Engine, Error, Report, Run, RunStatus};
-use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::failure::{FAILED, Failure, INTERRUPTED, Outcome, PAUSED};

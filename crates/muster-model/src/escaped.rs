@@ -2,7 +2,8 @@
 //! conversation, so a result that is sent again and again is escaped once.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Serialize, Serializer};
 use serde_json::value::{RawValue, to_raw_value};

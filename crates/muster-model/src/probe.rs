@@ -1,6 +1,7 @@
 //! A few tiny calls that show what an endpoint can do, and which setting mends what it cannot.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::{Value, json};
 

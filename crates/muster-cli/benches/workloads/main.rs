@@ -13,7 +13,8 @@ mod fleet;
 mod services;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use muster::{Agent, Engine, Environment, Job, Team};

@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use rusqlite::{Connection, ErrorCode};
 
-use crate::{Durability, Entry, EventRow, Journal, JournalError, MemoryRow, Ownership, Result, RunRow, Write};
-
-use crate::CLAIM_TRIES;
+use crate::{
+    CLAIM_TRIES, Durability, Entry, EventRow, Journal, JournalError, MemoryRow, Ownership, Result, RunRow, Write,
+};
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {

@@ -1,6 +1,7 @@
 //! The agent loop. There is one, it always writes to the journal, and starting is resuming from no entries.
 
 mod compaction;
+mod contention;
 mod expect;
 mod model_call;
 mod passage;
@@ -102,7 +103,7 @@ pub(crate) async fn converse<'a>(run: &'a Context, mut ask: Ask<'a>) -> Result<O
         expect = Some(Expect::fitting(schema));
     }
     let (log, session) = (format!("talk/{}", ask.key), run.places.session(&ask.key, ask.place));
-    let transcript = take_up(run, &log, &session).await?;
+    let transcript = contention::take_up(run, &log, &session).await?;
     if let Some(outcome) = transcript.outcome {
         return Ok(outcome);
     }
@@ -121,26 +122,6 @@ pub(crate) async fn converse<'a>(run: &'a Context, mut ask: Ask<'a>) -> Result<O
         Err(_) => {}
     }
     result
-}
-
-/// Reads a conversation. A worker also takes its next place, which shuts out any worker that had it before.
-async fn take_up(run: &Context, log: &str, session: &Session) -> Result<Transcript, Halt> {
-    loop {
-        let mut transcript = Transcript::default();
-        for entry in run.log::<Entry>(log).await? {
-            if let Entry::Result { seen, .. } = &entry {
-                session.note(seen);
-            }
-            transcript.apply(entry);
-        }
-        if !run.seat.is_worker() || transcript.outcome.is_some() {
-            return Ok(transcript);
-        }
-        if run.commit_unless_taken(Change::default().entry(log, transcript.entries, &Entry::TakenUp)).await? {
-            transcript.apply(Entry::TakenUp);
-            return Ok(transcript);
-        }
-    }
 }
 
 impl Conversation<'_> {
@@ -239,32 +220,6 @@ impl Conversation<'_> {
         let prompt =
             background.into_iter().fold(self.ask.prompt.clone(), |prompt, (title, text)| prompt.section(title, text));
         prompt.render(self.prompt_room(window))
-    }
-
-    async fn read_mail(&self) -> Result<(), Halt> {
-        let (run, agent, room) = (self.run, &self.ask.agent.name, self.prompt_room(self.window()) / 2);
-        if !run.seat.is_worker() {
-            if let Some((text, delivered)) = run.bus.collect(agent, room) {
-                self.record(Entry::Said { text, why: Why::Mail }, delivered);
-            }
-            return Ok(());
-        }
-        // The same agent may be at work elsewhere, so the store decides who gets a message. A loser looks again next turn.
-        if run.team.agents.iter().any(|agent| agent.has_tool("send_message")) {
-            run.recorder.flush().await;
-            if let Some((text, delivered)) =
-                collaboration::Bus::read(&*run.engine.journal, &run.id).await?.collect(agent, room)
-            {
-                let entry = Entry::Said { text, why: Why::Mail };
-                if run
-                    .commit_unless_taken(delivered.entry(&self.log, self.read(|transcript| transcript.entries), &entry))
-                    .await?
-                {
-                    lock(&self.transcript).apply(entry);
-                }
-            }
-        }
-        Ok(())
     }
 
     async fn take_turn(&self) -> Result<Option<Outcome>, Halt> {

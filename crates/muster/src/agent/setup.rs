@@ -11,9 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Agent;
 use crate::collaboration::{BLACKBOARD_TOOLS, team_tool_spec};
-use crate::run::{Change, Context, decode};
-
 use crate::flows::only_reads;
+use crate::run::{Change, Context, decode};
 
 const PROJECT_NOTES_BYTES: u64 = 32_000;
 

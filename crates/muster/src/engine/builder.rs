@@ -10,10 +10,9 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use super::Engine;
+use crate::cluster::Fleet;
 use crate::collaboration::JournalMemory;
 use crate::{Call, Decision, Effect, Error, Event, Gate, Halt, MemoryStore, Steps, Tool, ToolError};
-
-use crate::cluster::Fleet;
 
 pub(crate) type Hook = Arc<dyn Fn(&Event) + Send + Sync>;
 type Decider = Box<dyn Fn(Gate) -> BoxFuture<'static, Option<Decision>> + Send + Sync>;

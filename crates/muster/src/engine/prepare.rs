@@ -12,8 +12,7 @@ use crate::collaboration::TEAM_TOOLS;
 use crate::flows::{cast, players};
 use crate::job::Flow;
 use crate::run::{Definition, Places, Resources};
-use crate::team::McpServer;
-use crate::team::{Fault, quoted};
+use crate::team::{Fault, McpServer, quoted};
 use crate::{Agent, Error, Team};
 
 /// Shorter values are placeholders such as `none`, and taking them out of text would only garble it.

@@ -8,10 +8,9 @@ use muster_model::{Price, Usage};
 use tokio::sync::watch;
 
 use super::{Change, Context};
-use crate::{GateKind, Halt};
-
 use crate::cluster::Progress;
 use crate::flows::Reason;
+use crate::{GateKind, Halt};
 
 const LOWEST_CAP: u64 = 1024;
 /// The store adds dollars up in another order than the engine does.

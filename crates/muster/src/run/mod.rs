@@ -14,7 +14,6 @@ use std::sync::Arc;
 
 use muster_journal::{JournalError, RunRow};
 use muster_model::{Endpoint, Health};
-
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};

@@ -1,5 +1,6 @@
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use muster::{Agent, AgentState, Effect, EventKind, Job, RunStatus, Team};
 use muster_testkit::{Script, Turn};

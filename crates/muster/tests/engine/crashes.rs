@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use muster::{Decision, Effect, Engine, EngineBuilder, EventKind, GateKind, Job, Report, Resume, RunStatus};
 use muster_journal::{

@@ -9,11 +9,10 @@ mod verdict;
 use std::collections::BTreeSet;
 
 pub use self::papers::Papers;
-pub(super) use self::verdict::expect as expect_verdict;
-
 use self::papers::{bullets, last_words, quote, report_of};
 use self::round::Round;
 use self::site::Site;
+pub(super) use self::verdict::expect as expect_verdict;
 use self::verdict::{APPROVED, BLOCKED, FINAL_ACCEPT, ON_PLANNING, ON_REVIEW, PLAN_READY, Said, Verdicts};
 use super::Steps;
 use super::steps::Tolerate;

@@ -1,17 +1,14 @@
 //! What a delivery writes for people: its files, its gates and its summary.
 
-use muster_tools::excerpt;
+use muster_journal::{Journal, JournalError, RunRow};
+use muster_tools::{Workspace, excerpt};
+use serde::Serialize;
 
 use super::Deliver;
-use super::round::Round;
-use super::verdict::{PASS, Said};
-
-use super::round::Snapshot;
+use super::round::{Round, Snapshot};
 use super::site::Layout;
+use super::verdict::{PASS, Said};
 use crate::run::decode;
-use muster_journal::{Journal, JournalError, RunRow};
-use muster_tools::Workspace;
-use serde::Serialize;
 
 const LAST_WORDS_BYTES: usize = 4000;
 const PAPER_BYTES: u64 = 1 << 20;
