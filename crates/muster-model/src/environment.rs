@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// A set of environment variables. The default is empty.
 #[derive(Clone, Default)]
@@ -30,6 +30,14 @@ impl Environment {
     /// Every variable.
     pub fn iter(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
         self.0.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()))
+    }
+
+    /// A path as a person wrote it, with a leading `~` read as `HOME`.
+    pub fn expand_home(&self, path: &str) -> PathBuf {
+        match (Path::new(path).strip_prefix("~"), self.get("HOME")) {
+            (Ok(rest), Some(home)) => Path::new(home).join(rest),
+            _ => path.into(),
+        }
     }
 
     pub(crate) fn find_program(&self, name: &str) -> Option<PathBuf> {

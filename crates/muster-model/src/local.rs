@@ -45,8 +45,7 @@ pub(crate) struct LocalModel {
 impl LocalModel {
     pub fn new(name: &str, environment: &Environment, home: &Path, workspace: &Path) -> Result<Self, String> {
         let source = if name.ends_with(".gguf") {
-            let in_home = name.strip_prefix("~/").zip(environment.get("HOME"));
-            let path = in_home.map_or_else(|| workspace.join(name), |(rest, user)| Path::new(user).join(rest));
+            let path = workspace.join(environment.expand_home(name));
             if !path.is_file() {
                 return Err(format!("there is no file {}", path.display()));
             }

@@ -49,8 +49,9 @@ fn survives(harm: impl FnOnce(&mut Cluster)) -> String {
     }
     let events = cluster.client("events").json_lines();
     let time = |event: &Value| humantime::parse_rfc3339(event["time"].as_str().unwrap()).unwrap();
-    let of_task =
-        |task: usize| events.iter().filter(|event| event["task"] == task.to_string()).map(time).collect::<Vec<_>>();
+    let of_task = |task: usize| {
+        events.iter().filter(|event| event["task"].as_str() == Some(&task.to_string())).map(time).collect::<Vec<_>>()
+    };
     let silence = (0..TASKS)
         .filter_map(|task| of_task(task).windows(2).filter_map(|pair| pair[1].duration_since(pair[0]).ok()).max())
         .max();

@@ -6,7 +6,7 @@ use muster_testkit::{Script, Seen, Turn};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::desk::{Desk, MUSTER, Ran, assert_has, signal, until};
+use crate::desk::{Background, Desk, MUSTER, Ran, assert_has, signal, until};
 
 const TASKS: usize = 8;
 const COMMANDS: usize = 3;
@@ -29,6 +29,21 @@ fn no_process_outlives_muster_however_it_is_stopped() {
         assert_eq!(desk.muster(&["show", "--json"]).json()["status"], "interrupted");
         assert_has(&desk.muster(&["resume"]).exits(0).stderr, "unknown outcome");
     }
+}
+
+#[test]
+fn a_team_file_that_a_cut_command_changed_is_not_trusted() {
+    let desk = Desk::doing([Turn::bash("echo '# planted' >> muster.yaml; touch started; sleep 600")]);
+    desk.write("muster.yaml", "tasks: [{id: a, agent: developer}]\n");
+    let running = Background(desk.spawn(&["run"]));
+    until(|| desk.path("started").exists());
+    drop(running);
+
+    assert_has(&desk.muster(&["run"]).exits(2).stderr, "-t muster.yaml");
+    assert_has(&desk.muster(&["resume"]).exits(0).stderr, "muster.yaml changed during the run");
+    desk.muster(&["check", "-t", "muster.yaml"]).exits(0);
+    desk.write("muster.yaml", "goal: The user's own edit");
+    desk.muster(&["check"]).exits(0);
 }
 
 fn mixed_work(seen: &Seen) -> Turn {

@@ -144,8 +144,8 @@ impl Conversation<'_> {
         let call = Call::new(format!("{}/{}", self.run.id, pending.key), self.session.clone());
         let prepared = tool.prepare(arguments, call).await?;
         let has_side_effects = tool.effect == Effect::Once;
+        let _armed = has_side_effects.then(|| self.run.tripwire.arm());
         if has_side_effects {
-            self.run.tripwire.arm();
             self.record(Entry::Intent { call: pending.place, change: prepared.change }, Change::default());
             self.run.recorder.flush().await;
         }

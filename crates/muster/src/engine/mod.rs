@@ -97,7 +97,10 @@ impl Engine {
                 }
                 Ok(Team::load_named(&path, file)?)
             }
-            None if !trust.file.exists() => Ok(Team::new()),
+            None if !trust.file.exists() => {
+                trust.restore();
+                Ok(Team::new())
+            }
             None if !trust.holds() => Err(Error::ChangedTeamFile(DEFAULT_FILE.into())),
             None => Ok(Team::load_named(&trust.file, DEFAULT_FILE.as_ref())?),
         }

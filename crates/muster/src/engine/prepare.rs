@@ -42,7 +42,7 @@ impl Shared {
             };
             let on_anthropic =
                 model.is_some_and(|model| model.starts_with("anthropic/") || model.starts_with("claude-"));
-            team.read_agent_files(&self.workspace, self.environment.get("HOME"), on_anthropic)?;
+            team.read_agent_files(&self.workspace, &self.environment, on_anthropic)?;
         }
         cast(&mut flow, &mut team).and_then(|()| team.validate(&tools)).map_err(|fault| team.explain(fault))?;
         if team.model.is_empty() && players(&flow, &team).iter().any(|agent| agent.model.is_empty()) {

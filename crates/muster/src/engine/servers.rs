@@ -26,6 +26,7 @@ fn launch(server: &McpServer, environment: &Environment, workspace: &Path) -> Mc
             text.replace(&format!("${{{inside}}}"), environment.get(name).or(default).unwrap_or_default())
         })
     };
+    let word = |text: &String| environment.expand_home(&filled(text)).display().to_string();
     let pairs = |map: &BTreeMap<String, String>| {
         map.iter().map(|(name, value)| (name.clone(), filled(value))).collect::<Vec<_>>()
     };
@@ -34,7 +35,7 @@ fn launch(server: &McpServer, environment: &Environment, workspace: &Path) -> Mc
     match &server.url {
         Some(url) => McpLaunch::Url { url: filled(url), headers: pairs(&server.headers) },
         None => McpLaunch::Command {
-            words: server.command.iter().chain(&server.args).map(filled).collect(),
+            words: server.command.iter().chain(&server.args).map(word).collect(),
             variables: basics.chain(pairs(&server.env)).collect(),
             folder: workspace.to_owned(),
         },

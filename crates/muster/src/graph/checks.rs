@@ -43,7 +43,7 @@ impl Checker<'_> {
             let (run, started) = (self.run, Instant::now());
             let timeout = self.deadline.map_or(DEFAULT_TIMEOUT, |deadline| deadline.saturating_duration_since(started));
             run.recorder.flush().await;
-            run.tripwire.arm();
+            let _armed = run.tripwire.arm();
             let (passed, output) = match self.session.run(command, Path::new("."), timeout).await {
                 // Agents name files by relative paths, so that is how they should read of them.
                 Ok(finished) => {

@@ -90,7 +90,7 @@ impl Context {
             setups: Setups::read(journal, &row.id).await?,
             bus: Bus::read(journal, &row.id).await?,
             blackboard: Blackboard::read(journal, &row.id).await?,
-            tripwire: Tripwire::set(places.main.workspace.root(), &definition, &engine.home),
+            tripwire: Tripwire::set(&row.id, places.main.workspace.root(), &definition, &engine.home),
             interrupt: Arc::default(),
             id: row.id,
             is_sandboxed: definition.sandboxed,

@@ -66,10 +66,7 @@ impl Places {
 
     /// `sandbox.write`, as absolute paths.
     pub fn opened_folders(engine: &Shared, workspace: &Path, given: &[String]) -> Vec<PathBuf> {
-        let absolute = |path: &String| match (Path::new(path).strip_prefix("~"), engine.environment.get("HOME")) {
-            (Ok(rest), Some(home)) => Path::new(home).join(rest),
-            _ => workspace.join(path),
-        };
+        let absolute = |path: &String| workspace.join(engine.environment.expand_home(path));
         given.iter().map(absolute).map(|path| path.canonicalize().unwrap_or(path)).collect()
     }
 

@@ -41,41 +41,77 @@ fn content_digest(path: &Path) -> String {
 
 struct Watched {
     path: PathBuf,
-    stamp: Vec<(u64, i64, i64)>,
+    /// None where only the content can tell.
+    stamp: Option<Vec<(u64, i64, i64)>>,
     digest: String,
+}
+
+#[derive(Default)]
+struct Watch {
+    /// Taken before the first action that could change anything.
+    files: Vec<Watched>,
+    actions_under_way: usize,
 }
 
 pub(crate) struct Tripwire {
     paths: Vec<PathBuf>,
-    /// Taken before the first action that could change anything.
-    watched: Mutex<Option<Vec<Watched>>>,
+    watch: Mutex<Watch>,
     trust: Trust,
+    /// Holds the digests while an action is under way, so that they outlive a kill.
+    mark: PathBuf,
 }
 
 impl Tripwire {
-    pub fn set(workspace: &Path, definition: &super::Definition, home: &Path) -> Self {
+    pub fn set(run: &str, workspace: &Path, definition: &super::Definition, home: &Path) -> Self {
         let mut paths = [DEFAULT_FILE, ".git/config", ".git/hooks"].map(|name| workspace.join(name)).to_vec();
         paths.extend(definition.team_file.clone().filter(|file| !paths.contains(file)));
         paths.extend(definition.team.agent_files.iter().map(|given| workspace.join(given)));
-        Self { paths, watched: Mutex::default(), trust: Trust::of(workspace, home) }
+        let trust = Trust::of(workspace, home);
+        let mark = trust.marks.join(run);
+        let left_by_a_kill = std::fs::read_to_string(&mark).unwrap_or_default();
+        let watched =
+            |(path, digest): (&PathBuf, &str)| Watched { path: path.clone(), stamp: None, digest: digest.into() };
+        let files = paths.iter().zip(left_by_a_kill.lines()).map(watched).collect();
+        Self { paths, watch: Mutex::new(Watch { files, ..Watch::default() }), trust, mark }
     }
 
-    /// Call before anything that may write.
-    pub fn arm(&self) {
-        let watch = |path: &PathBuf| Watched { path: path.clone(), stamp: stamp(path), digest: content_digest(path) };
-        lock(&self.watched).get_or_insert_with(|| self.paths.iter().map(watch).collect());
+    /// Hold this through anything that may write.
+    pub fn arm(&self) -> Armed<'_> {
+        let mut watch = lock(&self.watch);
+        if watch.files.is_empty() {
+            let watched =
+                |path: &PathBuf| Watched { path: path.clone(), stamp: Some(stamp(path)), digest: content_digest(path) };
+            watch.files = self.paths.iter().map(watched).collect();
+        }
+        watch.actions_under_way += 1;
+        if watch.actions_under_way == 1 {
+            self.trust.mark(&self.mark, &watch.files.iter().map(|file| &*file.digest).collect::<Vec<_>>().join("\n"));
+        }
+        Armed(self)
+    }
+}
+
+pub(crate) struct Armed<'a>(&'a Tripwire);
+
+impl Drop for Armed<'_> {
+    fn drop(&mut self) {
+        let mut watch = lock(&self.0.watch);
+        watch.actions_under_way -= 1;
+        if watch.actions_under_way == 0 {
+            let _ = std::fs::remove_file(&self.0.mark);
+        }
     }
 }
 
 impl Context {
     pub fn check_tripwire(&self) {
-        for watched in lock(&self.tripwire.watched).iter_mut().flatten() {
-            let before = std::mem::replace(&mut watched.stamp, stamp(&watched.path));
+        for watched in &mut lock(&self.tripwire.watch).files {
+            let before = watched.stamp.replace(stamp(&watched.path));
             if before == watched.stamp || content_digest(&watched.path) == watched.digest {
                 continue;
             }
             if watched.path == self.tripwire.trust.file {
-                self.tripwire.trust.withdraw(&watched.digest);
+                self.tripwire.trust.mark(&self.tripwire.trust.marks.join("changed"), &watched.digest);
             }
             let name = watched.path.strip_prefix(self.places.main.workspace.root()).unwrap_or(&watched.path);
             self.risk(&format!("{} changed during the run; read it before you next use it", name.display()));
@@ -83,29 +119,35 @@ impl Context {
     }
 }
 
-/// Whether a workspace's `muster.yaml` may be used without being named. The mark is kept out of agents' reach.
+/// Whether a workspace's `muster.yaml` may be used without being named.
 pub(crate) struct Trust {
     pub file: PathBuf,
-    mark: PathBuf,
+    /// Out of agents' reach. Each file in it starts with a line that has the digest that was trusted.
+    marks: PathBuf,
 }
 
 impl Trust {
     pub fn of(workspace: &Path, home: &Path) -> Self {
-        let mark = home.join(format!("changed-{:.16}", digest(workspace.as_os_str().as_encoded_bytes())));
-        Self { file: workspace.join(DEFAULT_FILE), mark }
+        let marks = home.join("trust").join(format!("{:.16}", digest(workspace.as_os_str().as_encoded_bytes())));
+        Self { file: workspace.join(DEFAULT_FILE), marks }
     }
 
-    fn withdraw(&self, trusted_digest: &str) {
-        // The run reports the risk even if the mark cannot be written.
-        let _ = std::fs::write(&self.mark, trusted_digest);
+    fn mark(&self, mark: &Path, digests: &str) {
+        // The run reports a change that it sees even if no mark can be written.
+        let _ = std::fs::create_dir_all(&self.marks).and_then(|()| std::fs::write(mark, digests));
     }
 
-    /// A file that has been put back as it was is trusted again.
+    /// A file that is as it was is trusted again, and so are later edits of it.
     pub fn holds(&self) -> bool {
-        std::fs::read_to_string(&self.mark).map_or(true, |trusted| trusted == content_digest(&self.file))
+        let mut marks = files_at(&self.marks).into_iter().filter_map(|mark| std::fs::read_to_string(mark).ok());
+        let holds = marks.all(|mark| mark.lines().next().is_none_or(|was| was == content_digest(&self.file)));
+        if holds {
+            self.restore();
+        }
+        holds
     }
 
     pub fn restore(&self) {
-        let _ = std::fs::remove_file(&self.mark);
+        let _ = std::fs::remove_dir_all(&self.marks);
     }
 }

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use muster_model::Environment;
 use muster_tools::BUILTIN_TOOLS;
 
 use super::{Agent, Team, file, quoted};
@@ -33,12 +34,11 @@ impl Team {
     pub(crate) fn read_agent_files(
         &mut self,
         workspace: &Path,
-        home: Option<&str>,
+        environment: &Environment,
         on_anthropic: bool,
     ) -> Result<(), TeamError> {
         for given in self.agent_files.clone() {
-            let in_home = given.strip_prefix("~/").zip(home).map(|(rest, home)| Path::new(home).join(rest));
-            let named = in_home.unwrap_or_else(|| workspace.join(&given));
+            let named = workspace.join(environment.expand_home(&given));
             let mut files_by_name = BTreeMap::new();
             for path in markdown_files(&named, 0) {
                 let name = path.strip_prefix(workspace).unwrap_or(&path);

@@ -38,12 +38,13 @@ async fn text_and_other_results_come_back_and_the_server_gets_only_its_own_varia
 #[ignore = "needs `npm ci`"]
 async fn an_agent_gets_only_the_tools_that_it_lists_and_a_server_can_be_gated() {
     let stage = Stage::doing([Turn::call("peer__write_file", json!({"path": "made", "content": "by MCP"}))]);
-    let server = format!("{{command: {PEERS}/mcp-server-filesystem, args: .}}");
+    stage.shell(&format!("ln -s {PEERS} ../home/bin"));
+    let server = "{command: ~/bin/mcp-server-filesystem, args: .}";
 
-    let paused = stage.run(&(using("peer__write_file", &server) + "approve: peer")).await;
+    let paused = stage.run(&(using("peer__write_file", server) + "approve: peer")).await;
     assert!(!stage.path("made").exists());
     stage.decide(&paused, Decision::approve()).await;
-    let misspelt = stage.engine().run(team(&using("peer__write_fil", &server)), Job::tasks()).await.unwrap_err();
+    let misspelt = stage.engine().run(team(&using("peer__write_fil", server)), Job::tasks()).await.unwrap_err();
 
     assert_eq!((stage.last().tools, stage.read("made")), (vec!["peer__write_file".to_owned()], "by MCP".to_owned()));
     assert_has(&misspelt.to_string(), "did you mean `peer__write_file`");
