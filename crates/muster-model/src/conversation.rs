@@ -61,10 +61,7 @@ impl Message {
         let bytes = match self {
             Self::User(text) => text.len(),
             Self::Results(results) => results.iter().map(|r| r.text.len() + r.call_id.len() + FRAMING).sum(),
-            Self::Assistant(reply) => match &reply.raw {
-                Some(raw) => raw.items.to_string().len() + reply.size(),
-                None => reply.size(),
-            },
+            Self::Assistant(reply) => reply.size(),
         };
         (bytes + FRAMING) as u64
     }
@@ -224,14 +221,19 @@ impl Reply {
         self
     }
 
-    /// The bytes of its text and calls.
+    /// The bytes of its text, calls and reasoning.
     pub fn size(&self) -> usize {
-        self.text.len() + self.calls.iter().map(|c| c.id.len() + c.name.len() + c.arguments.len()).sum::<usize>()
+        let calls: usize = self.calls.iter().map(|call| call.id.len() + call.name.len() + call.arguments.len()).sum();
+        self.text.len() + calls + self.raw.as_ref().map_or(0, |raw| raw.items.to_string().len())
     }
 
     /// Makes the reply fit to be stored after `history`: an unfinished reply loses its calls and reasoning,
     /// and each call gets an id that the conversation has not used.
     pub fn prepare_to_follow(&mut self, history: &[Message]) {
+        if self.stop == Stop::Cut && !self.calls.is_empty() {
+            // The words only led up to the calls, so they are not the start of an answer.
+            self.text.clear();
+        }
         if self.stop != Stop::Finished {
             self.calls.clear();
         }

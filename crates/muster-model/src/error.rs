@@ -15,12 +15,13 @@ const QUOTA_CODES: [&str; 8] = [
     "contract_spend_limit_reached",
     "billing_error",
 ];
-const QUOTA_PHRASES: [&str; 3] = ["credit balance is too low", "specified api usage limits", "spend limit"];
+const QUOTA_PHRASES: [&str; 3] = ["credit balance is too low", "api usage limits", "spend limit"];
 const KEY_CODES: [&str; 3] = ["authentication_error", "permission_error", "invalid_api_key"];
 const KEY_PHRASES: [&str; 3] = ["api key not valid", "incorrect api key", "personal access tokens are not supported"];
 const OVERFLOW_CODES: [&str; 3] = ["context_length_exceeded", "exceed_context_size_error", "request_too_large"];
-const OVERFLOW_PHRASES: [&str; 6] = [
+const OVERFLOW_PHRASES: [&str; 7] = [
     "maximum context length",
+    "exceed context limit",
     "exceeds the available context size",
     "exceeds the maximum number of tokens",
     "maximum prompt length",
@@ -127,6 +128,9 @@ fn classify(status: Option<u16>, body: &Value) -> (Fault, String) {
 
     let fault = if coded(&QUOTA_CODES) || status == Some(402) || (status == Some(400) && says(&QUOTA_PHRASES)) {
         Fault::Quota
+    } else if status == Some(403) && says(&["flagged", "moderation"]) {
+        // OpenRouter's answer to one input; the key is sound.
+        Fault::Rejected
     } else if coded(&KEY_CODES) || matches!(status, Some(401 | 403)) || says(&KEY_PHRASES) {
         Fault::Key
     } else if status == Some(429) || (status.is_none() && coded(&RATE_CODES)) {
@@ -165,7 +169,10 @@ mod tests {
             (429, json!({"details": {"error_code": "enforced_spend_limit_reached"}}), Fault::Quota),
             (429, json!({"details": {"error_code": "ramp_limit_exceeded"}}), Fault::RateLimit),
             (400, json!({"message": "Your credit balance is too low"}), Fault::Quota),
+            (400, json!({"message": "You have reached your specified workspace API usage limits"}), Fault::Quota),
             (402, json!({}), Fault::Quota),
+            (403, json!({"message": "Your input was flagged"}), Fault::Rejected),
+            (400, json!({"message": "input length and `max_tokens` exceed context limit"}), Fault::Overflow),
             (401, json!({}), Fault::Key),
             (400, json!({"message": "prompt is too long: 9 tokens > 8 maximum"}), Fault::Overflow),
             (400, json!({"type": "exceed_context_size_error"}), Fault::Overflow),

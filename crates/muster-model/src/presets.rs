@@ -11,6 +11,10 @@ pub(crate) struct Quirks {
     pub stream_options: bool,
     /// Chat: reasoning text goes back with the turn that it came in.
     pub echo_reasoning: bool,
+    /// Chat: a turn without `reasoning_content`, as another provider's has, is refused.
+    pub needs_reasoning: bool,
+    /// Chat: a turn whose first call has no thought signature is refused.
+    pub needs_signature: bool,
     /// Chat: `response_format` takes a JSON Schema.
     pub json_schema: bool,
     /// Chat: call ids are nine alphanumerics, and user text never follows a tool result directly.
@@ -23,6 +27,8 @@ pub(crate) const USUAL: Quirks = Quirks {
     max_completion_tokens: false,
     stream_options: true,
     echo_reasoning: true,
+    needs_reasoning: false,
+    needs_signature: false,
     json_schema: true,
     strict_history: false,
     key_header: None,
@@ -77,15 +83,18 @@ pub(crate) const PRESETS: [Preset; 14] = [
         ..hosted("openai", Responses, "https://api.openai.com/v1", &["OPENAI_API_KEY"], Some("gpt-6.2-sol"))
     },
     hosted("xai", Responses, "https://api.x.ai/v1", &["XAI_API_KEY"], Some("grok-4.7")),
-    hosted(
-        "gemini",
-        Chat,
-        "https://generativelanguage.googleapis.com/v1beta/openai",
-        &["GEMINI_API_KEY"],
-        Some("gemini-3.8-flash"),
-    ),
     Preset {
-        quirks: Quirks { json_schema: false, ..USUAL },
+        quirks: Quirks { needs_signature: true, ..USUAL },
+        ..hosted(
+            "gemini",
+            Chat,
+            "https://generativelanguage.googleapis.com/v1beta/openai",
+            &["GEMINI_API_KEY"],
+            Some("gemini-3.8-flash"),
+        )
+    },
+    Preset {
+        quirks: Quirks { json_schema: false, needs_reasoning: true, ..USUAL },
         ..hosted("deepseek", Chat, "https://api.deepseek.com", &["DEEPSEEK_API_KEY"], Some("deepseek-flash"))
     },
     hosted("openrouter", Chat, "https://openrouter.ai/api/v1", &["OPENROUTER_API_KEY"], Some("openrouter/auto")),

@@ -55,8 +55,16 @@ pub(crate) async fn read(
 
     while let Some(event) = events.next().await {
         since_event.store(0, Relaxed);
-        let Some(data) = event.map_err(unreadable)?.data.filter(|data| !data.trim().is_empty()) else { continue };
-        let progress = decoder.event(&data, on_text)?;
+        let event = match event.map_err(unreadable) {
+            Ok(event) => event,
+            // The reply may be whole already, and then it need not be paid for twice.
+            Err(error) if error.fault == Fault::Transient => return decoder.finish(Progress::Open).or(Err(error)),
+            Err(error) => return Err(error),
+        };
+        let Some(data) = event.data.filter(|data| !data.trim().is_empty()) else { continue };
+        let progress = decoder
+            .event(&data, on_text)
+            .map_err(|error| ModelError { maybe_billed: error.maybe_billed || decoder.size() > 0, ..error })?;
         if decoder.size() > REPLY_BYTES {
             return Err(endless());
         }

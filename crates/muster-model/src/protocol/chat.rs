@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::LazyLock;
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -9,6 +10,11 @@ use serde_json::{Value, json};
 use super::Target;
 use crate::escaped::ResultText;
 use crate::{Message, Reply, Request, ToolSpec};
+
+/// What Gemini takes in place of a signature, for a call that another model made.
+static UNSIGNED: LazyLock<Value> =
+    LazyLock::new(|| json!({"google": {"thought_signature": "skip_thought_signature_validator"}}));
+static NO_REASONING: LazyLock<Value> = LazyLock::new(|| json!({"reasoning_content": ""}));
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -117,12 +123,16 @@ fn assistant<'a>(reply: &'a Reply, target: &Target) -> Assistant<'a> {
     let calls = reply.calls.iter().enumerate().map(|(place, call)| Call {
         id: call_id(&call.id, target),
         function: Invocation { name: &call.name, arguments: call.replayed_arguments() },
-        extra_content: Some(&raw["extra_content"][place]).filter(|extra| !extra.is_null()),
+        extra_content: Some(&raw["extra_content"][place])
+            .filter(|extra| !extra.is_null())
+            .or_else(|| (target.quirks.needs_signature && place == 0).then(|| &*UNSIGNED)),
     });
     Assistant {
         content: reply.replayed_text(),
         tool_calls: calls.collect(),
-        reasoning: Some(&raw["reasoning"]).filter(|fields| fields.is_object() && target.quirks.echo_reasoning),
+        reasoning: Some(&raw["reasoning"])
+            .filter(|fields| fields.is_object() && target.quirks.echo_reasoning)
+            .or_else(|| target.quirks.needs_reasoning.then(|| &*NO_REASONING)),
     }
 }
 

@@ -7,6 +7,10 @@ use super::{Decoder, Progress, arguments_of, parse, room_for_part, text_of, toke
 use crate::conversation::Raw;
 use crate::{Fault, ModelError, OnText, Reply, Stop, ToolCall, Usage};
 
+const BROKEN_OFF: [&str; 4] = ["error", "insufficient_system_resource", "abort", "aborted"];
+const CUT: [&str; 3] = ["length", "model_length", "max_tokens"];
+const FILTERED: &str = "content_filter";
+
 #[derive(Deserialize, Default)]
 #[serde(default)]
 struct Chunk {
@@ -114,7 +118,7 @@ impl ChatDecoder {
         let starts_anew = |open: &OpenCall| {
             !name.is_empty()
                 && serde_json::from_str::<Map<String, Value>>(&open.call.arguments).is_ok()
-                && (!arguments.is_empty() || id.is_none() && name != open.call.name)
+                && (!arguments.is_empty() || id.is_none())
         };
         let place = match continued.filter(|place| !self.calls.get(*place).is_some_and(starts_anew)) {
             Some(place) => place,
@@ -168,7 +172,8 @@ impl Decoder for ChatDecoder {
         self.note_usage(&chunk.x_groq["usage"]);
         if let Some(choice) = chunk.choices.into_iter().flatten().next() {
             // A second, milder reason never hides that the reply was cut.
-            if !matches!(self.finish_reason.as_deref(), Some("length" | "content_filter" | "error")) {
+            let so_far = self.finish_reason.as_deref().unwrap_or_default();
+            if !(BROKEN_OFF.contains(&so_far) || CUT.contains(&so_far) || so_far == FILTERED) {
                 self.finish_reason = choice.finish_reason.filter(|r| !r.is_empty()).or(self.finish_reason.take());
             }
             self.delta(choice.delta.unwrap_or_default(), on_text)?;
@@ -180,14 +185,20 @@ impl Decoder for ChatDecoder {
         self.size
     }
 
-    fn finish(self: Box<Self>, progress: Progress) -> Result<Reply, ModelError> {
+    fn finish(mut self: Box<Self>, progress: Progress) -> Result<Reply, ModelError> {
+        // Some servers say a call's name once more, after its arguments.
+        self.calls.dedup_by(|next, open| {
+            next.call.id.is_empty()
+                && next.call.arguments.is_empty()
+                && (next.index, &next.call.name) == (open.index, &open.call.name)
+        });
         let stop = match self.finish_reason.as_deref() {
             None if progress == Progress::Open => return Err(unterminated()),
-            Some("error") => {
-                return Err(ModelError::lost(Fault::Transient, "the server ended the reply with an error"));
+            Some(reason) if BROKEN_OFF.contains(&reason) => {
+                return Err(ModelError::lost(Fault::Transient, format!("the server broke the reply off: {reason}")));
             }
-            Some("length" | "model_length") => Stop::Cut,
-            Some("content_filter") => Stop::Refused,
+            Some(reason) if CUT.contains(&reason) => Stop::Cut,
+            Some(FILTERED) => Stop::Refused,
             _ if self.refused => Stop::Refused,
             _ => Stop::Finished,
         };

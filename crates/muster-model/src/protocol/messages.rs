@@ -226,9 +226,8 @@ impl Decoder for MessagesDecoder {
         let stop = match self.stop_reason.as_str() {
             "max_tokens" | "model_context_window_exceeded" | "pause_turn" => Stop::Cut,
             "refusal" => return Ok(Reply::text(self.explanation).with_stop(Stop::Refused).with_usage(usage)),
-            "schema_enforcement_failed" => {
-                return Err(ModelError::lost(Fault::Transient, "the reply missed its schema"));
-            }
+            // Nothing in it can be used, but it was paid for.
+            "schema_enforcement_failed" => return Ok(Reply::default().with_usage(usage)),
             _ => Stop::Finished,
         };
         let mut reply = Reply { stop, usage, ..Reply::default() };

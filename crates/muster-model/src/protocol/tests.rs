@@ -169,6 +169,55 @@ fn broken_arguments_are_replayed_as_an_empty_object() {
 }
 
 #[test]
+fn another_providers_turn_gets_the_stand_ins_that_gemini_and_deepseek_need() {
+    let reply = decode(Messages, &sample(Messages)).unwrap();
+
+    let call = &replay(Chat, "gemini", &reply)["messages"][1]["tool_calls"][0];
+    assert_eq!(call["extra_content"]["google"]["thought_signature"], "skip_thought_signature_validator");
+    assert_eq!(replay(Chat, "deepseek", &reply)["messages"][1]["reasoning_content"], "");
+}
+
+#[test]
+fn a_reply_that_the_server_gave_up_is_no_answer() {
+    let ended = |reason| decode(Chat, &[delta(json!({"content": "Half"})), finish(reason), finish("stop")]);
+
+    for reason in ["error", "insufficient_system_resource", "abort"] {
+        assert_eq!(ended(reason).unwrap_err().fault, Fault::Transient);
+    }
+    for reason in ["length", "model_length", "max_tokens"] {
+        assert_eq!(ended(reason).unwrap().stop, Stop::Cut);
+    }
+}
+
+#[test]
+fn a_rate_limit_after_some_text_may_be_billed() {
+    let (text, limit) = (delta(json!({"content": "Half"})), json!({"error": {"code": 429}}));
+
+    assert!(!decode(Chat, std::slice::from_ref(&limit)).unwrap_err().maybe_billed);
+    assert!(decode(Chat, &[text, limit]).unwrap_err().maybe_billed);
+}
+
+#[test]
+fn a_stream_that_turns_unreadable_after_the_reply_keeps_it() {
+    let read = |events: &[Value]| decode_pieces(Chat, [sse(events).into(), b"data: \xff\n\n"[..].into()].into_iter());
+    let text = delta(json!({"content": "Whole"}));
+
+    assert!(read(std::slice::from_ref(&text)).is_err());
+    assert_eq!(read(&[text, finish("stop")]).unwrap().text, "Whole");
+}
+
+#[test]
+fn a_name_with_no_id_starts_a_call_only_if_arguments_follow() {
+    let piece = |function| delta(json!({"tool_calls": [{"index": 0, "function": function}]}));
+    let (name, arguments) = (piece(json!({"name": "read"})), piece(json!({"arguments": "{}"})));
+
+    let events = [name.clone(), arguments.clone(), name.clone(), arguments, name, finish("tool_calls")];
+
+    let calls = decode(Chat, &events).unwrap().calls;
+    assert_eq!(Vec::from_iter(calls.iter().map(|call| &*call.arguments)), ["{}", "{}"]);
+}
+
+#[test]
 fn mistral_gets_only_what_it_accepts() {
     let mut reply = decode(Chat, &sample(Chat)).unwrap();
     reply.raw.as_mut().unwrap().provider = "mistral".into();

@@ -1,6 +1,6 @@
 //! Keeping a conversation inside its model's window.
 
-use muster_model::{Endpoint, Fault, Message, ModelError};
+use muster_model::{Endpoint, Fault, Message, ModelError, Stop};
 
 use super::model_call::{Outgoing, size_of};
 use super::{Conversation, Entry, Prompt};
@@ -61,6 +61,10 @@ impl Conversation<'_> {
     /// The provider says that the request is too long, so the real window is smaller than the assumed one.
     pub(super) async fn recover_from_overflow(&self, error: ModelError) -> Result<Result<(), ModelError>, Halt> {
         let window = self.estimated_tokens().min(self.window()) / 4 * 3;
+        if let Some(window) = self.window_with_room_to_reply(&error) {
+            self.record(Entry::Narrowed { window }, Change::default());
+            return Ok(Ok(()));
+        }
         let is_shorter =
             |prompt: &str| (prompt.len() as u64 + 64) < self.read(|transcript| size_of(&transcript.messages, 0));
         if window >= SMALLEST_WINDOW && self.replies() > 0 {
@@ -77,6 +81,15 @@ impl Conversation<'_> {
         Ok(Ok(()))
     }
 
+    /// A smaller window, and so a smaller output cap, where the server counts that cap and the prompt alone is short.
+    fn window_with_room_to_reply(&self, error: &ModelError) -> Option<u64> {
+        let mut caps = self.run.endpoints_of(self.ask.agent).map(|endpoint| self.output_cap(endpoint));
+        let cap = caps.find(|cap| error.message.contains(&cap.to_string()))?;
+        let window = (self.estimated_tokens() + cap).min(self.window()) / 4 * 3;
+        let fits = window >= SMALLEST_WINDOW && self.estimated_tokens() <= window / 4 * 3;
+        (fits && self.ask.agent.max_output_tokens.is_none()).then_some(window)
+    }
+
     /// Starts afresh from the task, a summary of the older turns, and the last turn where that can be kept.
     pub(super) async fn compact(&self, mut window: u64) -> Result<Result<(), ModelError>, Halt> {
         loop {
@@ -85,10 +98,13 @@ impl Conversation<'_> {
                 let kept = keepable(&transcript.messages, room / 2);
                 (as_prompt(&transcript.messages[..transcript.messages.len() - kept]), kept)
             });
-            let messages = [Message::User(history.render(room * 3 / 2))];
+            let messages = [Message::User(history.clone().then(SUMMARISE).render(room * 3 / 2))];
             match self.send(&Outgoing { messages: &messages, counted: None, is_summary: true }).await? {
                 Ok(received) => {
-                    let summary = muster_tools::excerpt(&received.reply.text, room / 2);
+                    let summary = match received.reply.text.trim() {
+                        text if text.is_empty() || received.reply.stop == Stop::Refused => history.render(room / 2),
+                        text => muster_tools::excerpt(text, room / 2).into_owned(),
+                    };
                     let prompt = format!(
                         "{}\n\n## Your work so far\n{summary}\n\nGo on from here.",
                         self.opening(window / 2).await
@@ -112,20 +128,15 @@ fn keepable(messages: &[Message], room: usize) -> usize {
 
 /// The messages as text, because a request with no tools cannot hold calls on every provider.
 fn as_prompt(messages: &[Message]) -> Prompt {
-    let prompt =
-        messages.iter().fold(
-            Prompt::new("This is the record of your work on a task."),
-            |prompt, message| match message {
-                Message::User(text) => prompt.section("You were told", text),
-                Message::Assistant(reply) => {
-                    let calls = reply.calls.iter().map(|call| format!("\n{}({})", call.name, call.arguments));
-                    prompt.section("You", reply.text.clone() + &calls.collect::<String>())
-                }
-                Message::Results(results) => {
-                    results.iter().fold(prompt, |prompt, result| prompt.section("Result", &result.text))
-                }
-                _ => prompt,
-            },
-        );
-    prompt.then(SUMMARISE)
+    messages.iter().fold(Prompt::new("This is the record of your work on a task."), |prompt, message| match message {
+        Message::User(text) => prompt.section("You were told", text),
+        Message::Assistant(reply) => {
+            let calls = reply.calls.iter().map(|call| format!("\n{}({})", call.name, call.arguments));
+            prompt.section("You", reply.text.clone() + &calls.collect::<String>())
+        }
+        Message::Results(results) => {
+            results.iter().fold(prompt, |prompt, result| prompt.section("Result", &result.text))
+        }
+        _ => prompt,
+    })
 }

@@ -54,25 +54,72 @@ pub(crate) fn json_values(text: &str) -> Vec<Value> {
     if !found.is_empty() {
         return found;
     }
-    let mut rest = text;
+    let mut at = 0;
     for _ in 0..MOST_STARTS {
-        let Some(start) = rest.find(['{', '[']) else { break };
-        rest = &rest[start..];
-        let mut values = serde_json::Deserializer::from_str(rest).into_iter();
+        let Some(start) = text[at..].find(['{', '[']).map(|offset| at + offset) else { break };
+        let rest = &text[start..];
+        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
         let read = match values.next() {
             Some(Ok(value)) => {
-                found.push(value);
-                values.byte_offset()
+                let (json, after) = rest.split_at(values.byte_offset());
+                // Prose has `[1]` and `[]` of its own.
+                if json.contains("\":") || stands_apart(&text[..start], after) {
+                    found.push(value);
+                }
+                json.len()
             }
             // Going on inside broken JSON would take a fragment of it for the answer.
             Some(Err(error)) if error.is_eof() => break,
             Some(Err(error)) => {
                 let lines_before = rest.split_inclusive('\n').take(error.line().saturating_sub(1));
-                lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1)
+                let good = lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
+                let is_meant_as_json = rest[1..].trim_start().starts_with(['"', '{']);
+                if is_meant_as_json { good.max(bracketed_length(rest)) } else { good }
             }
             None => break,
         };
-        rest = &rest[rest.ceil_char_boundary(read.max(1))..];
+        at = text.ceil_char_boundary(start + read.max(1));
     }
     found
+}
+
+/// Whether what lies between the two texts has its line, or the rest of it after a colon, to itself.
+fn stands_apart(before: &str, after: &str) -> bool {
+    let (before, after) = (before.trim_end_matches([' ', '`', '*']), after.trim_start_matches([' ', '`', '*', '.']));
+    (before.is_empty() || before.ends_with(['\n', ':'])) && (after.is_empty() || after.starts_with(['\n', '\r']))
+}
+
+/// The bytes up to the bracket that closes the first one, or all of them.
+fn bracketed_length(text: &str) -> usize {
+    let mut depth = 0_isize;
+    let closing = text.bytes().position(|byte| {
+        depth += isize::from(b"{[".contains(&byte)) - isize::from(b"}]".contains(&byte));
+        depth == 0
+    });
+    closing.map_or(text.len(), |place| place + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::json_values;
+
+    #[test]
+    fn json_is_found_among_prose() {
+        assert_eq!(json_values(r#"As [1] says, {"a": []} it is, [see above]."#), [json!({"a": []})]);
+        assert_eq!(json_values("The primes are: [2, 3]."), [json!([2, 3])]);
+        assert_eq!(json_values("Not {\"a\": oops}, but\n{\"a\": 1}"), [json!({"a": 1})]);
+    }
+
+    #[test]
+    fn neither_a_piece_of_broken_json_nor_the_proses_own_brackets_are_an_answer() {
+        for text in [
+            r#"[{"id": "a", "note": "say "hi""}, {"id": "b", "needs": []}]"#,
+            r#"{"ok": False, "detail": {"ok": true}}"#,
+            "I found bugs, so [] would be wrong.",
+        ] {
+            assert_eq!(json_values(text), [json!(0); 0], "{text}");
+        }
+    }
 }

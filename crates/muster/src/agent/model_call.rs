@@ -49,6 +49,7 @@ impl Conversation<'_> {
             Ok(received) => received,
             Err(error) => return Ok(Err(error)),
         };
+        self.record_risks_in(&reply.text);
         reply.prepare_to_follow(outgoing.messages);
         let grew = |before: &Counted| before.model == model && size_of(outgoing.messages, before.messages) > 1000;
         if !estimated && counted.as_ref().is_some_and(|before| grew(before) && reply.usage.input <= before.input) {
@@ -57,11 +58,16 @@ impl Conversation<'_> {
             self.run.risk(&format!("{model} seems to drop the start of long prompts. {advice}"));
         }
         drop(lent);
-        for risk in reply.text.lines().filter_map(risk_in).take(RISKS_IN_A_REPLY) {
-            self.run.risk(risk);
-        }
         self.record(Entry::Reply { model, reply, estimated }, change);
         Ok(Ok(()))
+    }
+
+    fn record_risks_in(&self, text: &str) {
+        let mut risks = text.lines().filter_map(risk_in);
+        risks.by_ref().take(RISKS_IN_A_REPLY).for_each(|risk| self.run.risk(risk));
+        if let more @ 1.. = risks.count() {
+            self.run.risk(&format!("and {more} more risks, which are in the transcript of `{}`", self.ask.task));
+        }
     }
 
     /// Tries the agent's models in order. An error is one that another try would not mend.
@@ -131,6 +137,8 @@ impl Conversation<'_> {
             request.schema = expect.map(|expect| &expect.schema);
         }
         let input = self.most_input(&request, outgoing.counted.filter(|counted| counted.model == endpoint.id));
+        // A pause after a 429 is waited out with no budget held, and one that began meanwhile, below.
+        self.run.health.ready(endpoint).await;
         let reservation = self
             .run
             .reserve(
@@ -154,11 +162,12 @@ impl Conversation<'_> {
         let started = Instant::now();
         match endpoint.model.complete(&request, &on_text).await {
             Ok(mut reply) => {
-                let estimated = reply.usage.total() == 0;
+                let estimated = reply.usage.input == 0;
                 if estimated {
                     let sent = if outgoing.is_summary { 0 } else { self.setup.size } + size_of(outgoing.messages, 0);
-                    reply.usage =
-                        Usage::new(sent.div_ceil(3), (reply.size() as u64).div_ceil(3).min(request.max_output_tokens));
+                    let written = (reply.size() as u64).div_ceil(3).min(request.max_output_tokens);
+                    let output = if reply.usage.output == 0 { written } else { reply.usage.output };
+                    reply.usage = Usage::new(sent.div_ceil(3), output);
                 }
                 let change = self.call_event(endpoint, started, &reply.usage, estimated, None);
                 if estimated && self.run.has_budget() {

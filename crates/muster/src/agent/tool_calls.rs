@@ -50,7 +50,8 @@ impl From<ToolError> for Stopped {
 }
 
 impl Conversation<'_> {
-    /// Runs the calls of the last reply that have no result. One that waits at a gate holds up no other.
+    /// Runs the calls of the last reply that have no result. One that waits at a gate holds up only those that
+    /// must come after it.
     pub(super) async fn run_tools(&self) -> Result<(), Halt> {
         let calls: Vec<(usize, ToolCall)> = self.read(|transcript| {
             let open = transcript.open.calls.iter().zip(&transcript.open.results).enumerate();
@@ -65,8 +66,8 @@ impl Conversation<'_> {
             |call: &ToolCall| self.run.resources.tools.get(&call.name).is_some_and(|tool| tool.changes_files);
         let groups: Vec<_> =
             calls.chunk_by(|(_, left), (_, right)| !changes_files(left) && !changes_files(right)).collect();
-        let mut paused = Ok(());
         for group in groups {
+            let mut paused = Ok(());
             self.run.recorder.flush().await;
             let settling: Vec<_> = group.iter().map(|(place, call)| self.settle(*place, call)).collect();
             let mut settling = stream::iter(settling).buffer_unordered(self.run.team.limits.tools_at_once());
@@ -76,8 +77,9 @@ impl Conversation<'_> {
                     settled => settled?,
                 }
             }
+            paused?;
         }
-        paused
+        Ok(())
     }
 
     async fn settle(&self, place: usize, call: &ToolCall) -> Result<(), Halt> {

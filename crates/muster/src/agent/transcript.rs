@@ -46,6 +46,10 @@ pub(crate) enum Entry {
         kept: usize,
         window: u64,
     },
+    /// The server refused the output cap, so its window is smaller than was assumed.
+    Narrowed {
+        window: u64,
+    },
     Moved(AgentState),
     /// A worker took the conversation over.
     TakenUp,
@@ -141,6 +145,7 @@ impl Transcript {
                 self.messages.splice(..self.messages.len().saturating_sub(kept), [Message::User(prompt)]);
                 (self.counted, self.window) = (None, Some(window));
             }
+            Entry::Narrowed { window } => self.window = Some(window),
             Entry::TakenUp => {}
             Entry::Moved(state) => self.state = state,
             Entry::Ended(outcome) => self.outcome = Some(outcome),

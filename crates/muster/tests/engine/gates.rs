@@ -116,3 +116,20 @@ async fn cancel_stops_a_live_run_for_good() {
     assert_status(&stage.resume(&cancelled, Resume::default().retry_failed()).await, RunStatus::Cancelled);
     stage.shell("! kill -0 $(cat pid) || exit 1");
 }
+
+#[tokio::test]
+async fn a_gate_keeps_a_command_and_a_file_change_in_their_order() {
+    let write = serde_json::json!({"path": "note", "content": "new"});
+    for (gated, turn, copied) in [
+        ("file_write", Turn::call("file_write", &write).and_call("bash", r#"{"command": "cp note copy"}"#), "new"),
+        ("bash", Turn::bash("cat note > copy").and_call("file_write", &write), ""),
+    ] {
+        let stage = Stage::doing([turn]);
+
+        let paused = stage.run(&format!("approve: {gated}{ONE_TASK}")).await;
+
+        assert!(!stage.path("note").exists() && !stage.path("copy").exists());
+        assert_status(&stage.decide(&paused, Decision::approve()).await, RunStatus::Done);
+        assert_eq!([stage.read("note"), stage.read("copy")], ["new", copied]);
+    }
+}

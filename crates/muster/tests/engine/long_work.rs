@@ -90,3 +90,38 @@ async fn a_write_over_another_agents_change_is_refused() {
     assert_eq!(stage.read("shared"), "quick's");
     assert_has(&stage.asked("slow")[3].results[2], "changed by another agent");
 }
+
+#[tokio::test]
+async fn words_before_a_cut_call_are_no_part_of_the_answer() {
+    let stage = Stage::doing([Turn::text("I will write it.").and_call("bash", r#"{"command": "true"}"#).cut()]);
+
+    assert_eq!(stage.run(ONE_TASK).await.output.as_deref(), Some("done"));
+    assert_has(&stage.last().prompt, "in smaller steps");
+}
+
+#[tokio::test]
+async fn a_blank_summary_loses_no_work() {
+    let stage = Stage::new(Script::new(|seen| match &seen.prompt {
+        prompt if prompt.contains(SUMMARISE) => "".into(),
+        prompt if prompt.contains("Your work so far") => "done".into(),
+        _ => Turn::call("file_read", json!({"path": "long.txt", "offset": seen.turn + 1})),
+    }));
+    stage.write("long.txt", "a line of the long file\n".repeat(120));
+
+    stage.run("{agents: {dev: {tools: file_read, context_tokens: 8000}}, tasks: [{id: read}]}").await;
+
+    assert_has(&stage.last().prompt, "file_read(");
+}
+
+#[tokio::test]
+async fn an_output_cap_past_the_servers_window_is_lowered() {
+    let stage = Stage::new(Script::new(|seen| match seen.max_output_tokens {
+        cap if seen.input_tokens + cap > 3000 => {
+            Turn::error(400, &format!("The maximum context length is 3000, and you asked for {cap} in the completion"))
+        }
+        _ => "done".into(),
+    }));
+
+    assert_status(&stage.run(ONE_TASK).await, RunStatus::Done);
+    assert!(stage.script.requests().len() > 1);
+}
