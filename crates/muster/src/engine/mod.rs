@@ -28,6 +28,7 @@ use crate::terms::brief;
 use crate::{Decision, Error, Job, Report, RunStatus, Team};
 
 /// Letters and digits that cannot be misread for one another.
+const NEAR_NAMES: [&str; 2] = ["muster.yml", "muster.json"];
 const ID_ALPHABET: &[u8] = b"23456789abcdefghjkmnpqrstvwxyz";
 
 /// Runs teams in one workspace, on a store that any number of processes share. Clones are cheap.
@@ -98,6 +99,12 @@ impl Engine {
                 Ok(Team::load_named(&path, file)?)
             }
             None if !trust.file.exists() => {
+                // Running without it would drop its budget and gates.
+                if let Some(near) = NEAR_NAMES.iter().find(|name| self.0.workspace.join(name).exists()) {
+                    return Err(Error::Usage(format!(
+                        "{near} is not read: name it {DEFAULT_FILE}, or pass `-t {near}`"
+                    )));
+                }
                 trust.restore();
                 Ok(Team::new())
             }
@@ -162,6 +169,10 @@ impl Engine {
         if status.has_ended() && !(status == RunStatus::Failed && amendment.retry_failed) {
             return Ok(Run::ended(shared.report(&id).await?));
         }
+        if amendment.cost.is_some() && row.totals.unpriced_calls > 0 {
+            let advice = "so its cost is unknown and cannot be limited; limit its tokens instead";
+            return Err(Error::Usage(format!("run {id} has called a model with no price, {advice}")));
+        }
         if !row.fleet.is_empty() {
             if status == RunStatus::Running && amendment != Amendment::default() {
                 return Err(Error::RunIsLive(id));
@@ -179,12 +190,15 @@ impl Engine {
 }
 
 impl Shared {
+    async fn stored(&self, run: &str) -> Result<(Definition, Standing), Error> {
+        let stored = self.journal.log(run, DEFINITION_KEY).await?.pop().map(|entry| entry.body).unwrap_or_default();
+        Ok((decode(&stored)?, Standing::read(&*self.journal, run).await?))
+    }
+
     /// A stored run's definition, and all that it needs in this process.
     async fn reopen(&self, row: &RunRow, amendment: Amendment) -> Result<(Definition, Resources), Error> {
-        let stored = self.journal.log(&row.id, DEFINITION_KEY).await?.pop().map(|entry| entry.body).unwrap_or_default();
-        let (definition, standing): (Definition, _) =
-            (decode(&stored)?, Standing::read(&*self.journal, &row.id).await?);
-        let has_cost_limit = amendment.cost.or(standing.max_cost).or(definition.team.limits.cost).is_some();
+        let (definition, standing) = self.stored(&row.id).await?;
+        let has_cost_limit = amendment.cost.or(standing.limits(&definition.team).1).is_some();
         let resources = self.equip(&definition, row.workspace.as_ref(), has_cost_limit).await?;
         Ok((definition, resources))
     }

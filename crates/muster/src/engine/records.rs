@@ -5,9 +5,9 @@ use std::time::Duration;
 use muster_journal::{Durability, JournalError, RunRow};
 
 use super::{Engine, Shared};
-use crate::run::{Change, Control, Ending, Places, store_decision};
+use crate::run::{Amendment, Change, Control, Ending, Places, store_decision};
 use crate::team::quoted;
-use crate::{Costs, Decision, Error, Event, Memory, Passage, Report, RunStatus, RunSummary};
+use crate::{Costs, Decision, Error, Event, GateKind, Memory, Passage, Report, RunStatus, RunSummary};
 
 const EVENTS_IN_A_PAGE: u32 = 5000;
 /// How long `cancel` waits for a live owner to stop its commands.
@@ -104,6 +104,10 @@ impl Engine {
             }
         };
         decision.check(gate.kind).map_err(Error::Usage)?;
+        if gate.kind == GateKind::Budget {
+            let (definition, standing) = self.0.stored(&run).await?;
+            Amendment::check_unit(gate, &decision, standing.limits(&definition.team)).map_err(Error::Usage)?;
+        }
         match store_decision(&*self.0.journal, &run, gate, decision).await {
             Err(JournalError::Conflict) => {
                 Err(Error::Usage(format!("the gate {} has just been decided by someone else", gate.id)))

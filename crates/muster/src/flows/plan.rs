@@ -76,6 +76,9 @@ fn read_plan(text: &str, team: &Team) -> Result<Vec<Task>, String> {
     let mut lists = values.iter().filter_map(|value| value.get("tasks").unwrap_or(value).as_array());
     let faults = match lists.rfind(|items| items.iter().any(is_task)) {
         None => vec!["it has no valid JSON list of tasks".to_owned()],
+        Some(items) if items.iter().any(has_its_words_elsewhere) => {
+            vec!["each task needs its instructions under `description`".to_owned()]
+        }
         Some(items) => {
             let mut tasks: Vec<Task> = items.iter().map(task_from).collect();
             Task::settle_names(&mut tasks);
@@ -89,6 +92,16 @@ fn read_plan(text: &str, team: &Team) -> Result<Vec<Task>, String> {
         "The plan is not valid: {}.\nReply with the whole plan again, as {{\"tasks\": [...]}}.",
         faults.join("; ")
     ))
+}
+
+/// Whether a task would run on its id alone, although the model wrote more for it.
+fn has_its_words_elsewhere(item: &Value) -> bool {
+    let is_sentence = |(key, value): (&String, &Value)| {
+        !["id", "agent", "assignee"].contains(&key.as_str())
+            && !key.starts_with("depend")
+            && value.as_str().is_some_and(|text| text.trim().contains(' '))
+    };
+    item["description"].is_null() && item["title"].is_null() && item.as_object().into_iter().flatten().any(is_sentence)
 }
 
 /// Reads four things and no more: a model never sets checks or limits.
@@ -143,6 +156,11 @@ mod tests {
     fn a_fragment_of_a_broken_plan_is_not_a_plan() {
         assert!(read(r#"{"tasks": [{"id": "a", "steps": [{"id": "inner"}]}, {"id": "b",]}"#).is_err());
         assert!(read(r#"[{"id": "a", "steps": [{"id": "inner"}]}, {"id": "#).is_err());
+    }
+
+    #[test]
+    fn instructions_under_another_key_are_not_lost() {
+        assert!(read(r#"[{"id": "t1", "task": "Write the parser."}]"#).unwrap_err().contains("`description`"));
     }
 
     proptest! {

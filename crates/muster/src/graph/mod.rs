@@ -283,9 +283,11 @@ impl Graph<'_> {
 
     fn open_next_round(&mut self) -> Result<(), Halt> {
         let round = self.open_round + 1;
-        let decision =
-            self.run.gate(&format!("{}/round/{round}", self.key), GateKind::Round, || self.round_prompt())?;
-        if !decision.is_approval() {
+        // Tasks that `--retry-failed` has brought back were not among those that were approved before.
+        let key = format!("{}/round/{round}/{}", self.key, self.run.epoch);
+        if self.next_round().next().is_some()
+            && !self.run.gate(&key, GateKind::Round, || self.round_prompt())?.is_approval()
+        {
             for place in 0..self.tasks.len() {
                 if self.ledger.status(place) == TaskStatus::Pending {
                     self.ledger.record(place, Step::Skipped, Change::default());
@@ -298,6 +300,10 @@ impl Graph<'_> {
         Ok(())
     }
 
+    fn next_round(&self) -> impl Iterator<Item = usize> {
+        self.later.iter().copied().filter(|place| self.shape.round[*place] == self.open_round + 1)
+    }
+
     fn round_prompt(&self) -> String {
         let finished = self.ledger.tasks.iter().zip(&self.shape.round).filter(|(_, round)| **round == self.open_round);
         let finished = finished.take(LISTED_AT_A_GATE).map(|(task, _)| {
@@ -308,13 +314,13 @@ impl Graph<'_> {
                 brief(output.as_ref().or(error.as_ref()).map_or("", String::as_str), 200)
             )
         });
-        let next = self.later.iter().take(LISTED_AT_A_GATE).map(|place| &self.tasks[*place]);
+        let next = self.next_round().take(LISTED_AT_A_GATE).map(|place| &self.tasks[place]);
         let next = next.map(|task| format!("\n- {}: {}", quoted(&task.id), brief(&task.description, 200)));
         let (finished, next) = (finished.collect::<String>(), next.collect::<String>());
         format!(
             "Round {} is over:{finished}\nStart the next, with {} task(s)?{next}",
             self.open_round + 1,
-            self.later.len()
+            self.next_round().count()
         )
     }
 }

@@ -102,8 +102,7 @@ impl Drop for Reservation<'_> {
 
 impl Context {
     pub fn limits(&self) -> (Option<u64>, Option<f64>) {
-        let standing = &self.gates.borrow().standing;
-        (standing.max_tokens.or(self.team.limits.tokens), standing.max_cost.or(self.team.limits.cost))
+        self.gates.borrow().standing.limits(&self.team)
     }
 
     pub fn has_budget(&self) -> bool {

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use muster_journal::{Durability, Journal, JournalError};
 
-use super::{Change, Context, Control, Standing};
+use super::{Amendment, Change, Context, Control, Standing};
 use crate::flows::Reason;
 use crate::{Decision, EventKind, Gate, GateKind, Halt, RunStatus};
 
@@ -151,7 +151,10 @@ impl Context {
             () = decided() => None,
             decision = async { decider(gate.clone()).await } => decision,
         };
-        let Some(decision) = decision.filter(|decision| decision.check(gate.kind).is_ok()) else { return Ok(()) };
+        let is_sound = |decision: &Decision| {
+            decision.check(gate.kind).and_then(|()| Amendment::check_unit(&gate, decision, self.limits())).is_ok()
+        };
+        let Some(decision) = decision.filter(is_sound) else { return Ok(()) };
         match store_decision(&*self.engine.journal, &self.id, &gate, decision).await {
             // Whoever won, the decision comes back as an event.
             Ok(()) | Err(JournalError::Conflict) => decided().await,

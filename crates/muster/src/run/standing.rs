@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::decode;
-use crate::{Choice, Decision, Gate, GateKind};
+use crate::{Choice, Decision, Gate, GateKind, Team};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -37,6 +37,24 @@ impl Amendment {
             }
             None => Self { tokens: Some(text.parse().ok()?), ..Self::default() },
         })
+    }
+
+    /// Refuses an answer to a budget gate that is in a unit which the run has no limit in.
+    pub fn check_unit(
+        gate: &Gate,
+        decision: &Decision,
+        (tokens, cost): (Option<u64>, Option<f64>),
+    ) -> Result<(), String> {
+        let is_top_up = gate.kind == GateKind::Budget && decision.choice == Choice::Answered;
+        match decision.message.as_deref().filter(|_| is_top_up).and_then(Self::from_answer) {
+            Some(Self { cost: Some(_), .. }) if cost.is_none() => {
+                Err("this run is limited in tokens, so answer with a number of tokens".to_owned())
+            }
+            Some(Self { tokens: Some(_), .. }) if tokens.is_none() => {
+                Err("this run is limited in dollars, so answer with an amount such as '$5'".to_owned())
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -105,6 +123,11 @@ impl Standing {
         }
         self.decided.insert(id.to_owned(), decision);
         Some(kind)
+    }
+
+    /// The limits on tokens and cost, as they stand after top-ups.
+    pub fn limits(&self, team: &Team) -> (Option<u64>, Option<f64>) {
+        (self.max_tokens.or(team.limits.tokens), self.max_cost.or(team.limits.cost))
     }
 
     pub fn add_risk(&mut self, text: &str) -> bool {

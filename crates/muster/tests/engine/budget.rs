@@ -70,3 +70,17 @@ async fn a_call_whose_answer_was_lost_stays_charged() {
     assert_has(&resumed.gates[0].prompt, "answers were lost");
     assert_eq!(stage.script.requests().len(), 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_top_up_in_the_wrong_unit_is_refused_and_the_gate_stays_open() {
+    let priced = "limits: {cost: 0.01}\nprices: {test/model: {input: 0, output: 100}}";
+    for (limits, answer, unit) in [("limits: {tokens: 100}", "$5", "in tokens"), (priced, "5", "in dollars")] {
+        let stage = spendthrift();
+        let paused = stage.run(&ten_tasks(limits)).await;
+
+        let error = stage.engine().decide(&paused.run, None, Decision::answer(answer)).await.unwrap_err();
+
+        assert_has(&error.to_string(), unit);
+        assert_eq!(stage.engine().report(&paused.run).await.unwrap().gates.len(), 1);
+    }
+}

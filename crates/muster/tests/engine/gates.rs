@@ -133,3 +133,17 @@ async fn a_gate_keeps_a_command_and_a_file_change_in_their_order() {
         assert_eq!([stage.read("note"), stage.read("copy")], ["new", copied]);
     }
 }
+
+#[tokio::test]
+async fn a_round_that_a_retry_brings_back_is_asked_about() {
+    let stage = planner();
+    let tasks = "[{id: a, checks: test -f ready}, {id: b, depends_on: a}, {id: x}, {id: y, depends_on: x}]";
+    let first = stage.run(&format!("{{approve: rounds, tasks: {tasks}}}")).await;
+    let failed = stage.decide(&first, Decision::approve()).await;
+    stage.write("ready", "");
+
+    let again = stage.resume(&failed, Resume::default().retry_failed()).await;
+
+    assert_has(&again.gates[0].prompt, "with 1 task(s)?\n- `b`");
+    assert_status(&stage.decide(&again, Decision::approve()).await, RunStatus::Done);
+}

@@ -100,3 +100,11 @@ async fn an_inspection_says_what_a_team_could_reach() {
     assert!(found.variables.contains("LAB_KEY") && found.commands.contains("make test") && !found.network);
     assert_eq!(found.writable, [stage.path("").canonicalize().unwrap()]);
 }
+
+#[test]
+fn a_team_file_under_a_near_name_is_not_passed_over() {
+    let stage = Stage::doing([]);
+    stage.write("muster.yml", "limits: {tokens: 100}");
+
+    assert_has(&stage.engine().load_team(None).unwrap_err().to_string(), "muster.yml is not read");
+}
