@@ -263,6 +263,7 @@ impl Conversation<'_> {
             text: transcript.answer(),
             draft: transcript.draft.clone(),
             acted: transcript.acted,
+            written: transcript.written.clone(),
             epoch: self.run.epoch,
             ..Outcome::default()
         })

@@ -2,7 +2,7 @@
 //!
 //! A live conversation changes only by applying the entry that it has just recorded, so a resumed one is the same.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use muster_model::{Message, Reply, Stop, ToolCall, ToolResult};
@@ -77,6 +77,9 @@ pub(crate) struct Outcome {
     pub failure: Option<Failure>,
     /// Whether it ran a tool with side effects.
     pub acted: bool,
+    /// The paths that it gave to the file tools to change.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub written: BTreeSet<String>,
     pub epoch: u32,
 }
 
@@ -125,6 +128,7 @@ pub(super) struct Transcript {
     /// Set once an overflow has shown the assumed window to be too large.
     pub window: Option<u64>,
     pub acted: bool,
+    pub written: BTreeSet<String>,
     pub outcome: Option<Outcome>,
 }
 
@@ -136,6 +140,7 @@ impl Transcript {
             Entry::Said { text, why } => self.said(text, why),
             Entry::Reply { model, reply, estimated } => self.replied(model, reply, estimated),
             Entry::Intent { call, change } => {
+                self.written.extend(change.as_ref().map(|change| change.path.clone()));
                 let intent = self.open.intents.entry(call).or_default();
                 *intent = (intent.0 + 1, change);
                 self.acted = true;

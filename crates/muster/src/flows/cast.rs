@@ -81,12 +81,12 @@ pub(crate) fn cast(flow: &mut Flow, team: &mut Team) -> Result<(), Fault> {
         let judges = team.agents.iter_mut().filter(|agent| only_reads(flow, agent));
         judges
             .flat_map(|agent| &mut agent.tools)
-            .for_each(|tools| tools.retain(|tool| !WRITING.contains(&tool.as_str())));
+            .for_each(|tools| tools.retain(|tool| !WRITING.contains(&tool.as_str()) && tool != ASK_AGENT));
     }
     Ok(())
 }
 
-/// A delivery's planner and reviewer cannot write, whatever the team file says.
+/// A delivery's planner and reviewer cannot write, nor ask someone who can, whatever the team file says.
 pub(crate) fn only_reads(flow: &Flow, agent: &Agent) -> bool {
     matches!(flow, Flow::Deliver(_)) && ["planner", "reviewer"].contains(&&*agent.name)
 }

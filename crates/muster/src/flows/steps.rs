@@ -87,6 +87,17 @@ impl Steps {
         self.run.gate(key, kind, || prompt.into())
     }
 
+    /// With `approve: [rounds]`, a person decides whether the round after `ended` starts.
+    pub(crate) fn between_rounds(&self, key: &str, ended: u32, result: &str) -> Result<(), Halt> {
+        let prompt = || format!("Round {ended} is over:\n\n{}\n\nStart the next?", muster_tools::excerpt(result, 4000));
+        if self.run.team.approves("rounds")
+            && !self.run.gate(&format!("{key}/after/{ended}"), GateKind::Round, prompt)?.is_approval()
+        {
+            return Err(Halt::cancelled(format!("round {} was rejected", ended + 1)));
+        }
+        Ok(())
+    }
+
     pub(crate) fn agent(&self, name: &str) -> Result<&Agent, Halt> {
         let unknown =
             || format!("the team has no agent {}; {}", quoted(name), suggestion(name, self.run.team.agent_names()));

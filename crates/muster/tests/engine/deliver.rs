@@ -142,3 +142,61 @@ async fn guidance_for_a_blocked_executor_goes_back_to_planning_and_a_used_slug_g
     assert_has(&replanned.gates[0].prompt, &format!("{FOLDER}-2/plan.md"));
     assert_has(&stage.asked("PLAN_READY if")[1].prompt, "Use the mock");
 }
+
+#[tokio::test]
+async fn work_that_the_branch_does_not_hold_is_a_risk() {
+    let stage = repository(|seen| match asks_for(seen, "EXECUTION_DONE") && seen.turn == 1 {
+        true => Turn::call("file_write", r#"{"path": "local.cfg", "content": "needed"}"#),
+        false => agreeable(seen, "git init -q inner; touch inner/code"),
+    });
+    stage.write(".gitignore", "*.cfg\n");
+    stage.commit_all();
+
+    let at_delivery = past_the_plan(&stage, Delivery::new("Fix the value!").check("echo right > value")).await;
+
+    for part in ["local.cfg is not on the branch", "inner is a git repository of its own", "those changes: value"] {
+        assert_has(&at_delivery.gates[0].prompt, part);
+    }
+}
+
+#[tokio::test]
+async fn a_worktree_that_was_deleted_at_a_gate_is_checked_out_again() {
+    for removal in ["rm -rf runs".to_owned(), format!("git worktree remove {FOLDER}/deliverable")] {
+        let stage = repository(|seen| agreeable(seen, "echo right > value"));
+        let at_plan = stage.job("{}", Job::deliver(delivery())).await;
+        stage.shell(&format!("{removal}; git worktree add -q ../home/deliverable"));
+
+        let at_delivery = stage.decide(&at_plan, Decision::approve()).await;
+
+        assert_has(&at_delivery.gates[0].prompt, "was deleted during the run");
+        assert_status(&stage.decide(&at_delivery, Decision::approve()).await, RunStatus::Done);
+        assert_eq!(stage.shell("git diff --name-only main muster/fix-the-value; git status --short"), "value");
+    }
+}
+
+#[tokio::test]
+async fn submodules_and_a_branch_named_muster_are_no_obstacle() {
+    let stage = repository(|seen| agreeable(seen, "cp library/answer value"));
+    stage.shell(
+        "git init -q library; cd library; echo right > answer; git add .
+        git -c user.name=test -c user.email=test@localhost commit -qm start; cd ..; git branch muster",
+    );
+    stage.commit_all();
+
+    let at_delivery = past_the_plan(&stage, delivery().check("test -f library/answer")).await;
+
+    assert_has(&at_delivery.gates[0].prompt, "## Risks\n\nnone");
+    assert_eq!(stage.shell("git diff --name-only main muster-fix-the-value"), "value");
+    assert_eq!(stage.read(&format!("{FOLDER}/deliverable/library/answer")), "right\n");
+}
+
+#[tokio::test]
+async fn a_workspace_that_the_repository_above_it_ignores_is_a_plain_folder() {
+    let stage = Stage::new(Script::new(|seen| agreeable(seen, "true")));
+    stage.shell("cd ..; git init -q; echo '*' > .gitignore; git -c user.name=test -c user.email=test@localhost commit -qm start --allow-empty");
+
+    let at_plan = stage.job("{}", Job::deliver(delivery())).await;
+
+    assert_has(&at_plan.gates[0].prompt, "starts in an empty folder");
+    assert_eq!(stage.shell("git branch --list 'muster*'"), "");
+}

@@ -147,3 +147,17 @@ async fn a_round_that_a_retry_brings_back_is_asked_about() {
     assert_has(&again.gates[0].prompt, "with 1 task(s)?\n- `b`");
     assert_status(&stage.decide(&again, Decision::approve()).await, RunStatus::Done);
 }
+
+#[tokio::test]
+async fn role_play_and_debate_stop_where_approval_is_asked_for() {
+    let stage = Stage::doing([]);
+
+    let at_plan = stage.job("approve: plan", Job::roleplay("Write")).await;
+    let again = stage.decide(&at_plan, Decision::reject().with_message("shorter, please")).await;
+    assert_has(&stage.last().prompt, "shorter, please");
+    assert_status(&stage.decide(&again, Decision::approve()).await, RunStatus::Done);
+
+    let between = stage.job("approve: rounds", Job::debate("Tabs", 2)).await;
+    assert_status(&stage.decide(&between, Decision::reject()).await, RunStatus::Cancelled);
+    assert!(stage.asked("Round 2 of 2").is_empty());
+}

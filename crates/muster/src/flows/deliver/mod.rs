@@ -5,6 +5,7 @@ mod papers;
 mod round;
 mod site;
 mod verdict;
+mod worktree;
 
 use std::collections::BTreeSet;
 
@@ -20,6 +21,7 @@ use crate::agent::{Ask, Prompt};
 use crate::run::Place;
 use crate::{Choice, Delivery, GateKind, Halt};
 
+const FROM_NOTHING: &str = "With no git commit to start from, the work starts in an empty folder.";
 const SHOWN_FILES: usize = 4;
 const SHOWN_FILE_BYTES: u64 = 4000;
 
@@ -110,8 +112,9 @@ impl Deliver<'_> {
                 continue;
             }
             let prompt = format!(
-                "Carry out this plan? It is also in {}.\n\n{}",
+                "Carry out this plan? It is also in {}.{}\n\n{}",
                 self.site.folder.join("plan.md").display(),
+                if self.site.worktree.is_none() { format!(" {FROM_NOTHING}") } else { String::new() },
                 self.plan
             );
             let decision = self.steps.gate(&key, GateKind::Plan, prompt).await?;
@@ -136,6 +139,7 @@ impl Deliver<'_> {
         };
         let prompt = self
             .briefing_with_files(self.site.reading_place())
+            .section("Note", if self.site.worktree.is_none() { FROM_NOTHING } else { "" })
             .section("Objections", objections)
             .then(self.reminder())
             .then(request);
@@ -170,7 +174,10 @@ impl Deliver<'_> {
                 said if said.is(FINAL_ACCEPT) => return Ok(round.clone()),
                 said if said.is(BLOCKED) => "the executor is blocked".to_owned(),
                 Said { verdict: None, agent, .. } => format!("the {agent} gave no verdict"),
-                _ if rounds_left > 0 => continue,
+                _ if rounds_left > 0 => {
+                    self.steps.between_rounds("build", round.number, &to_mend)?;
+                    continue;
+                }
                 _ => format!("the work was not accepted in {} rounds", self.delivery.verify_rounds),
             };
             let words = last_words(round.speakers()) + &round.failed_checks();

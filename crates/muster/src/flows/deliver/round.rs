@@ -70,11 +70,13 @@ impl Deliver<'_> {
             .then(if to_mend.is_empty() { BUILD } else { FIX })
             .then(self.reminder());
         let executor = self.ask(&key, "executor", place, prompt, ON_EXECUTION).await?;
-        let mut round = Round { number, executor, snapshot: self.commit(&key, number).await?, ..Round::default() };
+        let mut round =
+            Round { number, snapshot: self.commit(&key, number, &executor).await?, executor, ..Round::default() };
         if !round.executor.is(EXECUTION_DONE) {
             return Ok(round);
         }
         round.checks = self.check(&format!("{key}/checks")).await?;
+        self.note_what_the_checks_changed(&key).await?;
 
         let prompt = self.evidence(&round).section("The executor says", &round.executor.words).then("Verify the work.");
         let verifier = self.ask(&key, "verifier", place, prompt, ON_VERIFYING).await?;
@@ -105,7 +107,7 @@ impl Deliver<'_> {
     }
 
     /// Before the checks, so that the branch holds exactly what they saw.
-    async fn commit(&self, key: &str, number: u32) -> Result<Snapshot, Halt> {
+    async fn commit(&self, key: &str, number: u32, executor: &Said) -> Result<Snapshot, Halt> {
         let (run, Some(worktree)) = (&*self.steps.run, &self.site.worktree) else { return Ok(Snapshot::default()) };
         let work = async {
             run.recorder.flush().await;
@@ -121,9 +123,25 @@ impl Deliver<'_> {
             let risks =
                 suspect.map(|(path, how)| format!("the executor {how} {path}, which the tests or checks rely on"));
             risks.for_each(|risk| run.risk(&risk));
+            for path in worktree.left_out(run, &executor.written).await?.into_iter().take(20) {
+                run.risk(&format!("{path} is not on the branch: git ignores it, or it is in a nested repository"));
+            }
             Ok((Snapshot { diff: worktree.diff(run, &commit).await?, commit, statistics }, Change::default()))
         };
         run.once(&format!("{key}/commit"), work).await
+    }
+
+    /// A check that formats or generates code may pass only on files that the branch does not hold.
+    async fn note_what_the_checks_changed(&self, key: &str) -> Result<(), Halt> {
+        let (run, Some(worktree)) = (&*self.steps.run, &self.site.worktree) else { return Ok(()) };
+        let work = async {
+            let changed = worktree.changed_since_commit(run).await?.replace('\n', ", ");
+            if !changed.is_empty() {
+                run.risk(&format!("the checks changed files, and the branch does not have those changes: {changed}"));
+            }
+            Ok(((), Change::default()))
+        };
+        run.once(&format!("{key}/checked"), work).await
     }
 
     /// What the checks and the verifier left behind is not part of the work.

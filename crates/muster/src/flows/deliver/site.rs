@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::git::{self, Worktree};
+use super::git;
+use super::worktree::Worktree;
 use crate::Halt;
 use crate::run::{Change, Context, Place};
 
@@ -44,8 +45,19 @@ fn failed(error: io::Error) -> Halt {
 
 impl<'a> Site<'a> {
     pub async fn open(run: &'a Context, task: &str) -> Result<Self, Halt> {
-        let Layout { folder, worktree } = run.once("deliver/site", lay_out(run, task)).await?;
-        let deliverable = run.places.main.workspace.root().join(&folder).join("deliverable");
+        let Layout { folder, mut worktree } = run.once("deliver/site", lay_out(run, task)).await?;
+        let site = run.places.main.workspace.root().join(&folder);
+        let deliverable = site.join("deliverable");
+        if !deliverable.exists() {
+            run.risk(&format!(
+                "{} was deleted during the run, with any work that was not on a branch",
+                folder.join("deliverable").display()
+            ));
+            claim(run, &site).map_err(failed)?;
+        }
+        if let Some(worktree) = &mut worktree {
+            worktree.reopen(run).await?;
+        }
         let root = deliverable.join(worktree.as_ref().map_or("", |worktree| &worktree.prefix));
         std::fs::create_dir_all(&root).map_err(failed)?;
         let place = run.places.narrowed(&root, &deliverable).map_err(failed)?;
@@ -76,7 +88,7 @@ async fn lay_out(run: &Context, task: &str) -> Result<(Layout, Change), Halt> {
     loop {
         let folder = root.join("runs").join(&slug);
         let branch_is_taken =
-            !folder.exists() && head.is_some() && git::has_branch(run, &format!("muster/{slug}")).await?;
+            !folder.exists() && head.is_some() && git::has_branch(run, &git::branch_for(run, &slug).await).await?;
         if !branch_is_taken && claim(run, &folder).map_err(failed)? {
             break;
         }
@@ -84,9 +96,10 @@ async fn lay_out(run: &Context, task: &str) -> Result<(Layout, Change), Halt> {
         slug = format!("{base}-{number}");
     }
     let (folder, mut worktree) = (Path::new("runs").join(&slug), None);
+    let deliverable = root.join(&folder).join("deliverable");
+    std::fs::create_dir_all(&deliverable).map_err(failed)?;
     if let Some(head) = head {
-        worktree =
-            Some(Worktree::create(run, &root.join(&folder).join("deliverable"), format!("muster/{slug}"), head).await?);
+        worktree = Some(Worktree::create(run, &deliverable, git::branch_for(run, &slug).await, head).await?);
         if git::has_uncommitted_changes(run).await? {
             run.risk("your uncommitted changes are not in the worktree, which starts from HEAD");
         }

@@ -1,5 +1,7 @@
 //! Verdicts: the last line of a reply, and never a guess at its prose.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use crate::agent::{Expect, Outcome};
@@ -69,6 +71,7 @@ pub(super) struct Said {
     pub words: String,
     pub verdict: Option<&'static str>,
     pub acted: bool,
+    pub written: BTreeSet<String>,
 }
 
 impl Said {
@@ -77,7 +80,7 @@ impl Said {
         let mut words =
             outcome.draft.as_deref().or(found.map(|(prose, _)| prose)).unwrap_or(&outcome.text).trim().to_owned();
         words.extend(outcome.failure.map(|failure| format!("\n\n(No verdict: {})", failure.message)));
-        Self { agent, words, verdict: found.map(|(_, word)| word), acted: outcome.acted }
+        Self { agent, words, verdict: found.map(|(_, word)| word), acted: outcome.acted, written: outcome.written }
     }
 
     pub fn is(&self, verdict: &str) -> bool {
