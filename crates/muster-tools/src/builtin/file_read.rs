@@ -31,7 +31,10 @@ pub(super) fn run(params: Params, call: Call) -> Result<Output, ToolError> {
     if bytes.contains(&0) {
         return Err(format!("`{}` is not a UTF-8 text file ({} bytes)", params.path, metadata.len()).into());
     }
-    let text = String::from_utf8_lossy(&bytes).into_owned() + &note;
+    let is_garbled = std::str::from_utf8(&bytes).is_err_and(|error| error.error_len().is_some());
+    let warning =
+        if is_garbled { "\n[not UTF-8: each \u{fffd} stands for bytes that file_write would lose]" } else { "" };
+    let text = String::from_utf8_lossy(&bytes).into_owned() + &note + warning;
     Ok(Output { seen: vec![Session::sighting(&path, stamp_of(&metadata))], ..Output::text(text) })
 }
 

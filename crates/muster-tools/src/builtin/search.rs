@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
-use grep_regex::RegexMatcher;
+use grep_matcher::Matcher;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -68,14 +69,15 @@ impl Listing {
 
 pub(super) fn grep(params: GrepParams, call: Call) -> Result<Output, ToolError> {
     let workspace = &call.session.workspace;
-    let matcher = RegexMatcher::new_line_matcher(&params.pattern)?;
+    let matcher =
+        RegexMatcherBuilder::new().multi_line(true).crlf(true).line_terminator(Some(b'\n')).build(&params.pattern)?;
     let mut searcher =
         SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).heap_limit(Some(LONGEST_LINE)).build();
     let mut listing = Listing::new(params.max_results.filter(|most| *most > 0).unwrap_or(DEFAULT_MATCHES));
     for path in files(workspace, params.path.as_deref(), params.glob.as_deref())? {
         let Ok((file, _)) = workspace.open_file(&path) else { continue };
         let found = sinks::Lossy(|number, line: &str| {
-            let shown = line[..line.floor_char_boundary(SHOWN_LINE_BYTES)].trim_end();
+            let shown = part_that_matches(line, &matcher);
             Ok(listing.push(&format!("{}:{number}:{shown}", path.display())))
         });
         if let Err(error) = searcher.search_reader(&matcher, file, found) {
@@ -86,6 +88,13 @@ pub(super) fn grep(params: GrepParams, call: Call) -> Result<Output, ToolError> 
         }
     }
     Ok(listing.finish())
+}
+
+/// The start of a line, or the part around a match that lies further on.
+fn part_that_matches<'a>(line: &'a str, matcher: &RegexMatcher) -> &'a str {
+    let late = matcher.find(line.as_bytes()).ok().flatten().filter(|found| found.end() > SHOWN_LINE_BYTES);
+    let start = line.floor_char_boundary(late.map_or(0, |found| found.start().saturating_sub(SHOWN_LINE_BYTES / 4)));
+    line[start..line.floor_char_boundary(start + SHOWN_LINE_BYTES)].trim_end()
 }
 
 pub(super) fn glob(params: GlobParams, call: Call) -> Result<Output, ToolError> {
@@ -102,6 +111,16 @@ fn matcher(pattern: &str) -> Result<GlobMatcher, ToolError> {
     Ok(GlobBuilder::new(&pattern).literal_separator(true).build()?.compile_matcher())
 }
 
+/// The repository's root, unless it ignores the workspace: its rules would then hide every file.
+fn top_of_ignore_files(root: &Path) -> &Path {
+    let Some(top) = root.ancestors().find(|folder| folder.join(".git").exists()) else { return root };
+    let hides_it = |folder: &Path| {
+        let (rules, _) = ignore::gitignore::Gitignore::new(folder.join(".gitignore"));
+        rules.matched_path_or_any_parents(root.strip_prefix(folder).unwrap_or(root).join("any"), true).is_ignore()
+    };
+    if root.ancestors().skip(1).filter(|folder| folder.starts_with(top)).any(hides_it) { root } else { top }
+}
+
 /// The files under `start`, relative to the workspace and in a fixed order. Symlinks are not followed.
 fn files<'a>(
     workspace: &'a Workspace,
@@ -114,10 +133,10 @@ fn files<'a>(
         return Err(format!("`{given}` does not exist").into());
     }
     let matcher = pattern.filter(|pattern| !pattern.is_empty()).map(matcher).transpose()?;
-    // Ignore files count only from the root down: one above the workspace may ignore all of it.
     let mut walk = ignore::WalkBuilder::new(&start);
     walk.hidden(false).require_git(false).parents(false).git_global(false).sort_by_file_path(Path::cmp);
-    for folder in start.ancestors().skip(1).filter(|folder| folder.starts_with(workspace.root())) {
+    let top = top_of_ignore_files(workspace.root());
+    for folder in start.ancestors().skip(1).filter(|folder| folder.starts_with(top)) {
         walk.current_dir(folder).add_ignore(folder.join(".gitignore"));
     }
     let entries = walk.filter_entry(|entry| entry.file_name() != ".git").build().flatten();

@@ -116,6 +116,12 @@ impl Sandbox {
         for folder in [&policy.temp, &policy.cache] {
             DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         }
+        // A rule can only be made for what exists.
+        policy
+            .writable
+            .iter()
+            .filter(|folder| !folder.exists())
+            .for_each(|folder| drop(std::fs::create_dir_all(folder)));
         let home = policy.variable("HOME");
         let credentials = home.iter().flat_map(|home| CREDENTIALS.map(|name| home.join(name)));
         let hidden = credentials.chain([policy.state.clone()]).filter_map(|path| path.canonicalize().ok());

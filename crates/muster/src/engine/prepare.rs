@@ -17,6 +17,8 @@ use crate::{Agent, Error, Team};
 
 /// Shorter values are placeholders such as `none`, and taking them out of text would only garble it.
 const SHORTEST_KEY: usize = 8;
+/// What the guides of local servers and databases say to use, and which ordinary files and paths hold too.
+const PLACEHOLDERS: [&str; 6] = ["lm-studio", "lmstudio", "not-needed", "placeholder", "password", "postgres"];
 
 impl Shared {
     pub(super) fn catalog(&self, team: &Team, workspace: &Path) -> Catalog {
@@ -112,7 +114,7 @@ impl Shared {
             .key_variables()
             .chain(team.mcp.values().flat_map(McpServer::secrets))
             .filter_map(|name| self.environment.get(name))
-            .filter(|key| key.len() >= SHORTEST_KEY);
+            .filter(|key| key.len() >= SHORTEST_KEY && !PLACEHOLDERS.contains(key));
         Ok(Resources { endpoints, tools, keys: keys.map(str::to_owned).collect(), ..Resources::default() })
     }
 

@@ -45,10 +45,13 @@ impl Team {
                 let refused =
                     |message: String| TeamError { file: Some(name.to_owned()), position: None, message, hint: None };
                 let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+                if path != named && stem.eq_ignore_ascii_case("readme") {
+                    continue;
+                }
                 let text = file::read_text(&path, name)?.replace("\r\n", "\n").replace('\r', "\n");
                 let Some(agent) = self.agent_in(&text, &stem, on_anthropic).map_err(refused)? else {
-                    // Anything else is a README among the agents.
-                    if path == named || (text.contains("---\nname:") && !stem.eq_ignore_ascii_case("readme")) {
+                    // Anything else is a note among the agents.
+                    if path == named || text.contains("---\nname:") {
                         return Err(refused("does not start with front matter between two `---` lines".to_owned()));
                     }
                     continue;
@@ -91,6 +94,9 @@ impl Team {
 
         let mut tools: Vec<String> = BUILTIN_TOOLS.map(String::from).into();
         for (nth, (_, raw)) in fields.iter().filter(|(key, _)| TOOL_KEYS[..3].contains(&&**key)).enumerate() {
+            if has_a_denial(raw) {
+                return Err("`tools` must be a plain list; name those to leave out in `disallowedTools`".to_owned());
+            }
             // `Bash(git:*)` allows only a part of the tool, which muster cannot enforce, so it grants nothing.
             let listed: Vec<String> = match names_in(raw) {
                 names if names == ["*"] => BUILTIN_TOOLS.map(String::from).into(),
@@ -103,6 +109,10 @@ impl Team {
             let overlaps = |whole: &str, part: &str| part == whole || part.starts_with(&format!("{whole}__"));
             tools
                 .retain(|tool| denied.as_ref().is_none_or(|denied| !overlaps(tool, denied) && !overlaps(denied, tool)));
+        }
+        let is = |key, value: &str| text_of(key).is_some_and(|given| given.eq_ignore_ascii_case(value));
+        if is("permissionmode", "plan") || is("readonly", "true") || is("readonly", "yes") {
+            tools.retain(|tool| ["file_read", "grep", "glob"].contains(&tool.as_str()));
         }
         let model = text_of("model").filter(|model| !model.eq_ignore_ascii_case("inherit")).and_then(|model| {
             match MODELS.iter().find(|(alias, _)| alias.eq_ignore_ascii_case(&model)) {
@@ -169,11 +179,13 @@ fn yaml_fields(lines: &[&str]) -> Option<Vec<(String, String)>> {
 fn fields_by_line(lines: &[&str]) -> Result<Vec<(String, String)>, String> {
     let indent = |line: &str| line.len() - line.trim_start().len();
     let margin = lines.iter().find(|line| line.contains(':')).map_or(0, |line| indent(line));
+    let names_tools = lines.iter().any(|line| line.split_once(':').is_some_and(|(key, _)| plain_key(key) == "tools"));
     let mut fields: Vec<(String, String)> = Vec::new();
     for line in lines {
         let (key, rest) = line.split_once([':', '：']).unwrap_or_default();
         let (key, first_word) = (plain_key(key), plain_key(line.split([' ', '=', ':']).next().unwrap_or_default()));
-        if (TOOL_KEYS.contains(&&*first_word) && first_word != key)
+        let is_prose = names_tools && first_word != "disallowedtools";
+        if (TOOL_KEYS.contains(&&*first_word) && first_word != key && !is_prose)
             || (fields.is_empty() && line.trim_start().starts_with('{'))
         {
             return Err(format!("its front matter cannot be read at {}; write `key: value`", quoted(line)));
@@ -193,6 +205,13 @@ fn scalar(raw: &str) -> String {
     let read: Result<BTreeMap<String, String>, _> =
         serde_saphyr::from_str_with_options(&format!("value: {raw}\n"), file::options());
     read.ok().and_then(|mut map| map.remove("value")).unwrap_or_else(|| raw.to_owned()).trim().to_owned()
+}
+
+/// As in `{bash: false}` or `all except Bash`, where a tool that is named is not wanted.
+fn has_a_denial(raw: &str) -> bool {
+    let denies =
+        |word: &String| ["false", "no", "off", "deny", "not", "except", "without"].contains(&&*word.to_lowercase());
+    names_in(&raw.replace('!', " not ")).iter().any(denies)
 }
 
 /// The words of a list in any style. One that had a part in brackets keeps only the opening bracket.

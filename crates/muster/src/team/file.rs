@@ -51,6 +51,8 @@ pub(super) fn options() -> Options {
     serde_saphyr::options! {
         with_snippet: false,
         emit_comments: false,
+        // Otherwise `enum: [yes, no]` in a schema would turn into booleans.
+        strict_booleans: true,
         leading_zero_numbers_as_strings: true,
         budget: serde_saphyr::budget! {
             max_events: MOST_NODES * 2,

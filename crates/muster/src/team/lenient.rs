@@ -23,6 +23,16 @@ pub(super) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Defaul
     Ok(Option::deserialize(from)?.unwrap_or_default())
 }
 
+/// `true` or `false`, for which `yes`, `on`, `no` or `off` may stand.
+pub(super) fn switch<'de, D: Deserializer<'de>, T: From<bool> + Default>(from: D) -> Result<T, D::Error> {
+    match list(from)?.join(", ").to_lowercase().as_str() {
+        "" => Ok(T::default()),
+        "true" | "yes" | "on" => Ok(true.into()),
+        "false" | "no" | "off" => Ok(false.into()),
+        other => Err(D::Error::custom(format!("{} is neither true nor false", super::quoted(other)))),
+    }
+}
+
 /// A list of texts, for which one value may stand.
 pub(super) fn list<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
     struct OneOrMany;

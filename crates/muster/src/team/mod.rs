@@ -62,7 +62,7 @@ pub struct Team {
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) scheduler: Scheduler,
     /// Gives the agents a blackboard.
-    #[serde(alias = "sharedMemory", skip_serializing_if = "is_default")]
+    #[serde(alias = "sharedMemory", deserialize_with = "lenient::switch", skip_serializing_if = "is_default")]
     pub(crate) shared_memory: Option<bool>,
     /// How much runs at once, and the budgets.
     #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "is_default")]

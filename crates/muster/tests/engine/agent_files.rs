@@ -26,6 +26,9 @@ async fn tools_are_read_in_every_style_and_doubt_grants_fewer() {
         ("tools: Read\ntools: Read, Bash", "file_read"),
         ("tools: WebFetch, Bash(git diff:*, Edit), mcp__other__x", ""),
         ("tools:", ""),
+        ("permissionMode: plan", "file_read grep glob"),
+        ("readonly: true\ntools: Read, Bash", "file_read"),
+        ("description: Note: this\nTool use is logged.\ntools: Read", "file_read"),
         ("tools: '*'", ALL),
         ("{name: one, tools: [Read]}", "file_read"),
         ("description: |\n  tools: uses linters\ntools: Read, Grep", "file_read grep"),
@@ -42,6 +45,9 @@ async fn tools_are_read_in_every_style_and_doubt_grants_fewer() {
     {
         assert_has(&tools_of(unreadable).await.unwrap_err(), ".claude/agents/one.md: ");
     }
+    for denial in ["{Read: true, Bash: false}", "all except Bash", "['*', '!Bash']"] {
+        assert_has(&tools_of(&format!("---\ntools: {denial}\n---")).await.unwrap_err(), "must be a plain list");
+    }
     assert_has(&tools_of("Only prose").await.unwrap_err(), "has no agent");
 }
 
@@ -50,7 +56,7 @@ async fn a_markdown_agent_runs_on_any_provider() {
     let stage = Stage::doing([]).served();
     let file = "---\nname: critic\ndescription: Use when: code is ready\nmodel: haiku\nmaxTurns: 3\ntools: Read\n---\n\nYou find faults.\n";
     stage.write(".claude/agents/review/any.md", file);
-    stage.write(".claude/agents/README.md", "# Our agents");
+    stage.write(".claude/agents/README.md", "---\n# Our agents");
 
     for (model, expected) in [("openai/big", "big"), ("claude-opus-5-6", "claude-haiku-5-5")] {
         let team = Team::from_yaml("agent_files: .claude/agents").unwrap().model(model);

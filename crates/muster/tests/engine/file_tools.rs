@@ -76,3 +76,26 @@ async fn searches_honour_gitignore() {
 
     assert_eq!([results[0].trim(), results[1].trim()], ["src/a.rs:2:needle", "src/a.rs"]);
 }
+
+#[tokio::test]
+async fn searches_in_a_part_of_a_repository_honour_the_rules_above_it() {
+    for (rules, found) in [("target\n", "a.rs"), ("*\n", "a.rs\ntarget/b.rs")] {
+        let stage = Stage::doing([Turn::call("glob", json!({"pattern": "*.rs"}))]);
+        stage.shell("git init -q ..; mkdir target; touch a.rs target/b.rs");
+        stage.write("../.gitignore", rules);
+
+        assert_eq!(results_of(&stage, ONE_TASK).await[0].trim(), found);
+    }
+}
+
+#[tokio::test]
+async fn crlf_long_lines_and_other_encodings_hide_nothing() {
+    let stage =
+        Stage::doing([Turn::call("grep", json!({"pattern": "needle$"})).and_call("file_read", json!({"path": "old"}))]);
+    stage.write("wide", format!("{}needle\r\n", "hay ".repeat(500)));
+    stage.write("old", b"caf\xe9\n");
+
+    let results = results_of(&stage, ONE_TASK).await;
+
+    assert!(results[0].ends_with("hay needle\n") && results[1].contains("not UTF-8"), "{results:?}");
+}

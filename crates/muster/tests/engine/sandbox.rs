@@ -128,3 +128,20 @@ async fn cargo_npm_and_python_projects_build_and_test_inside_it() {
     results.iter().zip(["cargo-0", "npm-0", "python-0"]).for_each(|(result, passed)| assert_has(result, passed));
     assert_eq!(stage.shell("ls -A ../home"), "");
 }
+
+#[tokio::test]
+async fn a_placeholder_for_a_key_is_not_hidden() {
+    let stage = Stage::doing([Turn::bash("echo $MODELS")]);
+    let stage = stage.with("OPENAI_API_KEY", "lm-studio").with("MODELS", "/opt/lm-studio");
+
+    assert_eq!(results_of(&stage, ONE_TASK).await, ["/opt/lm-studio\n"]);
+}
+
+#[tokio::test]
+async fn a_folder_that_may_be_written_need_not_exist_yet() {
+    let stage = Stage::doing([Turn::bash("mkdir -p ~/.cache/tool; echo kept > ~/.cache/tool/file")]);
+
+    results_of(&stage, &format!("sandbox: {{write: [~/.cache/tool]}}{ONE_TASK}")).await;
+
+    assert_eq!(stage.read("../home/.cache/tool/file"), "kept\n");
+}

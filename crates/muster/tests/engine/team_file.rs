@@ -108,3 +108,16 @@ fn a_team_file_under_a_near_name_is_not_passed_over() {
 
     assert_has(&stage.engine().load_team(None).unwrap_err().to_string(), "muster.yml is not read");
 }
+
+#[tokio::test]
+async fn yes_and_no_are_words_except_in_a_switch() {
+    let stage = Stage::new(Script::turns([r#""no""#]));
+
+    let report = stage
+        .run("{shared_memory: yes, agents: {a: {output_schema: {enum: [yes, no]}}}, tasks: [{id: y}, {id: n, depends_on: y}]}")
+        .await;
+
+    assert_eq!(report.tasks[1].structured, Some("no".into()));
+    assert!(!stage.last().tools.is_empty());
+    assert_has(&Team::from_yaml("shared_memory: maybe").unwrap_err().to_string(), "neither true nor false");
+}
