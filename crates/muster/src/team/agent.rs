@@ -42,7 +42,7 @@ pub struct Agent {
     #[serde(alias = "outputSchema", skip_serializing_if = "is_default")]
     pub(crate) output_schema: Option<Value>,
     /// Recalls its own earlier work in this workspace.
-    #[serde(deserialize_with = "super::lenient::switch", skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "lenient::switch", skip_serializing_if = "is_default")]
     pub(crate) memory: bool,
     /// The topics whose messages it gets.
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
