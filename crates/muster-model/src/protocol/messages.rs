@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Decoder, Progress, Target, messages_schema, parse, room_for_part, text_of, tokens, unterminated};
 use crate::conversation::Raw;
 use crate::escaped::ResultText;
-use crate::{Fault, Message, ModelError, OnText, Reply, Request, Stop, ToolCall, Usage};
+use crate::{Message, ModelError, OnText, Reply, Request, Stop, ToolCall, Usage};
 
 #[derive(Serialize)]
 struct Body<'a> {

@@ -119,7 +119,7 @@ mod tests {
             r#"{"ok": False, "detail": {"ok": true}}"#,
             "I found bugs, so [] would be wrong.",
         ] {
-            assert_eq!(json_values(text), [json!(0); 0], "{text}");
+            assert!(json_values(text).is_empty(), "{text}");
         }
     }
 }
