@@ -69,8 +69,11 @@ impl Listing {
 
 pub(super) fn grep(params: GrepParams, call: Call) -> Result<Output, ToolError> {
     let workspace = &call.session.workspace;
-    let matcher =
-        RegexMatcherBuilder::new().multi_line(true).crlf(true).line_terminator(Some(b'\n')).build(&params.pattern)?;
+    let matcher = RegexMatcherBuilder::new()
+        .multi_line(true)
+        .crlf(!params.pattern.contains("\\r"))
+        .line_terminator(Some(b'\n'))
+        .build(&params.pattern)?;
     let mut searcher =
         SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).heap_limit(Some(LONGEST_LINE)).build();
     let mut listing = Listing::new(params.max_results.filter(|most| *most > 0).unwrap_or(DEFAULT_MATCHES));

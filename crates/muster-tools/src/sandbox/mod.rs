@@ -116,11 +116,11 @@ impl Sandbox {
         for folder in [&policy.temp, &policy.cache] {
             DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         }
-        // A rule can only be made for what exists.
+        // A rule can only be made for what exists. A name with an extension is meant as a file.
         policy
             .writable
             .iter()
-            .filter(|folder| !folder.exists())
+            .filter(|path| !path.exists() && path.extension().is_none())
             .for_each(|folder| drop(std::fs::create_dir_all(folder)));
         let home = policy.variable("HOME");
         let credentials = home.iter().flat_map(|home| CREDENTIALS.map(|name| home.join(name)));

@@ -63,7 +63,9 @@ pub(crate) fn json_values(text: &str) -> Vec<Value> {
             Some(Ok(value)) => {
                 let (json, after) = rest.split_at(values.byte_offset());
                 // Prose has `[1]` and `[]` of its own.
-                if json.contains("\":") || stands_apart(&text[..start], after) {
+                let may_be_prose =
+                    json.trim_matches(['[', ']', '{', '}', ' ']).bytes().all(|byte| byte.is_ascii_digit());
+                if !may_be_prose || stands_apart(&text[..start], after) {
                     found.push(value);
                 }
                 json.len()
@@ -83,20 +85,23 @@ pub(crate) fn json_values(text: &str) -> Vec<Value> {
     found
 }
 
-/// Whether what lies between the two texts has its line, or the rest of it after a colon, to itself.
+/// Whether what lies between the two texts has a line, a tag, or what follows a colon to itself.
 fn stands_apart(before: &str, after: &str) -> bool {
-    let (before, after) = (before.trim_end_matches([' ', '`', '*']), after.trim_start_matches([' ', '`', '*', '.']));
-    (before.is_empty() || before.ends_with(['\n', ':'])) && (after.is_empty() || after.starts_with(['\n', '\r']))
+    let (before, after) =
+        (before.trim_end_matches([' ', '\t', '`', '*']), after.trim_start_matches([' ', '`', '*', '.']));
+    (before.is_empty() || before.ends_with(['\n', ':', '>']))
+        && (after.is_empty() || after.starts_with(['\n', '\r', '<']))
 }
 
-/// The bytes up to the bracket that closes the first one, or all of them.
+/// The bytes up to the bracket that closes the first one, or else up to the next line that starts with one.
 fn bracketed_length(text: &str) -> usize {
     let mut depth = 0_isize;
     let closing = text.bytes().position(|byte| {
         depth += isize::from(b"{[".contains(&byte)) - isize::from(b"}]".contains(&byte));
         depth == 0
     });
-    closing.map_or(text.len(), |place| place + 1)
+    let next_start = || text.as_bytes().windows(2).position(|pair| matches!(pair, b"\n{" | b"\n["));
+    closing.or_else(next_start).map_or(text.len(), |place| place + 1)
 }
 
 #[cfg(test)]
@@ -108,7 +113,9 @@ mod tests {
     #[test]
     fn json_is_found_among_prose() {
         assert_eq!(json_values(r#"As [1] says, {"a": []} it is, [see above]."#), [json!({"a": []})]);
-        assert_eq!(json_values("The primes are: [2, 3]."), [json!([2, 3])]);
+        assert_eq!(json_values("The primes are [2, 3]."), [json!([2, 3])]);
+        assert_eq!(json_values("<think>hm</think>[]"), [json!([])]);
+        assert_eq!(json_values("Use \"{\" to open.\n{\"a\" : 1} then."), [json!({"a": 1})]);
         assert_eq!(json_values("Not {\"a\": oops}, but\n{\"a\": 1}"), [json!({"a": 1})]);
     }
 

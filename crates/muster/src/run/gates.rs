@@ -97,6 +97,15 @@ impl Context {
         })
     }
 
+    pub fn has_open(&self, kind: GateKind) -> bool {
+        self.gates.borrow().standing.open.iter().any(|gate| gate.kind == kind)
+    }
+
+    pub fn has_approved(&self, kind: GateKind) -> bool {
+        let (gates, prefix) = (self.gates.borrow(), format!("{kind}-"));
+        gates.standing.decided.iter().any(|(id, decision)| id.starts_with(&prefix) && decision.is_approval())
+    }
+
     pub fn decisions(&self) -> usize {
         self.gates.borrow().standing.decided.len()
     }

@@ -211,7 +211,10 @@ fn scalar(raw: &str) -> String {
 fn has_a_denial(raw: &str) -> bool {
     let denies =
         |word: &String| ["false", "no", "off", "deny", "not", "except", "without"].contains(&&*word.to_lowercase());
-    names_in(&raw.replace('!', " not ")).iter().any(denies)
+    // Prose that follows the list in broken front matter is no part of it.
+    let own = raw.lines().enumerate().take_while(|(nth, line)| *nth == 0 || line.starts_with([' ', '\t', '-']));
+    let own: Vec<&str> = own.map(|(_, line)| line).collect();
+    names_in(&own.join("\n").replace('!', " not ")).iter().any(denies)
 }
 
 /// The words of a list in any style. One that had a part in brackets keeps only the opening bracket.

@@ -26,6 +26,7 @@ async fn tools_are_read_in_every_style_and_doubt_grants_fewer() {
         ("tools: Read\ntools: Read, Bash", "file_read"),
         ("tools: WebFetch, Bash(git diff:*, Edit), mcp__other__x", ""),
         ("tools:", ""),
+        ("description: Use when: x\ntools: Read\n<example>\nThis is not a test!", "file_read"),
         ("permissionMode: plan", "file_read grep glob"),
         ("readonly: true\ntools: Read, Bash", "file_read"),
         ("description: Note: this\nTool use is logged.\ntools: Read", "file_read"),

@@ -29,6 +29,14 @@ pub fn repository(brain: impl Fn(&Seen) -> Turn + Send + Sync + 'static) -> Stag
     stage
 }
 
+fn add_submodule(stage: &Stage, answer: &str) {
+    stage.write("library/answer", format!("{answer}\n"));
+    stage.shell(
+        "cd library; git init -q; git add .; git -c user.name=test -c user.email=test@localhost commit -qm start",
+    );
+    stage.commit_all();
+}
+
 async fn past_the_plan(stage: &Stage, delivery: Delivery) -> Report {
     let at_plan = stage.job("{}", Job::deliver(delivery)).await;
     assert_eq!(at_plan.gates[0].kind, GateKind::Plan);
@@ -177,11 +185,8 @@ async fn a_worktree_that_was_deleted_at_a_gate_is_checked_out_again() {
 #[tokio::test]
 async fn submodules_and_a_branch_named_muster_are_no_obstacle() {
     let stage = repository(|seen| agreeable(seen, "cp library/answer value"));
-    stage.shell(
-        "git init -q library; cd library; echo right > answer; git add .
-        git -c user.name=test -c user.email=test@localhost commit -qm start; cd ..; git branch muster",
-    );
-    stage.commit_all();
+    add_submodule(&stage, "right");
+    stage.shell("git branch muster");
 
     let at_delivery = past_the_plan(&stage, delivery().check("test -f library/answer")).await;
 
@@ -199,4 +204,29 @@ async fn a_workspace_that_the_repository_above_it_ignores_is_a_plain_folder() {
 
     assert_has(&at_plan.gates[0].prompt, "starts in an empty folder");
     assert_eq!(stage.shell("git branch --list 'muster*'"), "");
+}
+
+#[tokio::test]
+async fn a_delivery_that_was_merged_and_tidied_away_can_still_be_accepted() {
+    let stage = repository(|seen| agreeable(seen, "echo right > value"));
+    let at_delivery = past_the_plan(&stage, delivery()).await;
+    stage.shell(
+        "git merge muster/fix-the-value; git worktree remove runs/*/deliverable; git branch -d muster/fix-the-value",
+    );
+
+    let still_there = stage.resume(&at_delivery, muster::Resume::default()).await;
+    let done = stage.decide(&still_there, Decision::approve()).await;
+
+    assert_status(&done, RunStatus::Done);
+    assert!(done.risks.is_empty() && !stage.path(FOLDER).join("deliverable").exists());
+}
+
+#[tokio::test]
+async fn a_change_inside_a_submodule_is_a_risk() {
+    let stage = repository(|seen| agreeable(seen, "echo right | tee value > library/answer"));
+    add_submodule(&stage, "wrong");
+
+    let at_delivery = past_the_plan(&stage, delivery()).await;
+
+    assert_has(&at_delivery.gates[0].prompt, "files in the submodule library changed");
 }

@@ -90,12 +90,14 @@ async fn searches_in_a_part_of_a_repository_honour_the_rules_above_it() {
 
 #[tokio::test]
 async fn crlf_long_lines_and_other_encodings_hide_nothing() {
-    let stage =
-        Stage::doing([Turn::call("grep", json!({"pattern": "needle$"})).and_call("file_read", json!({"path": "old"}))]);
+    let stage = Stage::doing([Turn::call("grep", json!({"pattern": "needle$"}))
+        .and_call("file_read", json!({"path": "old"}))
+        .and_call("grep", json!({"pattern": "\\r$"}))]);
     stage.write("wide", format!("{}needle\r\n", "hay ".repeat(500)));
     stage.write("old", b"caf\xe9\n");
 
     let results = results_of(&stage, ONE_TASK).await;
 
     assert!(results[0].ends_with("hay needle\n") && results[1].contains("not UTF-8"), "{results:?}");
+    assert!(results[2].starts_with("wide:1:"));
 }

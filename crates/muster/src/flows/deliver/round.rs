@@ -135,6 +135,7 @@ impl Deliver<'_> {
     async fn note_what_the_checks_changed(&self, key: &str) -> Result<(), Halt> {
         let (run, Some(worktree)) = (&*self.steps.run, &self.site.worktree) else { return Ok(()) };
         let work = async {
+            worktree.note_changed_submodules(run).await?;
             let changed = worktree.changed_since_commit(run).await?.replace('\n', ", ");
             if !changed.is_empty() {
                 run.risk(&format!("the checks changed files, and the branch does not have those changes: {changed}"));

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::git;
 use super::worktree::Worktree;
-use crate::Halt;
+use crate::flows::Reason;
 use crate::run::{Change, Context, Place};
+use crate::{GateKind, Halt};
 
 const SLUG_WORDS: usize = 6;
 const SLUG_BYTES: usize = 40;
@@ -49,11 +50,18 @@ impl<'a> Site<'a> {
         let site = run.places.main.workspace.root().join(&folder);
         let deliverable = site.join("deliverable");
         if !deliverable.exists() {
+            // People merge and tidy up before they accept, and then no work is left that needs the folder.
+            if run.has_open(GateKind::Delivery) {
+                return Err(Halt(Reason::Paused));
+            }
+            claim(run, &site).map_err(failed)?;
+            if run.has_approved(GateKind::Delivery) {
+                return Ok(Self { run, folder, worktree, place: run.places.narrowed(&site, &site).map_err(failed)? });
+            }
             run.risk(&format!(
                 "{} was deleted during the run, with any work that was not on a branch",
                 folder.join("deliverable").display()
             ));
-            claim(run, &site).map_err(failed)?;
         }
         if let Some(worktree) = &mut worktree {
             worktree.reopen(run).await?;

@@ -50,7 +50,11 @@ impl Worktree {
         }
         let is_ours = |record: &PathBuf| {
             let named = std::fs::read_to_string(record.join("gitdir")).unwrap_or_default();
-            record.join(named.trim_end()).with_file_name("").canonicalize().is_ok_and(|folder| folder == self.folder)
+            record
+                .join(named.trim_end())
+                .with_file_name("")
+                .canonicalize()
+                .is_ok_and(|folder| self.folder.canonicalize().is_ok_and(|ours| ours == folder))
         };
         let records = std::fs::read_dir(self.git_dir.with_file_name("")).into_iter().flatten().flatten();
         self.git_dir = records.map(|record| record.path()).find(is_ours).ok_or_else(|| {
@@ -66,17 +70,40 @@ impl Worktree {
         in_checkout(run, &["worktree", "add", "--force", "--force", &self.folder.to_string_lossy(), &self.branch])
             .await?;
         self.git_dir = git(run, &self.folder, &[], &["rev-parse", "--absolute-git-dir"]).await?.into();
-        let top = PathBuf::from(in_checkout(run, &["rev-parse", "--show-toplevel"]).await?);
         for (commit, path) in submodules(&self.git(run, &["ls-files", "--stage", "-z"]).await?) {
-            // From the user's own copy, since the network may not be used.
-            let (source, target, index) =
-                (top.join(path).join(".git"), self.folder.join(path), self.git_dir.join("copying"));
-            let variables = [("GIT_DIR", &source), ("GIT_WORK_TREE", &target), ("GIT_INDEX_FILE", &index)];
-            let variables = variables.map(|(name, path)| (name, path.as_os_str()));
-            if git(run, &target, &variables, &["read-tree", "--reset", "-u", commit]).await.is_err() {
+            if self.in_submodule(run, (commit, path), &["read-tree", "--reset", "-u", commit]).await.is_err() {
                 run.risk(&format!("the submodule {path} is not checked out, so it is empty in the worktree"));
             }
-            let _ = std::fs::remove_file(index);
+        }
+        Ok(())
+    }
+
+    /// Works from the user's own copy of the submodule, since the network may not be used, with an index apart.
+    async fn in_submodule(
+        &self,
+        run: &Context,
+        (commit, path): (&str, &str),
+        arguments: &[&str],
+    ) -> Result<String, Halt> {
+        let source = PathBuf::from(in_checkout(run, &["rev-parse", "--show-toplevel"]).await?).join(path).join(".git");
+        let (target, index) =
+            (self.folder.join(path), self.git_dir.join(format!("index-{:.16}", muster_tools::digest(path))));
+        let variables = [
+            ("GIT_DIR", source.as_os_str()),
+            ("GIT_WORK_TREE", target.as_os_str()),
+            ("GIT_INDEX_FILE", index.as_os_str()),
+            ("GIT_ATTR_SOURCE", commit.as_ref()),
+        ];
+        git(run, &target, &variables, arguments).await
+    }
+
+    /// The branch holds only a submodule's commit, so no change to its files can be delivered.
+    pub async fn note_changed_submodules(&self, run: &Context) -> Result<(), Halt> {
+        for submodule in submodules(&self.git(run, &["ls-files", "--stage", "-z"]).await?) {
+            let listing = ["ls-files", "--modified", "--others", "--exclude-standard"];
+            if self.in_submodule(run, submodule, &listing).await.is_ok_and(|changed| !changed.is_empty()) {
+                run.risk(&format!("files in the submodule {} changed, and the branch does not have that", submodule.1));
+            }
         }
         Ok(())
     }
