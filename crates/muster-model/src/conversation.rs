@@ -223,8 +223,12 @@ impl Reply {
 
     /// The bytes of its text, calls and reasoning.
     pub fn size(&self) -> usize {
-        let calls: usize = self.calls.iter().map(|call| call.id.len() + call.name.len() + call.arguments.len()).sum();
-        self.text.len() + calls + self.raw.as_ref().map_or(0, |raw| raw.items.to_string().len())
+        self.size_without_reasoning() + self.raw.as_ref().map_or(0, |raw| raw.items.to_string().len())
+    }
+
+    /// Cheap, where measuring the reasoning means writing it out.
+    pub(crate) fn size_without_reasoning(&self) -> usize {
+        self.text.len() + self.calls.iter().map(|c| c.id.len() + c.name.len() + c.arguments.len()).sum::<usize>()
     }
 
     /// Makes the reply fit to be stored after `history`: an unfinished reply loses its calls and reasoning,

@@ -115,7 +115,7 @@ fn arguments_of(value: &Value) -> std::borrow::Cow<'_, str> {
 /// The body, in a buffer that is large enough from the start.
 fn to_bytes(body: &impl serde::Serialize, request: &Request<'_>) -> serde_json::Result<Vec<u8>> {
     let size_of = |message: &crate::Message| match message {
-        crate::Message::Assistant(reply) => reply.size() + 256,
+        crate::Message::Assistant(reply) => reply.size_without_reasoning() + 256,
         other => other.size() as usize * 9 / 8,
     };
     let mut bytes = Vec::with_capacity(request.messages.iter().map(size_of).sum::<usize>() + 1024);

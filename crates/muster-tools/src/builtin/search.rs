@@ -95,6 +95,9 @@ pub(super) fn grep(params: GrepParams, call: Call) -> Result<Output, ToolError> 
 
 /// The start of a line, or the part around a match that lies further on.
 fn part_that_matches<'a>(line: &'a str, matcher: &RegexMatcher) -> &'a str {
+    if line.len() <= SHOWN_LINE_BYTES {
+        return line.trim_end();
+    }
     let late = matcher.find(line.as_bytes()).ok().flatten().filter(|found| found.end() > SHOWN_LINE_BYTES);
     let start = line.floor_char_boundary(late.map_or(0, |found| found.start().saturating_sub(SHOWN_LINE_BYTES / 4)));
     line[start..line.floor_char_boundary(start + SHOWN_LINE_BYTES)].trim_end()

@@ -60,11 +60,11 @@ impl Conversation<'_> {
 
     /// The provider says that the request is too long, so the real window is smaller than the assumed one.
     pub(super) async fn recover_from_overflow(&self, error: ModelError) -> Result<Result<(), ModelError>, Halt> {
-        let window = self.estimated_tokens().min(self.window()) / 4 * 3;
         if let Some(window) = self.window_with_room_to_reply(&error) {
             self.record(Entry::Narrowed { window }, Change::default());
             return Ok(Ok(()));
         }
+        let window = self.estimated_tokens().min(self.window()) / 4 * 3;
         let is_shorter =
             |prompt: &str| (prompt.len() as u64 + 64) < self.read(|transcript| size_of(&transcript.messages, 0));
         if window >= SMALLEST_WINDOW && self.replies() > 0 {
@@ -85,8 +85,9 @@ impl Conversation<'_> {
     fn window_with_room_to_reply(&self, error: &ModelError) -> Option<u64> {
         let mut caps = self.run.endpoints_of(self.ask.agent).map(|endpoint| self.output_cap(endpoint));
         let cap = caps.find(|cap| error.message.contains(&cap.to_string()))?;
-        let window = (self.estimated_tokens() + cap).min(self.window()) / 4 * 3;
-        let fits = window >= SMALLEST_WINDOW && self.estimated_tokens() <= window / 4 * 3;
+        let prompt = self.estimated_tokens();
+        let window = (prompt + cap).min(self.window()) / 4 * 3;
+        let fits = window >= SMALLEST_WINDOW && prompt <= window / 4 * 3;
         (fits && self.ask.agent.max_output_tokens.is_none()).then_some(window)
     }
 

@@ -27,8 +27,9 @@ use crate::team::DEFAULT_FILE;
 use crate::terms::brief;
 use crate::{Decision, Error, Job, Report, RunStatus, Team};
 
-/// Letters and digits that cannot be misread for one another.
+/// What people name the team file by mistake.
 const NEAR_NAMES: [&str; 2] = ["muster.yml", "muster.json"];
+/// Letters and digits that cannot be misread for one another.
 const ID_ALPHABET: &[u8] = b"23456789abcdefghjkmnpqrstvwxyz";
 
 /// Runs teams in one workspace, on a store that any number of processes share. Clones are cheap.

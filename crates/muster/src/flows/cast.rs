@@ -4,10 +4,9 @@ use muster_tools::BUILTIN_TOOLS;
 
 use crate::collaboration::ASK_AGENT;
 use crate::job::Flow;
-use crate::team::{Fault, quoted, suggestion};
+use crate::team::{Fault, READING, quoted, suggestion};
 use crate::{Agent, Task, Team};
 
-const READING: [&str; 3] = ["file_read", "grep", "glob"];
 const WRITING: [&str; 3] = ["bash", "file_write", "file_edit"];
 const GENERAL_AGENT: &str = "agent";
 

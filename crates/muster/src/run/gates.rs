@@ -67,7 +67,7 @@ impl Context {
     pub fn stall(&self, kind: GateKind, prompt: String) -> Halt {
         let (is_open, number) = {
             let standing = &self.gates.borrow().standing;
-            (standing.open.iter().any(|gate| gate.kind == kind), standing.conditions_decided)
+            (standing.has_open(kind), standing.conditions_decided)
         };
         if !is_open {
             self.open(Gate { id: Self::gate_id(&format!("{kind}/{number}"), kind), kind, prompt });
@@ -98,7 +98,7 @@ impl Context {
     }
 
     pub fn has_open(&self, kind: GateKind) -> bool {
-        self.gates.borrow().standing.open.iter().any(|gate| gate.kind == kind)
+        self.gates.borrow().standing.has_open(kind)
     }
 
     pub fn has_approved(&self, kind: GateKind) -> bool {

@@ -125,6 +125,10 @@ impl Standing {
         Some(kind)
     }
 
+    pub fn has_open(&self, kind: GateKind) -> bool {
+        self.open.iter().any(|gate| gate.kind == kind)
+    }
+
     /// The limits on tokens and cost, as they stand after top-ups.
     pub fn limits(&self, team: &Team) -> (Option<u64>, Option<f64>) {
         (self.max_tokens.or(team.limits.tokens), self.max_cost.or(team.limits.cost))

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use muster_model::Environment;
 use muster_tools::BUILTIN_TOOLS;
 
-use super::{Agent, Team, file, quoted};
+use super::{Agent, READING, Team, file, quoted};
 use crate::TeamError;
 
 const TOOLS: [(&str, &str); 7] = [
@@ -112,7 +112,7 @@ impl Team {
         }
         let is = |key, value: &str| text_of(key).is_some_and(|given| given.eq_ignore_ascii_case(value));
         if is("permissionmode", "plan") || is("readonly", "true") || is("readonly", "yes") {
-            tools.retain(|tool| ["file_read", "grep", "glob"].contains(&tool.as_str()));
+            tools.retain(|tool| READING.contains(&tool.as_str()));
         }
         let model = text_of("model").filter(|model| !model.eq_ignore_ascii_case("inherit")).and_then(|model| {
             match MODELS.iter().find(|(alias, _)| alias.eq_ignore_ascii_case(&model)) {

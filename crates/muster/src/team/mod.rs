@@ -31,6 +31,9 @@ pub use self::task::Task;
 pub(crate) use self::validate::check_tasks;
 use crate::TeamError;
 
+/// The built-in tools that change nothing.
+pub(crate) const READING: [&str; 3] = ["file_read", "grep", "glob"];
+
 /// Agents, with the tasks, models and limits that they work under.
 ///
 /// A team with no agents runs as the built-in one: architect, developer and reviewer. Settings that have no
