@@ -8,7 +8,10 @@ pub static JOURNAL: OnceLock<String> = OnceLock::new();
 
 /// With `temporal`, new runs go to that server's workers.
 fn builder(temporal: Option<&str>) -> Result<EngineBuilder, Error> {
-    let builder = JOURNAL.get().into_iter().fold(Engine::builder(), EngineBuilder::postgres);
+    let builder = JOURNAL
+        .get()
+        .into_iter()
+        .fold(Engine::builder(), EngineBuilder::postgres);
     #[cfg(feature = "cluster")]
     return Ok(builder.fleet(muster_temporal::Temporal::new(temporal.map(str::to_owned))));
     #[cfg(not(feature = "cluster"))]

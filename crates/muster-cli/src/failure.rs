@@ -22,11 +22,18 @@ pub type Outcome = Result<ExitCode, Failure>;
 
 impl Failure {
     pub fn usage(message: impl Into<String>) -> Self {
-        Self { code: USAGE, message: message.into(), hints: Vec::new() }
+        Self {
+            code: USAGE,
+            message: message.into(),
+            hints: Vec::new(),
+        }
     }
 
     pub fn interrupted() -> Self {
-        Self { code: INTERRUPTED, ..Self::usage("interrupted while starting") }
+        Self {
+            code: INTERRUPTED,
+            ..Self::usage("interrupted while starting")
+        }
     }
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
@@ -45,7 +52,9 @@ impl Failure {
 impl std::fmt::Display for Failure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.message)?;
-        self.hints.iter().try_for_each(|hint| write!(f, "\n  hint: {hint}"))
+        self.hints
+            .iter()
+            .try_for_each(|hint| write!(f, "\n  hint: {hint}"))
     }
 }
 
@@ -95,8 +104,14 @@ impl From<std::io::Error> for Failure {
     fn from(error: std::io::Error) -> Self {
         match error.kind() {
             // The reader has seen enough, as with `muster events | head`.
-            std::io::ErrorKind::BrokenPipe => Self { code: 0, ..Self::usage("") },
-            _ => Self { code: FAILED, ..Self::usage(error.to_string()) },
+            std::io::ErrorKind::BrokenPipe => Self {
+                code: 0,
+                ..Self::usage("")
+            },
+            _ => Self {
+                code: FAILED,
+                ..Self::usage(error.to_string())
+            },
         }
     }
 }

@@ -29,7 +29,12 @@ pub struct Output {
 /// An engine for commands that own a run. On a terminal, it asks at gates in place.
 pub fn engine(temporal: Option<&str>) -> Result<Engine, Failure> {
     let builder = crate::engines::owning(temporal)?;
-    Ok(if is_interactive() { builder.on_gate(terminal::ask_at_gate) } else { builder }.build()?)
+    Ok(if is_interactive() {
+        builder.on_gate(terminal::ask_at_gate)
+    } else {
+        builder
+    }
+    .build()?)
 }
 
 pub fn is_interactive() -> bool {
@@ -48,7 +53,11 @@ impl Follower {
         let too_large = SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw());
         Ok(Self {
             output,
-            signals: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(too_large)?],
+            signals: [
+                signal(SignalKind::interrupt())?,
+                signal(SignalKind::terminate())?,
+                signal(too_large)?,
+            ],
         })
     }
 
@@ -57,7 +66,10 @@ impl Follower {
         engine: &Engine,
         starting: impl Future<Output = Result<Run, Error>>,
     ) -> Result<Report, Failure> {
-        let Self { output, signals: [mut interrupt, mut terminate, _] } = self;
+        let Self {
+            output,
+            signals: [mut interrupt, mut terminate, _],
+        } = self;
         // An MCP server can take long to start. A signal in the first moments waits until there is a run to name.
         let given_up = async {
             tokio::time::sleep(Duration::from_secs(1)).await;
@@ -69,7 +81,8 @@ impl Follower {
         () = given_up => return Err(Failure::interrupted()),
         };
         let (control, mut progress) = (run.control(), Progress::new(output.quiet, !output.events));
-        let (mut prints_events, mut is_first, mut ticks) = (output.events, true, tokio::time::interval(REDRAW));
+        let (mut prints_events, mut is_first, mut ticks) =
+            (output.events, true, tokio::time::interval(REDRAW));
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             tokio::select! {
@@ -98,7 +111,9 @@ async fn recall_earlier(engine: &Engine, first: &muster::Event, progress: &mut P
     while after + 1 < first.seq
         && let Ok(page @ [.., last]) = engine.events(&first.run, after).await.as_deref()
     {
-        page.iter().filter(|event| event.seq < first.seq).for_each(|event| progress.recall(event));
+        page.iter()
+            .filter(|event| event.seq < first.seq)
+            .for_each(|event| progress.recall(event));
         after = last.seq;
     }
 }
@@ -127,7 +142,10 @@ pub fn conclude(report: &Report, output: Output) -> Outcome {
 
 /// Takes SIGINT and SIGTERM over at once, and ends at the first of them.
 pub fn told_to_stop() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
     Ok(async move {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
     })

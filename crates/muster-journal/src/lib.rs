@@ -176,7 +176,12 @@ pub trait Journal: Send + Sync + 'static {
     /// At most `limit` events with numbers above `after`.
     async fn events(&self, run: &str, after: u64, limit: u32) -> Result<Vec<EventRow>>;
     /// At most `limit` runs whose ids start with `id_prefix`, newest first.
-    async fn runs(&self, id_prefix: &str, workspace: Option<&str>, limit: u32) -> Result<Vec<RunRow>>;
+    async fn runs(
+        &self,
+        id_prefix: &str,
+        workspace: Option<&str>,
+        limit: u32,
+    ) -> Result<Vec<RunRow>>;
     /// Removes a run and all that it stored.
     async fn delete(&self, run: &str) -> Result<()>;
     /// Reads the whole store, to see that it is sound.
@@ -190,7 +195,13 @@ pub trait Journal: Send + Sync + 'static {
     /// Keeps a memory, to be found by `terms`. A second one with the same id is ignored.
     async fn remember(&self, memory: MemoryRow, terms: Vec<String>) -> Result<()>;
     /// An agent's memories that share a term with `terms`, best first.
-    async fn recall(&self, workspace: &str, agent: &str, terms: Vec<String>, limit: u32) -> Result<Vec<MemoryRow>>;
+    async fn recall(
+        &self,
+        workspace: &str,
+        agent: &str,
+        terms: Vec<String>,
+        limit: u32,
+    ) -> Result<Vec<MemoryRow>>;
     /// All memories of a workspace, newest first.
     async fn memories(&self, workspace: &str) -> Result<Vec<MemoryRow>>;
     /// Removes a memory, and says whether it was there.

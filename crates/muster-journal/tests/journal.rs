@@ -1,13 +1,30 @@
 //! One suite for both stores.
-#![allow(clippy::unwrap_used, reason = "a test's helpers should stop it at once")]
+#![allow(
+    clippy::unwrap_used,
+    reason = "a test's helpers should stop it at once"
+)]
 
 use muster_journal::{
-    Durability, Entry, EventRow, Journal, JournalError, MemoryRow, RunRow, StatusChange, Totals, Write,
+    Durability, Entry, EventRow, Journal, JournalError, MemoryRow, RunRow, StatusChange, Totals,
+    Write,
 };
 
 fn entry(key: &str, seq: u32) -> Write {
-    let entries = vec![Entry { number: 0, key: key.to_owned(), seq, body: format!(r#""{key}{seq}\u0000""#) }];
-    Write { entries, events: vec![EventRow { seq: 0, time: 7, body: key.to_owned() }], ..Write::default() }
+    let entries = vec![Entry {
+        number: 0,
+        key: key.to_owned(),
+        seq,
+        body: format!(r#""{key}{seq}\u0000""#),
+    }];
+    Write {
+        entries,
+        events: vec![EventRow {
+            seq: 0,
+            time: 7,
+            body: key.to_owned(),
+        }],
+        ..Write::default()
+    }
 }
 
 async fn create(journal: &dyn Journal, id: &str) {
@@ -28,7 +45,11 @@ async fn commit(journal: &dyn Journal, id: &str, writes: Vec<Write>) -> Option<u
     }
 }
 
-async fn a_place_is_written_once_and_a_commit_is_whole(one: &dyn Journal, other: &dyn Journal, id: &str) {
+async fn a_place_is_written_once_and_a_commit_is_whole(
+    one: &dyn Journal,
+    other: &dyn Journal,
+    id: &str,
+) {
     let (first, second) = tokio::join!(
         commit(one, id, vec![entry("a", 0), entry("k", 0)]),
         commit(other, id, vec![entry("b", 0), entry("k", 0)])
@@ -36,31 +57,98 @@ async fn a_place_is_written_once_and_a_commit_is_whole(one: &dyn Journal, other:
     assert_eq!(first.xor(second), Some(3));
     assert_eq!(one.logs_under(id, "").await.unwrap().len(), 3);
 
-    let optional = |key| Write { if_absent: true, ..entry(key, 0) };
-    assert_eq!(commit(one, id, vec![optional("k"), optional("new")]).await, Some(4));
-    assert_eq!(other.events(id, 3, 10).await.unwrap(), [EventRow { seq: 4, time: 7, body: "new".to_owned() }]);
+    let optional = |key| Write {
+        if_absent: true,
+        ..entry(key, 0)
+    };
+    assert_eq!(
+        commit(one, id, vec![optional("k"), optional("new")]).await,
+        Some(4)
+    );
+    assert_eq!(
+        other.events(id, 3, 10).await.unwrap(),
+        [EventRow {
+            seq: 4,
+            time: 7,
+            body: "new".to_owned()
+        }]
+    );
 }
 
-async fn logs_are_read_by_key_by_prefix_and_from_a_cursor(one: &dyn Journal, other: &dyn Journal, id: &str) {
-    commit(one, id, ["t/好", "t/%", "T/a", "t0", "t/B"].map(|key| entry(key, 0)).into()).await;
+async fn logs_are_read_by_key_by_prefix_and_from_a_cursor(
+    one: &dyn Journal,
+    other: &dyn Journal,
+    id: &str,
+) {
+    commit(
+        one,
+        id,
+        ["t/好", "t/%", "T/a", "t0", "t/B"]
+            .map(|key| entry(key, 0))
+            .into(),
+    )
+    .await;
     commit(one, id, vec![entry("t/%", 1)]).await;
 
     let under = other.logs_under(id, "t/").await.unwrap();
-    assert_eq!(under.iter().map(|entry| &*entry.key).collect::<Vec<_>>(), ["t/好", "t/%", "t/B", "t/%"]);
-    assert_eq!(other.logs_since(id, "t/", under[1].number).await.unwrap(), under[2..]);
-    assert_eq!(other.log(id, "t/%").await.unwrap()[1].body, r#""t/%1\u0000""#);
+    assert_eq!(
+        under.iter().map(|entry| &*entry.key).collect::<Vec<_>>(),
+        ["t/好", "t/%", "t/B", "t/%"]
+    );
+    assert_eq!(
+        other.logs_since(id, "t/", under[1].number).await.unwrap(),
+        under[2..]
+    );
+    assert_eq!(
+        other.log(id, "t/%").await.unwrap()[1].body,
+        r#""t/%1\u0000""#
+    );
 }
 
 async fn statuses_and_ceilings_are_conditions(one: &dyn Journal, other: &dyn Journal, id: &str) {
-    let ending = || vec![Write { status: Some(StatusChange { from: &["running"], to: "done" }), ..Write::default() }];
-    let totals = Totals { input_tokens: 10, held_tokens: 50, cost: 0.25, held_cost: 0.5, ..Totals::default() };
-    let holding = |ceiling| vec![Write { totals, ceiling, ..Write::default() }];
+    let ending = || {
+        vec![Write {
+            status: Some(StatusChange {
+                from: &["running"],
+                to: "done",
+            }),
+            ..Write::default()
+        }]
+    };
+    let totals = Totals {
+        input_tokens: 10,
+        held_tokens: 50,
+        cost: 0.25,
+        held_cost: 0.5,
+        ..Totals::default()
+    };
+    let holding = |ceiling| {
+        vec![Write {
+            totals,
+            ceiling,
+            ..Write::default()
+        }]
+    };
 
-    let (first, second) =
-        tokio::join!(commit(one, id, holding((Some(100), None))), commit(other, id, holding((Some(100), None))));
-    assert!(first.xor(second).is_some() && commit(one, id, holding((None, Some(1.0)))).await.is_none());
-    assert_eq!((commit(one, id, ending()).await, commit(other, id, ending()).await), (Some(1), None));
-    let row = other.runs(&id[..id.len() - 1], Some(id), 5).await.unwrap().remove(0);
+    let (first, second) = tokio::join!(
+        commit(one, id, holding((Some(100), None))),
+        commit(other, id, holding((Some(100), None)))
+    );
+    assert!(
+        first.xor(second).is_some() && commit(one, id, holding((None, Some(1.0)))).await.is_none()
+    );
+    assert_eq!(
+        (
+            commit(one, id, ending()).await,
+            commit(other, id, ending()).await
+        ),
+        (Some(1), None)
+    );
+    let row = other
+        .runs(&id[..id.len() - 1], Some(id), 5)
+        .await
+        .unwrap()
+        .remove(0);
     assert_eq!((&*row.status, row.totals), ("done", totals));
 }
 
@@ -71,17 +159,36 @@ async fn a_run_has_one_owner_until_it_lets_go(one: &dyn Journal, other: &dyn Jou
     assert!(other.claim(id).await.unwrap().is_some());
 }
 
-async fn a_deleted_run_leaves_nothing_for_the_next(one: &dyn Journal, other: &dyn Journal, id: &str) {
+async fn a_deleted_run_leaves_nothing_for_the_next(
+    one: &dyn Journal,
+    other: &dyn Journal,
+    id: &str,
+) {
     commit(one, id, vec![entry("old", 0)]).await;
     one.delete(id).await.unwrap();
     assert_eq!(other.runs(id, None, 5).await.unwrap(), []);
     create(one, id).await;
-    assert_eq!((other.logs_under(id, "").await.unwrap().len(), other.events(id, 0, 9).await.unwrap().len()), (1, 1));
+    assert_eq!(
+        (
+            other.logs_under(id, "").await.unwrap().len(),
+            other.events(id, 0, 9).await.unwrap().len()
+        ),
+        (1, 1)
+    );
 }
 
-async fn memories_are_found_by_any_term_and_never_by_syntax(one: &dyn Journal, other: &dyn Journal, id: &str) {
+async fn memories_are_found_by_any_term_and_never_by_syntax(
+    one: &dyn Journal,
+    other: &dyn Journal,
+    id: &str,
+) {
     let terms = |text: &str| text.split(' ').map(String::from).collect::<Vec<_>>();
-    for (text, importance) in [("caches", 1.0), ("cache", 0.0), ("数据 据库", 0.5), ("caches", 0.0)] {
+    for (text, importance) in [
+        ("caches", 1.0),
+        ("cache", 0.0),
+        ("数据 据库", 0.5),
+        ("caches", 0.0),
+    ] {
         let memory = MemoryRow {
             id: format!("{id}{text}"),
             workspace: id.to_owned(),
@@ -92,13 +199,25 @@ async fn memories_are_found_by_any_term_and_never_by_syntax(one: &dyn Journal, o
         one.remember(memory, terms(text)).await.unwrap();
     }
     let found = async |agent, text| {
-        other.recall(id, agent, terms(text), 9).await.unwrap().into_iter().map(|row| row.text).collect::<Vec<_>>()
+        other
+            .recall(id, agent, terms(text), 9)
+            .await
+            .unwrap()
+            .into_iter()
+            .map(|row| row.text)
+            .collect::<Vec<_>>()
     };
 
     assert_eq!(found("a", "caching nothing").await, ["caches", "cache"]);
-    assert_eq!(found("a", "\"x* !y & NEAR( 'z' \\ 据库").await, ["数据 据库"]);
+    assert_eq!(
+        found("a", "\"x* !y & NEAR( 'z' \\ 据库").await,
+        ["数据 据库"]
+    );
     assert!(found("b", "cache").await.is_empty() && found("a", "").await.is_empty());
-    assert!(one.forget(id, &format!("{id}cache")).await.unwrap() && !one.forget(id, "unknown").await.unwrap());
+    assert!(
+        one.forget(id, &format!("{id}cache")).await.unwrap()
+            && !one.forget(id, "unknown").await.unwrap()
+    );
     assert_eq!(other.memories(id).await.unwrap().len(), 2);
 }
 

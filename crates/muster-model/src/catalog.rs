@@ -81,7 +81,9 @@ impl Endpoint {
 
     /// The part of the id before the first `/`.
     pub fn provider(&self) -> &str {
-        self.id.split_once('/').map_or(&self.id, |(provider, _)| provider)
+        self.id
+            .split_once('/')
+            .map_or(&self.id, |(provider, _)| provider)
     }
 }
 
@@ -115,13 +117,25 @@ impl Catalog {
         home: PathBuf,
         workspace: PathBuf,
     ) -> Self {
-        Self { environment, providers, home, workspace, connections: Arc::default() }
+        Self {
+            environment,
+            providers,
+            home,
+            workspace,
+            connections: Arc::default(),
+        }
     }
 
     /// Every variable that may hold a provider's key.
     pub fn key_variables(&self) -> impl Iterator<Item = &str> {
-        let own = self.providers.values().filter_map(|provider| provider.api_key_env.as_deref());
-        PRESETS.iter().flat_map(|preset| preset.key_envs.iter().copied()).chain(own)
+        let own = self
+            .providers
+            .values()
+            .filter_map(|provider| provider.api_key_env.as_deref());
+        PRESETS
+            .iter()
+            .flat_map(|preset| preset.key_envs.iter().copied())
+            .chain(own)
     }
 
     /// Whether `name` is a provider that needs no `base_url`.
@@ -134,11 +148,22 @@ impl Catalog {
         if let Some(model) = self.environment.get("MUSTER_MODEL") {
             return Some(model.to_owned());
         }
-        let has_key = |preset: &&Preset| preset.key_envs.iter().any(|name| self.environment.get(name).is_some());
-        let keyed = PRESETS.iter().filter(has_key).find_map(|p| Some(format!("{}/{}", p.name, p.default_model?)));
+        let has_key = |preset: &&Preset| {
+            preset
+                .key_envs
+                .iter()
+                .any(|name| self.environment.get(name).is_some())
+        };
+        let keyed = PRESETS
+            .iter()
+            .filter(has_key)
+            .find_map(|p| Some(format!("{}/{}", p.name, p.default_model?)));
         match keyed {
             Some(model) => Some(model),
-            None => self.ollama_model().await.or_else(|| local::default_model(&self.home)),
+            None => self
+                .ollama_model()
+                .await
+                .or_else(|| local::default_model(&self.home)),
         }
     }
 
@@ -149,23 +174,41 @@ impl Catalog {
 
     async fn ollama_model(&self) -> Option<String> {
         self.environment.find_program("ollama")?;
-        let base = self.base_url("ollama", preset("ollama"), self.providers.get("ollama")).ok()?;
-        let url: Url = format!("{}/models", base.as_str().trim_end_matches('/')).parse().ok()?;
-        let request = self.connections.client_for(&url).ok()?.get(url).timeout(Duration::from_secs(2));
+        let base = self
+            .base_url("ollama", preset("ollama"), self.providers.get("ollama"))
+            .ok()?;
+        let url: Url = format!("{}/models", base.as_str().trim_end_matches('/'))
+            .parse()
+            .ok()?;
+        let request = self
+            .connections
+            .client_for(&url)
+            .ok()?
+            .get(url)
+            .timeout(Duration::from_secs(2));
         let listing: serde_json::Value =
             serde_json::from_slice(&request.send().await.ok()?.bytes().await.ok()?).ok()?;
-        let mut names = listing["data"].as_array()?.iter().filter_map(|model| model["id"].as_str());
-        names.find(|name| !name.contains("embed")).map(|name| format!("ollama/{name}"))
+        let mut names = listing["data"]
+            .as_array()?
+            .iter()
+            .filter_map(|model| model["id"].as_str());
+        names
+            .find(|name| !name.contains("embed"))
+            .map(|name| format!("ollama/{name}"))
     }
 
     /// Resolves `provider/model`. Nothing is started or contacted until the first call.
     pub fn endpoint(&self, id: &str) -> Result<Endpoint, CatalogError> {
         let (provider, model) = self.split(id)?;
         let id = format!("{provider}/{model}");
-        let unusable = |reason: String| CatalogError::Unusable { model: id.clone(), reason };
+        let unusable = |reason: String| CatalogError::Unusable {
+            model: id.clone(),
+            reason,
+        };
         let (preset, config) = (preset(provider), self.providers.get(provider));
         if provider == "local" && config.is_none() {
-            let local = LocalModel::new(model, &self.environment, &self.home, &self.workspace).map_err(unusable)?;
+            let local = LocalModel::new(model, &self.environment, &self.home, &self.workspace)
+                .map_err(unusable)?;
             return Ok(Endpoint {
                 context_tokens: local::WINDOW,
                 window_is_known: true,
@@ -182,7 +225,10 @@ impl Catalog {
         let config = config.cloned().unwrap_or_default();
         let protocol = config.protocol.unwrap_or_else(|| match provider {
             // A server that only imitates OpenAI is far likelier to speak Chat.
-            "openai" if config.base_url.is_some() || self.environment.get("OPENAI_BASE_URL").is_some() => {
+            "openai"
+                if config.base_url.is_some()
+                    || self.environment.get("OPENAI_BASE_URL").is_some() =>
+            {
                 Protocol::Chat
             }
             "copilot" => copilot_protocol(model),
@@ -190,35 +236,70 @@ impl Catalog {
         });
         let mut quirks = preset.map_or(USUAL, |preset| preset.quirks);
         quirks.stream_options = config.stream_options.unwrap_or(quirks.stream_options);
-        quirks.max_completion_tokens = config.max_completion_tokens.unwrap_or(quirks.max_completion_tokens);
+        quirks.max_completion_tokens = config
+            .max_completion_tokens
+            .unwrap_or(quirks.max_completion_tokens);
         quirks.json_schema = config.json_schema.unwrap_or(quirks.json_schema);
 
-        let mut client = Client::new(provider, model, protocol, &base, quirks, self.connections.clone());
+        let mut client = Client::new(
+            provider,
+            model,
+            protocol,
+            &base,
+            quirks,
+            self.connections.clone(),
+        );
         client.idle_timeout = config.idle_timeout.unwrap_or(IDLE_TIMEOUT);
         if let Some((variable, key)) = key {
             let header = config.key_header.as_deref().or(quirks.key_header);
-            client.set_key(header, key).ok_or_else(|| unusable(format!("{variable} cannot be sent in a header")))?;
+            client
+                .set_key(header, key)
+                .ok_or_else(|| unusable(format!("{variable} cannot be sent in a header")))?;
         }
         let self_hosted = preset.is_some_and(|preset| preset.self_hosted);
         let known = price::known(provider, model);
-        let assumed = if self_hosted { SELF_HOSTED_SIZES } else { HOSTED_SIZES };
-        let (context_tokens, max_output_tokens) = known.map_or(assumed, |(window, _)| (window, KNOWN_MODEL_CAP));
+        let assumed = if self_hosted {
+            SELF_HOSTED_SIZES
+        } else {
+            HOSTED_SIZES
+        };
+        let (context_tokens, max_output_tokens) =
+            known.map_or(assumed, |(window, _)| (window, KNOWN_MODEL_CAP));
         Ok(Endpoint {
             context_tokens,
             window_is_known: known.is_some(),
             max_output_tokens,
             price: known.map(|(_, price)| price),
             self_hosted,
-            address: format!("{}{}", base.origin().ascii_serialization(), client.url.path()),
+            address: format!(
+                "{}{}",
+                base.origin().ascii_serialization(),
+                client.url.path()
+            ),
             key_env: key.map(|(variable, _)| variable.to_owned()),
             ..Endpoint::custom(id, Arc::new(client))
         })
     }
 
     fn split<'a>(&self, id: &'a str) -> Result<(&'a str, &'a str), CatalogError> {
-        const IMPLIED: [(&str, &str); 3] = [("claude-", "anthropic"), ("gpt-", "openai"), ("grok-", "xai")];
-        let implied = || IMPLIED.iter().find(|(prefix, _)| id.starts_with(prefix)).map(|(_, provider)| (*provider, id));
-        let known = || PRESETS.iter().map(|p| p.name).chain(["local"]).chain(self.providers.keys().map(String::as_str));
+        const IMPLIED: [(&str, &str); 3] = [
+            ("claude-", "anthropic"),
+            ("gpt-", "openai"),
+            ("grok-", "xai"),
+        ];
+        let implied = || {
+            IMPLIED
+                .iter()
+                .find(|(prefix, _)| id.starts_with(prefix))
+                .map(|(_, provider)| (*provider, id))
+        };
+        let known = || {
+            PRESETS
+                .iter()
+                .map(|p| p.name)
+                .chain(["local"])
+                .chain(self.providers.keys().map(String::as_str))
+        };
         id.split_once('/')
             .or_else(implied)
             .map(|(provider, model)| match provider {
@@ -240,7 +321,11 @@ impl Catalog {
     ) -> Result<Url, CatalogError> {
         let variable = preset.and_then(|preset| preset.base_url_env);
         let from_variable = variable.and_then(|(name, path)| {
-            let value = self.environment.get(name)?.trim_end_matches('/').trim_end_matches(path);
+            let value = self
+                .environment
+                .get(name)?
+                .trim_end_matches('/')
+                .trim_end_matches(path);
             let origin = match (name, value.contains("://"), value.contains(':')) {
                 // Ollama's own reading of its variable: a bare host, with or without a port.
                 ("OLLAMA_HOST", false, true) => format!("http://{value}"),
@@ -249,16 +334,33 @@ impl Catalog {
             };
             Some((name, origin + path))
         });
-        let (source, text) = match (config.and_then(|config| config.base_url.clone()), from_variable, variable) {
+        let (source, text) = match (
+            config.and_then(|config| config.base_url.clone()),
+            from_variable,
+            variable,
+        ) {
             (Some(url), ..) => ("its base_url", url),
             (None, Some(found), _) => found,
-            (None, None, Some((name, _))) if preset.is_some_and(|preset| preset.base_url.is_empty()) => {
-                return Err(CatalogError::Unset { model: id.to_owned(), variable: name.to_owned() });
+            (None, None, Some((name, _)))
+                if preset.is_some_and(|preset| preset.base_url.is_empty()) =>
+            {
+                return Err(CatalogError::Unset {
+                    model: id.to_owned(),
+                    variable: name.to_owned(),
+                });
             }
-            _ => ("its base_url", preset.map_or("", |preset| preset.base_url).to_owned()),
+            _ => (
+                "its base_url",
+                preset.map_or("", |preset| preset.base_url).to_owned(),
+            ),
         };
-        let unusable = |reason: String| CatalogError::Unusable { model: id.to_owned(), reason };
-        let url = Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let unusable = |reason: String| CatalogError::Unusable {
+            model: id.to_owned(),
+            reason,
+        };
+        let url = Url::parse(&text)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
         url.ok_or_else(|| unusable(format!("{source} is not an http:// or https:// address")))
     }
 
@@ -270,13 +372,19 @@ impl Catalog {
         config: Option<&'a ProviderConfig>,
     ) -> Result<Option<(&'a str, &'a str)>, CatalogError> {
         let own = config.and_then(|config| config.api_key_env.as_deref());
-        let variables = own.map_or_else(|| preset.map_or(vec![], |preset| preset.key_envs.to_vec()), |own| vec![own]);
-        let found = variables.iter().find_map(|name| Some((*name, self.environment.get(name)?)));
+        let variables = own.map_or_else(
+            || preset.map_or(vec![], |preset| preset.key_envs.to_vec()),
+            |own| vec![own],
+        );
+        let found = variables
+            .iter()
+            .find_map(|name| Some((*name, self.environment.get(name)?)));
         let optional = own.is_none() && preset.is_none_or(|preset| preset.self_hosted);
         match (found, variables.first()) {
-            (None, Some(name)) if !optional => {
-                Err(CatalogError::Unset { model: id.to_owned(), variable: (*name).to_owned() })
-            }
+            (None, Some(name)) if !optional => Err(CatalogError::Unset {
+                model: id.to_owned(),
+                variable: (*name).to_owned(),
+            }),
             _ => Ok(found),
         }
     }

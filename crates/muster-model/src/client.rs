@@ -26,18 +26,29 @@ pub(crate) struct Connections {
 
 impl Connections {
     pub fn client_for(&self, url: &Url) -> Result<&reqwest::Client, ModelError> {
-        let loopback = url.scheme() == "http" && matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
-        let pool = if loopback { &self.loopback } else { &self.network };
+        let loopback = url.scheme() == "http"
+            && matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        let pool = if loopback {
+            &self.loopback
+        } else {
+            &self.network
+        };
         let built = pool.get_or_init(|| {
             let builder = reqwest::Client::builder()
                 .user_agent(concat!("muster/", env!("CARGO_PKG_VERSION")))
                 .connect_timeout(CONNECT_TIMEOUT)
                 // A redirect could carry a key or a prompt to a host that the user never named.
                 .redirect(reqwest::redirect::Policy::none());
-            let builder = if loopback { builder.no_proxy().tls_certs_only([]) } else { builder };
+            let builder = if loopback {
+                builder.no_proxy().tls_certs_only([])
+            } else {
+                builder
+            };
             builder.build().map_err(|error| causes(&error))
         });
-        built.as_ref().map_err(|why| ModelError::new(Fault::Rejected, format!("cannot set up HTTP: {why}")))
+        built
+            .as_ref()
+            .map_err(|why| ModelError::new(Fault::Rejected, format!("cannot set up HTTP: {why}")))
     }
 }
 
@@ -62,16 +73,35 @@ impl Client {
     ) -> Self {
         let mut url = base.clone();
         url.set_path(&protocol.path(base.path()));
-        let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        let mut headers =
+            HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
         if protocol == Protocol::Messages {
-            headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
+            headers.insert(
+                "anthropic-version",
+                HeaderValue::from_static(ANTHROPIC_VERSION),
+            );
         }
         // llama-server closes a connection after each stream without saying so, and the next call would meet that.
         if matches!(provider, "local" | "llama.cpp") {
-            headers.insert(reqwest::header::CONNECTION, HeaderValue::from_static("close"));
+            headers.insert(
+                reqwest::header::CONNECTION,
+                HeaderValue::from_static("close"),
+            );
         }
-        let target = Target { provider: provider.to_owned(), model: model.to_owned(), quirks };
-        Self { url, idle_timeout: LONGEST_CALL, protocol, target, headers, key: None, connections }
+        let target = Target {
+            provider: provider.to_owned(),
+            model: model.to_owned(),
+            quirks,
+        };
+        Self {
+            url,
+            idle_timeout: LONGEST_CALL,
+            protocol,
+            target,
+            headers,
+            key: None,
+            connections,
+        }
     }
 
     /// Gives `None` where the key or the header's name has characters that HTTP does not allow.
@@ -91,32 +121,51 @@ impl Client {
         let body = self.protocol.encode(request, &self.target);
         let body = body.map_err(|error| ModelError::new(Fault::Rejected, error.to_string()))?;
         let http = self.connections.client_for(&self.url)?;
-        let sending = http.post(self.url.clone()).headers(self.headers.clone()).body(body).send();
+        let sending = http
+            .post(self.url.clone())
+            .headers(self.headers.clone())
+            .body(body)
+            .send();
         let response = tokio::time::timeout(self.idle_timeout, sending)
             .await
             .map_err(|_| stream::silent(self.idle_timeout))?
             .map_err(|error| self.unsent(error))?;
 
-        let is_json =
-            response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
+        let is_json = response
+            .headers()
+            .get(CONTENT_TYPE)
+            .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
         if !response.status().is_success() || is_json {
             return Err(self.refusal(response).await);
         }
         let decoder = self.protocol.decoder(&self.target.provider);
-        stream::read(Box::pin(response.bytes_stream()), decoder, self.idle_timeout, on_text).await
+        stream::read(
+            Box::pin(response.bytes_stream()),
+            decoder,
+            self.idle_timeout,
+            on_text,
+        )
+        .await
     }
 
     fn unsent(&self, error: reqwest::Error) -> ModelError {
         let maybe_billed = !error.is_connect();
-        let message =
-            format!("no answer from {}: {}", self.url.origin().ascii_serialization(), causes(&error.without_url()));
-        ModelError { maybe_billed, ..ModelError::new(Fault::Transient, message) }
+        let message = format!(
+            "no answer from {}: {}",
+            self.url.origin().ascii_serialization(),
+            causes(&error.without_url())
+        );
+        ModelError {
+            maybe_billed,
+            ..ModelError::new(Fault::Transient, message)
+        }
     }
 
     async fn refusal(&self, response: Response) -> ModelError {
         let (status, headers) = (response.status(), response.headers().clone());
         let (mut pieces, mut body) = (response.bytes_stream(), Vec::new());
-        while let Ok(Some(Ok(piece))) = tokio::time::timeout(self.idle_timeout, pieces.next()).await {
+        while let Ok(Some(Ok(piece))) = tokio::time::timeout(self.idle_timeout, pieces.next()).await
+        {
             body.extend_from_slice(&piece);
             if body.len() > ERROR_BODY_BYTES {
                 break;
@@ -132,23 +181,33 @@ impl Client {
         }
         match serde_json::from_str::<serde_json::Value>(&body) {
             Ok(json) if !json["error"].is_null() => ModelError::from_event(&json),
-            _ => {
-                ModelError::lost(Fault::Rejected, "the server answered with plain JSON; muster needs one that streams")
-            }
+            _ => ModelError::lost(
+                Fault::Rejected,
+                "the server answered with plain JSON; muster needs one that streams",
+            ),
         }
     }
 }
 
 #[async_trait::async_trait]
 impl Model for Client {
-    async fn complete(&self, request: &Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError> {
+    async fn complete(
+        &self,
+        request: &Request<'_>,
+        on_text: OnText<'_>,
+    ) -> Result<Reply, ModelError> {
         let late = |_| ModelError::lost(Fault::Rejected, "the reply had not ended after an hour");
-        tokio::time::timeout(LONGEST_CALL, self.call(request, on_text)).await.map_err(late)?
+        tokio::time::timeout(LONGEST_CALL, self.call(request, on_text))
+            .await
+            .map_err(late)?
     }
 }
 
 /// An error with its causes, which is where reqwest says what happened.
 pub(crate) fn causes(error: &dyn std::error::Error) -> String {
     let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    chain
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }

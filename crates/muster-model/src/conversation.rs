@@ -14,7 +14,11 @@ pub type OnText<'a> = &'a (dyn Fn(&str) + Send + Sync);
 #[async_trait::async_trait]
 pub trait Model: Send + Sync + 'static {
     /// Answers `request`, passing text to `on_text` as it is written.
-    async fn complete(&self, request: &Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError>;
+    async fn complete(
+        &self,
+        request: &Request<'_>,
+        on_text: OnText<'_>,
+    ) -> Result<Reply, ModelError>;
 }
 
 /// One model call.
@@ -38,7 +42,14 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     /// A request with no system prompt, tools or schema.
     pub fn new(messages: &'a [Message], max_output_tokens: u64) -> Self {
-        Self { system: "", messages, tools: &[], max_output_tokens, schema: None, cache_key: "" }
+        Self {
+            system: "",
+            messages,
+            tools: &[],
+            max_output_tokens,
+            schema: None,
+            cache_key: "",
+        }
     }
 }
 
@@ -60,7 +71,10 @@ impl Message {
         const FRAMING: usize = 32;
         let bytes = match self {
             Self::User(text) => text.len(),
-            Self::Results(results) => results.iter().map(|r| r.text.len() + r.call_id.len() + FRAMING).sum(),
+            Self::Results(results) => results
+                .iter()
+                .map(|r| r.text.len() + r.call_id.len() + FRAMING)
+                .sum(),
             Self::Assistant(reply) => reply.size(),
         };
         (bytes + FRAMING) as u64
@@ -82,7 +96,11 @@ pub struct ToolSpec {
 impl ToolSpec {
     /// Describes a tool.
     pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
-        Self { name: name.into(), description: description.into(), parameters }
+        Self {
+            name: name.into(),
+            description: description.into(),
+            parameters,
+        }
     }
 }
 
@@ -123,7 +141,12 @@ pub struct ToolResult {
 impl ToolResult {
     /// The result of the call `call_id`.
     pub fn new(call_id: impl Into<String>, text: impl Into<String>, is_error: bool) -> Self {
-        Self { call_id: call_id.into(), text: text.into(), is_error, escaped: Default::default() }
+        Self {
+            call_id: call_id.into(),
+            text: text.into(),
+            is_error,
+            escaped: Default::default(),
+        }
     }
 }
 
@@ -159,7 +182,11 @@ pub struct Usage {
 impl Usage {
     /// Usage with no cached tokens.
     pub fn new(input: u64, output: u64) -> Self {
-        Self { input, output, ..Self::default() }
+        Self {
+            input,
+            output,
+            ..Self::default()
+        }
     }
 
     /// Input and output together.
@@ -197,13 +224,20 @@ pub struct Reply {
 impl Reply {
     /// A finished reply with this text.
     pub fn text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     /// Adds a tool call, with its arguments as JSON.
     #[must_use]
     pub fn with_call(mut self, name: impl Into<String>, arguments: impl ToString) -> Self {
-        self.calls.push(ToolCall { id: String::new(), name: name.into(), arguments: arguments.to_string() });
+        self.calls.push(ToolCall {
+            id: String::new(),
+            name: name.into(),
+            arguments: arguments.to_string(),
+        });
         self
     }
 
@@ -223,12 +257,21 @@ impl Reply {
 
     /// The bytes of its text, calls and reasoning.
     pub fn size(&self) -> usize {
-        self.size_without_reasoning() + self.raw.as_ref().map_or(0, |raw| raw.items.to_string().len())
+        self.size_without_reasoning()
+            + self
+                .raw
+                .as_ref()
+                .map_or(0, |raw| raw.items.to_string().len())
     }
 
     /// Cheap, where measuring the reasoning means writing it out.
     pub(crate) fn size_without_reasoning(&self) -> usize {
-        self.text.len() + self.calls.iter().map(|c| c.id.len() + c.name.len() + c.arguments.len()).sum::<usize>()
+        self.text.len()
+            + self
+                .calls
+                .iter()
+                .map(|c| c.id.len() + c.name.len() + c.arguments.len())
+                .sum::<usize>()
     }
 
     /// Makes the reply fit to be stored after `history`: an unfinished reply loses its calls and reasoning,
@@ -249,12 +292,15 @@ impl Reply {
             Message::Assistant(reply) => reply.calls.as_slice(),
             _ => &[],
         });
-        let mut used: std::collections::HashSet<&str> = earlier.map(|call| call.id.as_str()).collect();
+        let mut used: std::collections::HashSet<&str> =
+            earlier.map(|call| call.id.as_str()).collect();
         used.extend(["", "null"]);
         for call in &mut self.calls {
             if used.contains(call.id.as_str()) {
                 // Nine alphanumerics are the only form that every server takes.
-                call.id = std::iter::repeat_with(fastrand::alphanumeric).take(9).collect();
+                call.id = std::iter::repeat_with(fastrand::alphanumeric)
+                    .take(9)
+                    .collect();
             }
             used.insert(&call.id);
         }
@@ -266,7 +312,10 @@ impl Reply {
     }
 
     pub(crate) fn raw_for(&self, provider: &str) -> Option<&Value> {
-        self.raw.as_ref().filter(|raw| raw.provider == provider).map(|raw| &raw.items)
+        self.raw
+            .as_ref()
+            .filter(|raw| raw.provider == provider)
+            .map(|raw| &raw.items)
     }
 
     /// The text as it goes back to a server: they refuse a turn that holds nothing.

@@ -24,12 +24,18 @@ impl Environment {
 
     /// A variable's value, trimmed. A blank one counts as unset.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(OsStr::new(name))?.to_str().map(str::trim).filter(|value| !value.is_empty())
+        self.0
+            .get(OsStr::new(name))?
+            .to_str()
+            .map(str::trim)
+            .filter(|value| !value.is_empty())
     }
 
     /// Every variable.
     pub fn iter(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
-        self.0.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()))
+        self.0
+            .iter()
+            .map(|(name, value)| (name.as_os_str(), value.as_os_str()))
     }
 
     /// A path as a person wrote it, with a leading `~` read as `HOME`.

@@ -41,10 +41,14 @@ pub(crate) enum ResultText<'a> {
 impl Serialize for ResultText<'_> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         let ToolResult { text, escaped, .. } = match self {
-            Self::Flagged(result) if result.is_error => return to.collect_str(&format_args!("error: {}", result.text)),
+            Self::Flagged(result) if result.is_error => {
+                return to.collect_str(&format_args!("error: {}", result.text));
+            }
             Self::Flagged(result) | Self::Plain(result) => result,
         };
-        if escaped.json.get().is_none() && escaped.sends.fetch_add(1, Relaxed) < SENDS_BEFORE_KEEPING {
+        if escaped.json.get().is_none()
+            && escaped.sends.fetch_add(1, Relaxed) < SENDS_BEFORE_KEEPING
+        {
             return text.serialize(to);
         }
         match escaped.json.get_or_init(|| to_raw_value(text).ok()) {
@@ -60,10 +64,20 @@ mod tests {
 
     #[test]
     fn a_result_is_the_same_json_however_often_it_is_sent() {
-        let (good, bad) = (ToolResult::new("1", "a\n\"好\"", false), ToolResult::new("2", "no\n", true));
+        let (good, bad) = (
+            ToolResult::new("1", "a\n\"好\"", false),
+            ToolResult::new("2", "no\n", true),
+        );
         for _ in 0..10 {
-            let texts = [ResultText::Flagged(&good), ResultText::Plain(&bad), ResultText::Flagged(&bad)];
-            assert_eq!(serde_json::to_string(&texts).unwrap(), r#"["a\n\"好\"","no\n","error: no\n"]"#);
+            let texts = [
+                ResultText::Flagged(&good),
+                ResultText::Plain(&bad),
+                ResultText::Flagged(&bad),
+            ];
+            assert_eq!(
+                serde_json::to_string(&texts).unwrap(),
+                r#"["a\n\"好\"","no\n","error: no\n"]"#
+            );
         }
     }
 }

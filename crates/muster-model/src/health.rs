@@ -29,7 +29,10 @@ impl Health {
             let until = lock(&self.rest_until).get(endpoint.provider()).copied();
             match until.filter(|until| *until > Instant::now()) {
                 // Spread out, so that all who waited do not knock at the same moment.
-                Some(until) => tokio::time::sleep_until(until + FIRST_WAIT.mul_f64(fastrand::f64() / 2.0)).await,
+                Some(until) => {
+                    tokio::time::sleep_until(until + FIRST_WAIT.mul_f64(fastrand::f64() / 2.0))
+                        .await
+                }
                 None => return,
             }
         }
@@ -37,23 +40,36 @@ impl Health {
 
     /// Why the model's breaker is open, if it is.
     pub fn broken(&self, endpoint: &Endpoint) -> Option<ModelError> {
-        lock(&self.broken).get(&endpoint.id).filter(|(until, _)| *until > Instant::now()).map(|(_, why)| why.clone())
+        lock(&self.broken)
+            .get(&endpoint.id)
+            .filter(|(until, _)| *until > Instant::now())
+            .map(|(_, why)| why.clone())
     }
 
     /// Notes that a call's try number `tried` failed. Gives the wait before the next, or opens the breaker.
     pub fn failed(&self, endpoint: &Endpoint, error: &ModelError, tried: u32) -> Option<Duration> {
         let backoff = FIRST_WAIT * 2_u32.pow(tried.clamp(1, TRIES) - 1);
-        let wait = error.retry_after.unwrap_or_else(|| backoff.mul_f64(1.0 - fastrand::f64() / 4.0));
+        let wait = error
+            .retry_after
+            .unwrap_or_else(|| backoff.mul_f64(1.0 - fastrand::f64() / 4.0));
         if error.fault == Fault::RateLimit && wait <= LONGEST_WAIT {
             let until = Instant::now() + wait;
             let mut resting = lock(&self.rest_until);
-            let rest = resting.entry(endpoint.provider().to_owned()).or_insert(until);
+            let rest = resting
+                .entry(endpoint.provider().to_owned())
+                .or_insert(until);
             *rest = until.max(*rest);
         }
-        if matches!(error.fault, Fault::Transient | Fault::RateLimit) && tried < TRIES && wait <= LONGEST_WAIT {
+        if matches!(error.fault, Fault::Transient | Fault::RateLimit)
+            && tried < TRIES
+            && wait <= LONGEST_WAIT
+        {
             return Some(wait);
         }
-        lock(&self.broken).insert(endpoint.id.clone(), (Instant::now() + BREAKER_OPEN_FOR, error.clone()));
+        lock(&self.broken).insert(
+            endpoint.id.clone(),
+            (Instant::now() + BREAKER_OPEN_FOR, error.clone()),
+        );
         None
     }
 

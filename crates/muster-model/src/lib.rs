@@ -17,7 +17,9 @@ mod protocol;
 mod stream;
 
 pub use catalog::{Catalog, CatalogError, Endpoint, ProviderConfig};
-pub use conversation::{Message, Model, OnText, Reply, Request, Stop, ToolCall, ToolResult, ToolSpec, Usage};
+pub use conversation::{
+    Message, Model, OnText, Reply, Request, Stop, ToolCall, ToolResult, ToolSpec, Usage,
+};
 pub use environment::Environment;
 pub use error::{Fault, ModelError};
 pub use health::{Health, TRIES};
@@ -28,5 +30,7 @@ pub use protocol::Protocol;
 
 /// Locks a mutex whose data stays valid even if a holder panicked.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

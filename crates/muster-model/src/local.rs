@@ -23,7 +23,8 @@ const SLOTS: u64 = 2;
 /// A request is silent while it queues for a slot and while a CPU reads its prompt.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1800);
 /// Runs the server, and kills it when standard input closes, which happens however muster ends.
-const TETHER: &str = "exec 3<&0 </dev/null; { read -r _ <&3; kill -9 0; } 2>/dev/null & exec \"$@\" 3<&-";
+const TETHER: &str =
+    "exec 3<&0 </dev/null; { read -r _ <&3; kill -9 0; } 2>/dev/null & exec \"$@\" 3<&-";
 
 pub(crate) fn default_model(home: &Path) -> Option<String> {
     let path = home.join("models/default.gguf");
@@ -43,7 +44,12 @@ pub(crate) struct LocalModel {
 }
 
 impl LocalModel {
-    pub fn new(name: &str, environment: &Environment, home: &Path, workspace: &Path) -> Result<Self, String> {
+    pub fn new(
+        name: &str,
+        environment: &Environment,
+        home: &Path,
+        workspace: &Path,
+    ) -> Result<Self, String> {
         let source = if name.ends_with(".gguf") {
             let path = workspace.join(environment.expand_home(name));
             if !path.is_file() {
@@ -53,11 +59,20 @@ impl LocalModel {
         } else if name.contains('/') && !name.starts_with(['-', '/']) {
             ["-hf".into(), name.into()]
         } else {
-            return Err("write local/PATH.gguf for a file, or local/OWNER/REPO[:QUANT] for a download".to_owned());
+            return Err(
+                "write local/PATH.gguf for a file, or local/OWNER/REPO[:QUANT] for a download"
+                    .to_owned(),
+            );
         };
-        let program = find_server(environment, home)
-            .ok_or("llama-server is not on the PATH; install llama.cpp (brew or conda-forge has it)")?;
-        Ok(Self { program, source, environment: environment.clone(), server: Mutex::new(None) })
+        let program = find_server(environment, home).ok_or(
+            "llama-server is not on the PATH; install llama.cpp (brew or conda-forge has it)",
+        )?;
+        Ok(Self {
+            program,
+            source,
+            environment: environment.clone(),
+            server: Mutex::new(None),
+        })
     }
 
     async fn client(&self) -> Result<Arc<Client>, ModelError> {
@@ -67,20 +82,44 @@ impl LocalModel {
         {
             return Ok(client.clone());
         }
-        let failed = |why| ModelError::new(Fault::Transient, format!("llama-server did not start: {why}"));
+        let failed = |why| {
+            ModelError::new(
+                Fault::Transient,
+                format!("llama-server did not start: {why}"),
+            )
+        };
         Ok(server.insert(self.start().await.map_err(failed)?).1.clone())
     }
 
-    async fn start(&self) -> Result<(Child, Arc<Client>), Box<dyn std::error::Error + Send + Sync>> {
-        let port = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+    async fn start(
+        &self,
+    ) -> Result<(Child, Arc<Client>), Box<dyn std::error::Error + Send + Sync>> {
+        let port = std::net::TcpListener::bind("127.0.0.1:0")?
+            .local_addr()?
+            .port();
         // Other users of the machine, and pages in a browser, can reach loopback too.
-        let key: String = std::iter::repeat_with(fastrand::alphanumeric).take(32).collect();
+        let key: String = std::iter::repeat_with(fastrand::alphanumeric)
+            .take(32)
+            .collect();
         let mut child = Command::new("/bin/sh")
             .args(["-c", TETHER, "sh"])
             .arg(&self.program)
             .args(&self.source)
-            .args(["--jinja", "--temp", "0.2", "--host", "127.0.0.1", "--port", &port.to_string()])
-            .args(["-c", &(WINDOW * SLOTS).to_string(), "-np", &SLOTS.to_string()])
+            .args([
+                "--jinja",
+                "--temp",
+                "0.2",
+                "--host",
+                "127.0.0.1",
+                "--port",
+                &port.to_string(),
+            ])
+            .args([
+                "-c",
+                &(WINDOW * SLOTS).to_string(),
+                "-np",
+                &SLOTS.to_string(),
+            ])
             .env_clear()
             .envs(self.environment.iter())
             .env("LLAMA_API_KEY", &key)
@@ -91,15 +130,25 @@ impl LocalModel {
             .spawn()?;
         let log = tokio::spawn(last_lines(child.stderr.take()));
 
-        let (base, connections) = (Url::parse(&format!("http://127.0.0.1:{port}/v1"))?, Arc::<Connections>::default());
+        let (base, connections) = (
+            Url::parse(&format!("http://127.0.0.1:{port}/v1"))?,
+            Arc::<Connections>::default(),
+        );
         let health = base.join("/health")?;
         loop {
             if child.try_wait()?.is_some() {
                 drop(child);
                 return Err(log.await?.into());
             }
-            let probe = connections.client_for(&health)?.get(health.clone()).timeout(Duration::from_secs(5));
-            if probe.send().await.is_ok_and(|response| response.status().is_success()) {
+            let probe = connections
+                .client_for(&health)?
+                .get(health.clone())
+                .timeout(Duration::from_secs(5));
+            if probe
+                .send()
+                .await
+                .is_ok_and(|response| response.status().is_success())
+            {
                 break;
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
@@ -114,9 +163,16 @@ impl LocalModel {
 /// Drains the server's log and keeps its end, which says why it stopped.
 async fn last_lines(log: Option<tokio::process::ChildStderr>) -> String {
     let mut kept = std::collections::VecDeque::new();
-    let Some(mut lines) = log.map(|log| BufReader::new(log).split(b'\n')) else { return String::new() };
+    let Some(mut lines) = log.map(|log| BufReader::new(log).split(b'\n')) else {
+        return String::new();
+    };
     while let Ok(Some(line)) = lines.next_segment().await {
-        kept.push_back(String::from_utf8_lossy(&line).chars().take(200).collect::<String>());
+        kept.push_back(
+            String::from_utf8_lossy(&line)
+                .chars()
+                .take(200)
+                .collect::<String>(),
+        );
         if kept.len() > 4 {
             kept.pop_front();
         }
@@ -126,7 +182,11 @@ async fn last_lines(log: Option<tokio::process::ChildStderr>) -> String {
 
 #[async_trait::async_trait]
 impl Model for LocalModel {
-    async fn complete(&self, request: &Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError> {
+    async fn complete(
+        &self,
+        request: &Request<'_>,
+        on_text: OnText<'_>,
+    ) -> Result<Reply, ModelError> {
         self.client().await?.complete(request, on_text).await
     }
 }

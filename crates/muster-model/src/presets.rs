@@ -58,11 +58,27 @@ const fn hosted(
     key_envs: &'static [&'static str],
     default_model: Option<&'static str>,
 ) -> Preset {
-    Preset { name, protocol, base_url, base_url_env: None, key_envs, self_hosted: false, default_model, quirks: USUAL }
+    Preset {
+        name,
+        protocol,
+        base_url,
+        base_url_env: None,
+        key_envs,
+        self_hosted: false,
+        default_model,
+        quirks: USUAL,
+    }
 }
 
-const fn self_hosted(name: &'static str, base_url: &'static str, key_envs: &'static [&'static str]) -> Preset {
-    Preset { self_hosted: true, ..hosted(name, Chat, base_url, key_envs, None) }
+const fn self_hosted(
+    name: &'static str,
+    base_url: &'static str,
+    key_envs: &'static [&'static str],
+) -> Preset {
+    Preset {
+        self_hosted: true,
+        ..hosted(name, Chat, base_url, key_envs, None)
+    }
 }
 
 /// In the order in which a default model is looked for.
@@ -79,12 +95,30 @@ pub(crate) const PRESETS: [Preset; 14] = [
     },
     Preset {
         base_url_env: Some(("OPENAI_BASE_URL", "")),
-        quirks: Quirks { max_completion_tokens: true, ..USUAL },
-        ..hosted("openai", Responses, "https://api.openai.com/v1", &["OPENAI_API_KEY"], Some("gpt-6.2-sol"))
+        quirks: Quirks {
+            max_completion_tokens: true,
+            ..USUAL
+        },
+        ..hosted(
+            "openai",
+            Responses,
+            "https://api.openai.com/v1",
+            &["OPENAI_API_KEY"],
+            Some("gpt-6.2-sol"),
+        )
     },
-    hosted("xai", Responses, "https://api.x.ai/v1", &["XAI_API_KEY"], Some("grok-4.7")),
+    hosted(
+        "xai",
+        Responses,
+        "https://api.x.ai/v1",
+        &["XAI_API_KEY"],
+        Some("grok-4.7"),
+    ),
     Preset {
-        quirks: Quirks { needs_signature: true, ..USUAL },
+        quirks: Quirks {
+            needs_signature: true,
+            ..USUAL
+        },
         ..hosted(
             "gemini",
             Chat,
@@ -94,25 +128,75 @@ pub(crate) const PRESETS: [Preset; 14] = [
         )
     },
     Preset {
-        quirks: Quirks { json_schema: false, needs_reasoning: true, ..USUAL },
-        ..hosted("deepseek", Chat, "https://api.deepseek.com", &["DEEPSEEK_API_KEY"], Some("deepseek-flash"))
+        quirks: Quirks {
+            json_schema: false,
+            needs_reasoning: true,
+            ..USUAL
+        },
+        ..hosted(
+            "deepseek",
+            Chat,
+            "https://api.deepseek.com",
+            &["DEEPSEEK_API_KEY"],
+            Some("deepseek-flash"),
+        )
     },
-    hosted("openrouter", Chat, "https://openrouter.ai/api/v1", &["OPENROUTER_API_KEY"], Some("openrouter/auto")),
+    hosted(
+        "openrouter",
+        Chat,
+        "https://openrouter.ai/api/v1",
+        &["OPENROUTER_API_KEY"],
+        Some("openrouter/auto"),
+    ),
     Preset {
-        quirks: Quirks { max_completion_tokens: true, echo_reasoning: false, ..USUAL },
-        ..hosted("groq", Chat, "https://api.groq.com/openai/v1", &["GROQ_API_KEY"], Some("openai/gpt-oss-120b"))
+        quirks: Quirks {
+            max_completion_tokens: true,
+            echo_reasoning: false,
+            ..USUAL
+        },
+        ..hosted(
+            "groq",
+            Chat,
+            "https://api.groq.com/openai/v1",
+            &["GROQ_API_KEY"],
+            Some("openai/gpt-oss-120b"),
+        )
     },
     Preset {
-        quirks: Quirks { stream_options: false, echo_reasoning: false, strict_history: true, ..USUAL },
-        ..hosted("mistral", Chat, "https://api.mistral.ai/v1", &["MISTRAL_API_KEY"], Some("mistral-medium-latest"))
+        quirks: Quirks {
+            stream_options: false,
+            echo_reasoning: false,
+            strict_history: true,
+            ..USUAL
+        },
+        ..hosted(
+            "mistral",
+            Chat,
+            "https://api.mistral.ai/v1",
+            &["MISTRAL_API_KEY"],
+            Some("mistral-medium-latest"),
+        )
     },
     Preset {
         base_url_env: Some(("AZURE_OPENAI_ENDPOINT", "/openai/v1")),
-        quirks: Quirks { max_completion_tokens: true, key_header: Some("api-key"), ..USUAL },
+        quirks: Quirks {
+            max_completion_tokens: true,
+            key_header: Some("api-key"),
+            ..USUAL
+        },
         ..hosted("azure", Responses, "", &["AZURE_OPENAI_API_KEY"], None)
     },
-    hosted("copilot", Chat, "https://api.githubcopilot.com", &["COPILOT_GITHUB_TOKEN"], None),
-    Preset { base_url_env: Some(("OLLAMA_HOST", "/v1")), ..self_hosted("ollama", "http://localhost:11434/v1", &[]) },
+    hosted(
+        "copilot",
+        Chat,
+        "https://api.githubcopilot.com",
+        &["COPILOT_GITHUB_TOKEN"],
+        None,
+    ),
+    Preset {
+        base_url_env: Some(("OLLAMA_HOST", "/v1")),
+        ..self_hosted("ollama", "http://localhost:11434/v1", &[])
+    },
     self_hosted("llama.cpp", "http://localhost:8080/v1", &["LLAMA_API_KEY"]),
     self_hosted("vllm", "http://localhost:8000/v1", &["VLLM_API_KEY"]),
     self_hosted("lmstudio", "http://localhost:1234/v1", &[]),
@@ -124,7 +208,9 @@ pub(crate) fn preset(name: &str) -> Option<&'static Preset> {
 
 /// The protocol that GitHub Copilot serves a model on.
 pub(crate) fn copilot_protocol(model: &str) -> Protocol {
-    let version = model.strip_prefix("gpt-").and_then(|rest| rest.split('-').next()?.parse::<f64>().ok());
+    let version = model
+        .strip_prefix("gpt-")
+        .and_then(|rest| rest.split('-').next()?.parse::<f64>().ok());
     match version {
         Some(5.5..) => Responses,
         _ if model.starts_with("claude-") => Messages,

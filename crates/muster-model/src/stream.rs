@@ -19,11 +19,17 @@ const EVENT_BYTES: usize = 4 << 20;
 const STREAM_BYTES: usize = 256 << 20;
 
 pub(crate) fn silent(idle_timeout: Duration) -> ModelError {
-    ModelError::lost(Fault::Transient, format!("the server sent nothing for {idle_timeout:?}"))
+    ModelError::lost(
+        Fault::Transient,
+        format!("the server sent nothing for {idle_timeout:?}"),
+    )
 }
 
 fn endless() -> ModelError {
-    ModelError::lost(Fault::Rejected, "the reply passed its size limit (4 MiB) and was given up")
+    ModelError::lost(
+        Fault::Rejected,
+        "the reply passed its size limit (4 MiB) and was given up",
+    )
 }
 
 pub(crate) async fn read(
@@ -38,19 +44,26 @@ pub(crate) async fn read(
         let piece = match tokio::time::timeout(idle_timeout, body.next()).await {
             Err(_) => Err(silent(idle_timeout)),
             Ok(None) => return None,
-            Ok(Some(Err(error))) => {
-                Err(ModelError::lost(Fault::Transient, format!("the stream broke: {}", causes(&error.without_url()))))
-            }
+            Ok(Some(Err(error))) => Err(ModelError::lost(
+                Fault::Transient,
+                format!("the stream broke: {}", causes(&error.without_url())),
+            )),
             Ok(Some(Ok(piece))) => {
                 total += piece.len();
                 let pending = since_event.fetch_add(piece.len(), Relaxed);
-                if pending > EVENT_BYTES || total > STREAM_BYTES { Err(endless()) } else { Ok(piece) }
+                if pending > EVENT_BYTES || total > STREAM_BYTES {
+                    Err(endless())
+                } else {
+                    Ok(piece)
+                }
             }
         };
         Some((piece, (body, total)))
     });
     // Some servers leave out the blank line after their last event.
-    let flushed = bytes.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))])).boxed();
+    let flushed = bytes
+        .chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]))
+        .boxed();
     let mut events = pin!(SseByteStream::new(flushed));
 
     while let Some(event) = events.next().await {
@@ -58,13 +71,18 @@ pub(crate) async fn read(
         let event = match event.map_err(unreadable) {
             Ok(event) => event,
             // The reply may be whole already, and then it need not be paid for twice.
-            Err(error) if error.fault == Fault::Transient => return decoder.finish(Progress::Open).or(Err(error)),
+            Err(error) if error.fault == Fault::Transient => {
+                return decoder.finish(Progress::Open).or(Err(error));
+            }
             Err(error) => return Err(error),
         };
-        let Some(data) = event.data.filter(|data| !data.trim().is_empty()) else { continue };
-        let progress = decoder
-            .event(&data, on_text)
-            .map_err(|error| ModelError { maybe_billed: error.maybe_billed || decoder.size() > 0, ..error })?;
+        let Some(data) = event.data.filter(|data| !data.trim().is_empty()) else {
+            continue;
+        };
+        let progress = decoder.event(&data, on_text).map_err(|error| ModelError {
+            maybe_billed: error.maybe_billed || decoder.size() > 0,
+            ..error
+        })?;
         if decoder.size() > REPLY_BYTES {
             return Err(endless());
         }
@@ -82,5 +100,10 @@ fn unreadable(error: sse_stream::Error) -> ModelError {
         sse_stream::Error::Body(cause) => cause.downcast_ref::<ModelError>().cloned(),
         _ => None,
     }
-    .unwrap_or_else(|| ModelError::lost(Fault::Transient, format!("the stream cannot be read: {error}")))
+    .unwrap_or_else(|| {
+        ModelError::lost(
+            Fault::Transient,
+            format!("the stream cannot be read: {error}"),
+        )
+    })
 }

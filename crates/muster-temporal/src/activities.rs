@@ -22,16 +22,30 @@ pub struct Activities {
 #[activities]
 impl Activities {
     #[activity(name = "muster.conduct")]
-    pub async fn conduct(self: Arc<Self>, ctx: ActivityContext, run: String) -> Result<RunStatus, ActivityError> {
-        let status =
-            self.beside_a_heartbeat(&ctx, &run, self.worker.conduct(&run, Arc::new(self.queue.clone()))).await?;
+    pub async fn conduct(
+        self: Arc<Self>,
+        ctx: ActivityContext,
+        run: String,
+    ) -> Result<RunStatus, ActivityError> {
+        let status = self
+            .beside_a_heartbeat(
+                &ctx,
+                &run,
+                self.worker.conduct(&run, Arc::new(self.queue.clone())),
+            )
+            .await?;
         (self.log)(&format!("run {run} is {status}"));
         Ok(status)
     }
 
     #[activity(name = "muster.perform")]
-    pub async fn perform(self: Arc<Self>, ctx: ActivityContext, order: Order) -> Result<Progress, ActivityError> {
-        self.beside_a_heartbeat(&ctx, &order.run, self.worker.perform(&order)).await
+    pub async fn perform(
+        self: Arc<Self>,
+        ctx: ActivityContext,
+        order: Order,
+    ) -> Result<Progress, ActivityError> {
+        self.beside_a_heartbeat(&ctx, &order.run, self.worker.perform(&order))
+            .await
     }
 }
 
@@ -56,7 +70,9 @@ impl Activities {
             () = ctx.cancelled() => "it was taken from this worker".to_owned(),
             never = beating => never,
         };
-        (self.log)(&format!("work on run {run} stopped here, and is tried again: {why}"));
+        (self.log)(&format!(
+            "work on run {run} stopped here, and is tried again: {why}"
+        ));
         // The reason stays out of Temporal's history, because it may quote the team.
         Err(std::io::Error::other("stopped; the worker's log says why").into())
     }

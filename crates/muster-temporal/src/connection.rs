@@ -6,7 +6,8 @@ use std::time::Duration;
 use muster::Environment;
 use muster::cluster::{Dispatcher, Fleet, Order, Progress};
 use temporalio_client::{
-    Client, ClientOptions, Connection, ConnectionOptions, WorkflowIdConflictPolicy, WorkflowStartOptions,
+    Client, ClientOptions, Connection, ConnectionOptions, WorkflowIdConflictPolicy,
+    WorkflowStartOptions,
 };
 use temporalio_common::envconfig::{LoadClientConfigProfileOptions, load_client_config_profile};
 
@@ -28,47 +29,80 @@ pub struct Queue {
 impl Queue {
     /// What `address` leaves out comes from Temporal's own variables and profile, as do TLS and the API key.
     pub async fn connect(address: &str) -> Result<Self, String> {
-        let mut parts = address.splitn(3, ' ').filter(|part| !part.is_empty()).map(str::to_owned);
+        let mut parts = address
+            .splitn(3, ' ')
+            .filter(|part| !part.is_empty())
+            .map(str::to_owned);
         let bad_settings = |error| format!("Temporal's settings cannot be used: {error}");
         let mut profile =
-            load_client_config_profile(LoadClientConfigProfileOptions::default(), None).map_err(bad_settings)?;
-        let server = parts.next().or(profile.address.take()).unwrap_or_else(|| "localhost:7233".to_owned());
-        if server.contains('@') {
-            return Err("Temporal's address is HOST:PORT; a key goes in TEMPORAL_API_KEY".to_owned());
-        }
-        let namespace = parts.next().or(profile.namespace.take()).unwrap_or_else(|| "default".to_owned());
-        let name = parts
+            load_client_config_profile(LoadClientConfigProfileOptions::default(), None)
+                .map_err(bad_settings)?;
+        let server = parts
             .next()
-            .unwrap_or_else(|| Environment::inherited().get("TEMPORAL_TASK_QUEUE").unwrap_or("muster").to_owned());
+            .or(profile.address.take())
+            .unwrap_or_else(|| "localhost:7233".to_owned());
+        if server.contains('@') {
+            return Err(
+                "Temporal's address is HOST:PORT; a key goes in TEMPORAL_API_KEY".to_owned(),
+            );
+        }
+        let namespace = parts
+            .next()
+            .or(profile.namespace.take())
+            .unwrap_or_else(|| "default".to_owned());
+        let name = parts.next().unwrap_or_else(|| {
+            Environment::inherited()
+                .get("TEMPORAL_TASK_QUEUE")
+                .unwrap_or("muster")
+                .to_owned()
+        });
         profile.address = Some(server.clone());
 
-        let unreachable = |why: &dyn std::fmt::Display| format!("Temporal at {server} cannot be reached: {why}");
-        let connecting = Connection::connect(ConnectionOptions::try_from(profile).map_err(bad_settings)?);
-        let connection =
-            tokio::time::timeout(CONNECT_TIMEOUT, connecting).await.map_err(|error| unreachable(&error))?;
+        let unreachable =
+            |why: &dyn std::fmt::Display| format!("Temporal at {server} cannot be reached: {why}");
+        let connecting =
+            Connection::connect(ConnectionOptions::try_from(profile).map_err(bad_settings)?);
+        let connection = tokio::time::timeout(CONNECT_TIMEOUT, connecting)
+            .await
+            .map_err(|error| unreachable(&error))?;
         let connection = connection.map_err(|error| unreachable(root_cause(&error)))?;
-        let client =
-            Client::new(connection, ClientOptions::new(&namespace).build()).map_err(|error| unreachable(&error))?;
-        Ok(Self { client, address: format!("{server} {namespace} {name}"), name })
+        let client = Client::new(connection, ClientOptions::new(&namespace).build())
+            .map_err(|error| unreachable(&error))?;
+        Ok(Self {
+            client,
+            address: format!("{server} {namespace} {name}"),
+            name,
+        })
     }
 
     fn starting(&self, id: String) -> WorkflowStartOptions {
-        WorkflowStartOptions::new(&self.name, id).id_conflict_policy(WorkflowIdConflictPolicy::UseExisting).build()
+        WorkflowStartOptions::new(&self.name, id)
+            .id_conflict_policy(WorkflowIdConflictPolicy::UseExisting)
+            .build()
     }
 }
 
-fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
+fn root_cause<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> &'a (dyn std::error::Error + 'static) {
     error.source().map_or(error, root_cause)
 }
 
 #[muster::async_trait]
 impl Dispatcher for Queue {
     async fn dispatch(&self, order: &Order) -> Result<Progress, String> {
-        let (id, mut problem) = (format!("muster/{}/{}", order.run, order.commission), String::new());
+        let (id, mut problem) = (
+            format!("muster/{}/{}", order.run, order.commission),
+            String::new(),
+        );
         for _ in 0..DISPATCH_TRIES {
             problem = match self
                 .client
-                .start_workflow(ConversationWorkflow::run, order.clone(), self.starting(id.clone()))
+                .start_workflow(
+                    ConversationWorkflow::run,
+                    order.clone(),
+                    self.starting(id.clone()),
+                )
                 .await
             {
                 Ok(started) => match started.get_result(Default::default()).await {
@@ -93,7 +127,10 @@ pub struct Temporal {
 impl Temporal {
     /// New runs go to `server`. With none they stay in this process, and stored runs can still be sent on.
     pub fn new(server: Option<String>) -> Self {
-        Self { server, queues: Default::default() }
+        Self {
+            server,
+            queues: Default::default(),
+        }
     }
 
     async fn queue(&self, address: &str) -> Result<Queue, String> {
@@ -110,7 +147,9 @@ impl Temporal {
 #[muster::async_trait]
 impl Fleet for Temporal {
     async fn address(&self) -> Result<Option<String>, String> {
-        let Some(server) = &self.server else { return Ok(None) };
+        let Some(server) = &self.server else {
+            return Ok(None);
+        };
         Ok(Some(self.queue(server).await?.address))
     }
 
@@ -119,8 +158,16 @@ impl Fleet for Temporal {
         let options = queue.starting(format!("muster/{run}"));
         let signalled = queue
             .client
-            .signal_with_start_workflow(RunWorkflow::run, run.to_owned(), RunWorkflow::wake, (), options)
+            .signal_with_start_workflow(
+                RunWorkflow::run,
+                run.to_owned(),
+                RunWorkflow::wake,
+                (),
+                options,
+            )
             .await;
-        signalled.map(drop).map_err(|error| format!("Temporal did not take the run: {error}"))
+        signalled
+            .map(drop)
+            .map_err(|error| format!("Temporal did not take the run: {error}"))
     }
 }

@@ -38,23 +38,38 @@ pub async fn work(
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
     let worker = Arc::new(muster::cluster::Worker::new(engine).await?);
-    let queue = Queue::connect(server.unwrap_or_default()).await.map_err(Error::Fleet)?;
-    let activities = Activities { worker: worker.clone(), queue: queue.clone(), log };
+    let queue = Queue::connect(server.unwrap_or_default())
+        .await
+        .map_err(Error::Fleet)?;
+    let activities = Activities {
+        worker: worker.clone(),
+        queue: queue.clone(),
+        log,
+    };
     let runtime = Runtime::from_current_tokio(Default::default()).map_err(failed)?;
     // A cached workflow is tied to its worker, and would wait for a dead one. These are too short to gain from it.
     let options = |name: String, at_once, drain| {
-        let options =
-            WorkerOptions::new(name).tuner(slots(at_once)).max_cached_workflows(0).graceful_shutdown_period(drain);
-        options.max_heartbeat_throttle_interval(HEARTBEAT).register_activities(activities.clone())
+        let options = WorkerOptions::new(name)
+            .tuner(slots(at_once))
+            .max_cached_workflows(0)
+            .graceful_shutdown_period(drain);
+        options
+            .max_heartbeat_throttle_interval(HEARTBEAT)
+            .register_activities(activities.clone())
     };
-    let performing =
-        options(queue.name.clone(), conversations, DRAIN).register_workflow::<RunWorkflow>().map_err(failed)?;
-    let performing = performing.register_workflow::<ConversationWorkflow>().map_err(failed)?.build();
+    let performing = options(queue.name.clone(), conversations, DRAIN)
+        .register_workflow::<RunWorkflow>()
+        .map_err(failed)?;
+    let performing = performing
+        .register_workflow::<ConversationWorkflow>()
+        .map_err(failed)?
+        .build();
     let conducting = options(conductors_of(&queue.name), RUNS_AT_ONCE, Duration::ZERO).build();
     let mut performer = Worker::new(&runtime, queue.client.clone(), performing).map_err(failed)?;
     let mut conductor = Worker::new(&runtime, queue.client.clone(), conducting).map_err(failed)?;
 
-    let (stop_performing, stop_conducting) = (performer.shutdown_handle(), conductor.shutdown_handle());
+    let (stop_performing, stop_conducting) =
+        (performer.shutdown_handle(), conductor.shutdown_handle());
     let draining = async {
         stop.await;
         log("draining: calls and commands in flight may end, and the rest goes to other workers");
@@ -63,6 +78,11 @@ pub async fn work(
         worker.drain();
         Ok(())
     };
-    log(&format!("ready with {conversations} slot(s) on {}", queue.address));
-    tokio::try_join!(performer.run(), conductor.run(), draining).map(drop).map_err(failed)
+    log(&format!(
+        "ready with {conversations} slot(s) on {}",
+        queue.address
+    ));
+    tokio::try_join!(performer.run(), conductor.run(), draining)
+        .map(drop)
+        .map_err(failed)
 }

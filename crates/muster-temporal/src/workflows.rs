@@ -6,7 +6,9 @@ use muster::RunStatus;
 use muster::cluster::{Order, Progress};
 use temporalio_common::RetryPolicy;
 use temporalio_macros::{workflow, workflow_methods};
-use temporalio_sdk::{ActivityOptions, ContinueAsNewOptions, SyncWorkflowContext, WorkflowContext, WorkflowResult};
+use temporalio_sdk::{
+    ActivityOptions, ContinueAsNewOptions, SyncWorkflowContext, WorkflowContext, WorkflowResult,
+};
 
 use crate::activities::Activities;
 
@@ -22,7 +24,11 @@ pub(crate) fn conductors_of(queue: &str) -> String {
 fn until_it_succeeds(queue: Option<String>) -> ActivityOptions {
     ActivityOptions::with_start_to_close_timeout(LONGEST_ACTIVITY)
         .heartbeat_timeout(HEARTBEAT_TIMEOUT)
-        .retry_policy(RetryPolicy::builder().maximum_interval(Duration::from_secs(5)).build())
+        .retry_policy(
+            RetryPolicy::builder()
+                .maximum_interval(Duration::from_secs(5))
+                .build(),
+        )
         .maybe_task_queue(queue)
         .build()
 }
@@ -39,7 +45,9 @@ impl RunWorkflow {
     pub async fn run(ctx: &mut WorkflowContext<Self>, run: String) -> WorkflowResult<()> {
         ctx.state_mut(|state| state.is_woken = false);
         let options = until_it_succeeds(Some(conductors_of(ctx.task_queue())));
-        let status: RunStatus = ctx.execute_activity(Activities::conduct, run.clone(), options).await?;
+        let status: RunStatus = ctx
+            .execute_activity(Activities::conduct, run.clone(), options)
+            .await?;
         if status == RunStatus::Paused {
             ctx.wait_condition(|state| state.is_woken).await?;
         }
@@ -64,6 +72,8 @@ pub struct ConversationWorkflow;
 impl ConversationWorkflow {
     #[run(name = "muster.conversation")]
     pub async fn run(ctx: &mut WorkflowContext<Self>, order: Order) -> WorkflowResult<Progress> {
-        Ok(ctx.execute_activity(Activities::perform, order, until_it_succeeds(None)).await?)
+        Ok(ctx
+            .execute_activity(Activities::perform, order, until_it_succeeds(None))
+            .await?)
     }
 }

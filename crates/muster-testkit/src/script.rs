@@ -21,7 +21,10 @@ fn nth_or_last(turns: &[Turn], nth: usize) -> Turn {
 impl Script {
     /// Answers with whatever `brain` makes of each request.
     pub fn new(brain: impl Fn(&Seen) -> Turn + Send + Sync + 'static) -> Self {
-        Self { brain: Arc::new(brain), requests: Some(Arc::default()) }
+        Self {
+            brain: Arc::new(brain),
+            requests: Some(Arc::default()),
+        }
     }
 
     /// Answers by the conversation's length, so that the same request gets the same reply. The last one repeats.
@@ -32,25 +35,35 @@ impl Script {
 
     /// Answers by the count of requests, over all conversations. The last one repeats.
     pub fn in_order(turns: impl IntoIterator<Item = impl Into<Turn>>) -> Self {
-        let (turns, count): (Vec<Turn>, _) = (turns.into_iter().map(Into::into).collect(), AtomicUsize::new(0));
+        let (turns, count): (Vec<Turn>, _) = (
+            turns.into_iter().map(Into::into).collect(),
+            AtomicUsize::new(0),
+        );
         Self::new(move |_| nth_or_last(&turns, count.fetch_add(1, Relaxed)))
     }
 
     /// Keeps no requests, for long runs.
     #[must_use]
     pub fn forgetful(self) -> Self {
-        Self { requests: None, ..self }
+        Self {
+            requests: None,
+            ..self
+        }
     }
 
     /// Every request so far, oldest first.
     pub fn requests(&self) -> Vec<Seen> {
-        self.requests.as_ref().map_or_else(Vec::new, |kept| kept.lock().unwrap_or_else(PoisonError::into_inner).clone())
+        self.requests.as_ref().map_or_else(Vec::new, |kept| {
+            kept.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        })
     }
 
     pub(crate) async fn answer(&self, seen: Seen) -> Turn {
         let turn = (self.brain)(&seen);
         if let Some(kept) = &self.requests {
-            kept.lock().unwrap_or_else(PoisonError::into_inner).push(seen);
+            kept.lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .push(seen);
         }
         if !turn.delay.is_zero() {
             tokio::time::sleep(turn.delay).await;
@@ -61,7 +74,11 @@ impl Script {
 
 #[async_trait::async_trait]
 impl Model for Script {
-    async fn complete(&self, request: &Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError> {
+    async fn complete(
+        &self,
+        request: &Request<'_>,
+        on_text: OnText<'_>,
+    ) -> Result<Reply, ModelError> {
         let seen = Seen::direct(request);
         let input = seen.input_tokens;
         let turn = self.answer(seen).await;
@@ -73,14 +90,22 @@ impl Model for Script {
                 error.maybe_billed = true;
                 return Err(error);
             }
-            Ending::Refused { status, body, retry_after } => {
+            Ending::Refused {
+                status,
+                body,
+                retry_after,
+            } => {
                 let mut error = ModelError::from_status(*status, &body.to_string());
                 error.retry_after = *retry_after;
                 return Err(error);
             }
         };
         on_text(&turn.text);
-        let reply = Reply::text(&turn.text).with_stop(stop).with_usage(Usage::new(input, turn.written_tokens()));
-        Ok(turn.calls.iter().fold(reply, |reply, (tool, arguments)| reply.with_call(tool, arguments)))
+        let reply = Reply::text(&turn.text)
+            .with_stop(stop)
+            .with_usage(Usage::new(input, turn.written_tokens()));
+        Ok(turn.calls.iter().fold(reply, |reply, (tool, arguments)| {
+            reply.with_call(tool, arguments)
+        }))
     }
 }

@@ -38,7 +38,12 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn text_of(content: &Value) -> String {
-    let blocks = || items(content).filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n");
+    let blocks = || {
+        items(content)
+            .filter_map(|block| block["text"].as_str())
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
     content.as_str().map_or_else(blocks, str::to_owned)
 }
 
@@ -49,28 +54,42 @@ impl Seen {
             tools: request.tools.iter().map(|tool| tool.name.clone()).collect(),
             max_output_tokens: request.max_output_tokens,
             has_schema: request.schema.is_some(),
-            input_tokens: (request.system.len() as u64 + request.messages.iter().map(Message::size).sum::<u64>()) / 4,
+            input_tokens: (request.system.len() as u64
+                + request.messages.iter().map(Message::size).sum::<u64>())
+                / 4,
             ..Self::default()
         };
         for message in request.messages {
             match message {
                 Message::User(text) => seen.hear(text),
-                Message::Results(results) => seen.results.extend(results.iter().map(|result| result.text.clone())),
+                Message::Results(results) => seen
+                    .results
+                    .extend(results.iter().map(|result| result.text.clone())),
                 _ => seen.turn += 1,
             }
         }
         seen
     }
 
-    pub(crate) fn over_http(path: &str, headers: BTreeMap<String, String>, body: Value, size: usize) -> Self {
+    pub(crate) fn over_http(
+        path: &str,
+        headers: BTreeMap<String, String>,
+        body: Value,
+        size: usize,
+    ) -> Self {
         let name_of = |tool: &Value| text_of(tool.get("name").unwrap_or(&tool["function"]["name"]));
         let caps = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
         let mut seen = Self {
             model: text_of(&body["model"]),
             system: text_of(body.get("system").unwrap_or(&body["instructions"])),
             tools: items(&body["tools"]).map(name_of).collect(),
-            max_output_tokens: caps.iter().find_map(|cap| body[cap].as_u64()).unwrap_or_default(),
-            has_schema: ["response_format", "output_config", "text"].iter().any(|key| body[key].is_object()),
+            max_output_tokens: caps
+                .iter()
+                .find_map(|cap| body[cap].as_u64())
+                .unwrap_or_default(),
+            has_schema: ["response_format", "output_config", "text"]
+                .iter()
+                .any(|key| body[key].is_object()),
             input_tokens: size as u64 / 4,
             path: path.to_owned(),
             headers,
@@ -78,7 +97,10 @@ impl Seen {
         };
         let mut was_the_models = false;
         for item in items(body.get("messages").unwrap_or(&body["input"])) {
-            let kind = item["role"].as_str().or(item["type"].as_str()).unwrap_or_default();
+            let kind = item["role"]
+                .as_str()
+                .or(item["type"].as_str())
+                .unwrap_or_default();
             let is_the_models = matches!(kind, "assistant" | "reasoning" | "function_call");
             // In Responses, one reply is several items.
             seen.turn += usize::from(is_the_models && !was_the_models);
@@ -88,8 +110,10 @@ impl Seen {
                 "tool" => seen.results.push(text_of(&item["content"])),
                 "function_call_output" => seen.results.push(text_of(&item["output"])),
                 "user" => {
-                    let results = items(&item["content"]).filter(|block| block["type"] == "tool_result");
-                    seen.results.extend(results.map(|block| text_of(&block["content"])));
+                    let results =
+                        items(&item["content"]).filter(|block| block["type"] == "tool_result");
+                    seen.results
+                        .extend(results.map(|block| text_of(&block["content"])));
                     seen.hear(&text_of(&item["content"]));
                 }
                 _ => {}
@@ -99,7 +123,11 @@ impl Seen {
     }
 
     fn hear(&mut self, text: &str) {
-        let separator = if self.prompt.is_empty() || text.is_empty() { "" } else { "\n" };
+        let separator = if self.prompt.is_empty() || text.is_empty() {
+            ""
+        } else {
+            "\n"
+        };
         self.prompt.extend([separator, text]);
     }
 }

@@ -24,7 +24,9 @@ pub struct Server {
 impl Server {
     /// Starts on a free port.
     pub fn start(script: Script) -> std::io::Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         let listener = {
             let _entered = runtime.enter();
             let socket = tokio::net::TcpSocket::new_v4()?;
@@ -32,12 +34,18 @@ impl Server {
             socket.listen(4096)?
         };
         let (address, (running, dropped)) = (listener.local_addr()?, oneshot::channel());
-        let routes = Router::new().fallback(answer).layer(DefaultBodyLimit::disable()).with_state(script);
+        let routes = Router::new()
+            .fallback(answer)
+            .layer(DefaultBodyLimit::disable())
+            .with_state(script);
         std::thread::spawn(move || {
             runtime.spawn(axum::serve(listener, routes).into_future());
             runtime.block_on(dropped)
         });
-        Ok(Self { address, _running: running })
+        Ok(Self {
+            address,
+            _running: running,
+        })
     }
 
     /// `http://127.0.0.1:PORT`. The protocol is told by the end of a request's path.
@@ -57,29 +65,58 @@ impl Server {
     }
 }
 
-async fn answer(State(script): State<Script>, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {
-    let Ok(json) = serde_json::from_slice(&body) else { return StatusCode::BAD_REQUEST.into_response() };
-    let headers = headers.iter().map(|(name, value)| (name.to_string(), value.to_str().unwrap_or_default().to_owned()));
+async fn answer(
+    State(script): State<Script>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let Ok(json) = serde_json::from_slice(&body) else {
+        return StatusCode::BAD_REQUEST.into_response();
+    };
+    let headers = headers.iter().map(|(name, value)| {
+        (
+            name.to_string(),
+            value.to_str().unwrap_or_default().to_owned(),
+        )
+    });
     let seen = Seen::over_http(uri.path(), headers.collect(), json, body.len());
     let (input_tokens, number) = (seen.input_tokens, seen.turn);
     let turn = script.answer(seen).await;
 
-    let outgoing = Outgoing { turn: &turn, input_tokens, number };
+    let outgoing = Outgoing {
+        turn: &turn,
+        input_tokens,
+        number,
+    };
     let (events, last) = match uri.path().rsplit('/').next() {
         Some("completions") => (outgoing.chat(), "data: [DONE]\n\n"),
         Some("messages") => (outgoing.messages(), ""),
         Some("responses") => (outgoing.responses(), ""),
         _ => return StatusCode::NOT_FOUND.into_response(),
     };
-    let frames: Vec<String> = events.iter().map(|event| format!("data: {event}\n\n")).collect();
+    let frames: Vec<String> = events
+        .iter()
+        .map(|event| format!("data: {event}\n\n"))
+        .collect();
     let first_half = || frames[..frames.len() / 2].concat();
     let body = match turn.ending {
         Ending::Finished | Ending::Cut => Body::from(frames.concat() + last),
         Ending::Dropped => Body::from(first_half()),
-        Ending::Endless => Body::from_stream(stream::repeat(Ok::<_, Infallible>(Bytes::from(first_half())))),
-        Ending::Refused { status, body, retry_after } => {
+        Ending::Endless => Body::from_stream(stream::repeat(Ok::<_, Infallible>(Bytes::from(
+            first_half(),
+        )))),
+        Ending::Refused {
+            status,
+            body,
+            retry_after,
+        } => {
             let wait = retry_after.map(|wait| [("retry-after-ms", wait.as_millis().to_string())]);
-            return (StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST), wait, body.to_string())
+            return (
+                StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST),
+                wait,
+                body.to_string(),
+            )
                 .into_response();
         }
     };

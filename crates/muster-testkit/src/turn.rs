@@ -31,7 +31,10 @@ pub(crate) enum Ending {
 impl Turn {
     /// Answers with text.
     pub fn text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     /// Calls a tool. `arguments` is sent as it is written, so it can be broken JSON.
@@ -47,13 +50,27 @@ impl Turn {
     /// Fails with an HTTP status. `code` is both the error's code and its message.
     pub fn error(status: u16, code: &str) -> Self {
         let body = json!({"error": {"code": code, "message": code}});
-        Self { ending: Ending::Refused { status, body, retry_after: None }, ..Self::default() }
+        Self {
+            ending: Ending::Refused {
+                status,
+                body,
+                retry_after: None,
+            },
+            ..Self::default()
+        }
     }
 
     /// Fails with 429, and asks for this wait.
     pub fn rate_limited(wait: Duration) -> Self {
         let body = json!({"error": {"code": "rate_limit_exceeded", "message": "Slow down."}});
-        Self { ending: Ending::Refused { status: 429, body, retry_after: Some(wait) }, ..Self::default() }
+        Self {
+            ending: Ending::Refused {
+                status: 429,
+                body,
+                retry_after: Some(wait),
+            },
+            ..Self::default()
+        }
     }
 
     /// Adds another call to the same reply.
@@ -64,7 +81,10 @@ impl Turn {
 
     /// Over HTTP, adds reasoning with this signature, in the form that the protocol has for it.
     pub fn signed(self, signature: impl Into<String>) -> Self {
-        Self { signature: Some(signature.into()), ..self }
+        Self {
+            signature: Some(signature.into()),
+            ..self
+        }
     }
 
     /// Waits before it answers.
@@ -74,26 +94,43 @@ impl Turn {
 
     /// Reports this many output tokens, in place of one for every four bytes.
     pub fn output_tokens(self, tokens: u64) -> Self {
-        Self { output_tokens: Some(tokens), ..self }
+        Self {
+            output_tokens: Some(tokens),
+            ..self
+        }
     }
 
     /// Stops as if at the output cap.
     pub fn cut(self) -> Self {
-        Self { ending: Ending::Cut, ..self }
+        Self {
+            ending: Ending::Cut,
+            ..self
+        }
     }
 
     /// Breaks the stream halfway.
     pub fn dropped(self) -> Self {
-        Self { ending: Ending::Dropped, ..self }
+        Self {
+            ending: Ending::Dropped,
+            ..self
+        }
     }
 
     /// Over HTTP, repeats its text for as long as the client reads.
     pub fn endless(self) -> Self {
-        Self { ending: Ending::Endless, ..self }
+        Self {
+            ending: Ending::Endless,
+            ..self
+        }
     }
 
     pub(crate) fn written_tokens(&self) -> u64 {
-        let bytes = self.text.len() + self.calls.iter().map(|(_, arguments)| arguments.len()).sum::<usize>();
+        let bytes = self.text.len()
+            + self
+                .calls
+                .iter()
+                .map(|(_, arguments)| arguments.len())
+                .sum::<usize>();
         self.output_tokens.unwrap_or(bytes as u64 / 4 + 1)
     }
 }

@@ -16,7 +16,10 @@ pub(crate) struct Outgoing<'a> {
 /// Text in about eight pieces.
 fn pieces(text: &str) -> Vec<String> {
     let characters: Vec<char> = text.chars().collect();
-    characters.chunks((characters.len() / 8).max(8)).map(String::from_iter).collect()
+    characters
+        .chunks((characters.len() / 8).max(8))
+        .map(String::from_iter)
+        .collect()
 }
 
 impl Outgoing<'_> {
@@ -25,7 +28,14 @@ impl Outgoing<'_> {
             .calls
             .iter()
             .enumerate()
-            .map(|(place, (name, arguments))| (place, format!("call_{}_{place}", self.number), &**name, &**arguments))
+            .map(|(place, (name, arguments))| {
+                (
+                    place,
+                    format!("call_{}_{place}", self.number),
+                    &**name,
+                    &**arguments,
+                )
+            })
     }
 
     fn pick<'a>(&self, cut: &'a str, with_calls: &'a str, otherwise: &'a str) -> &'a str {
@@ -37,19 +47,24 @@ impl Outgoing<'_> {
     }
 
     pub fn chat(&self) -> Vec<Value> {
-        let mut deltas = vec![json!({"role": "assistant", "reasoning_content": self.turn.signature})];
-        deltas.extend(pieces(&self.turn.text).iter().map(|piece| json!({"content": piece})));
+        let mut deltas =
+            vec![json!({"role": "assistant", "reasoning_content": self.turn.signature})];
+        deltas.extend(
+            pieces(&self.turn.text)
+                .iter()
+                .map(|piece| json!({"content": piece})),
+        );
         for (index, id, name, arguments) in self.calls() {
             deltas
                 .push(json!({"tool_calls": [{"index": index, "id": id, "function": {"name": name, "arguments": ""}}]}));
-            deltas.extend(
-                pieces(arguments)
-                    .iter()
-                    .map(|piece| json!({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})),
-            );
+            deltas.extend(pieces(arguments).iter().map(
+                |piece| json!({"tool_calls": [{"index": index, "function": {"arguments": piece}}]}),
+            ));
         }
-        let mut events: Vec<Value> =
-            deltas.iter().map(|delta| json!({"choices": [{"index": 0, "delta": delta}]})).collect();
+        let mut events: Vec<Value> = deltas
+            .iter()
+            .map(|delta| json!({"choices": [{"index": 0, "delta": delta}]}))
+            .collect();
         events.push(
             json!({"choices": [{"index": 0, "delta": {}, "finish_reason": self.pick("length", "tool_calls", "stop")}]}),
         );
@@ -58,12 +73,20 @@ impl Outgoing<'_> {
     }
 
     pub fn messages(&self) -> Vec<Value> {
-        let thinking = self
-            .turn
-            .signature
-            .iter()
-            .map(|signature| (json!({"type": "thinking", "thinking": "", "signature": signature}), "", "", ""));
-        let text = (json!({"type": "text", "text": ""}), "text_delta", "text", &*self.turn.text);
+        let thinking = self.turn.signature.iter().map(|signature| {
+            (
+                json!({"type": "thinking", "thinking": "", "signature": signature}),
+                "",
+                "",
+                "",
+            )
+        });
+        let text = (
+            json!({"type": "text", "text": ""}),
+            "text_delta",
+            "text",
+            &*self.turn.text,
+        );
         let calls = self.calls().map(|(_, id, name, arguments)| {
             (
                 json!({"type": "tool_use", "id": id, "name": name, "input": {}}),
@@ -72,16 +95,23 @@ impl Outgoing<'_> {
                 arguments,
             )
         });
-        let mut events =
-            vec![json!({"type": "message_start", "message": {"usage": {"input_tokens": self.input_tokens}}})];
-        for (index, (block, kind, field, whole)) in thinking.chain([text]).chain(calls).enumerate() {
-            events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
+        let mut events = vec![
+            json!({"type": "message_start", "message": {"usage": {"input_tokens": self.input_tokens}}}),
+        ];
+        for (index, (block, kind, field, whole)) in thinking.chain([text]).chain(calls).enumerate()
+        {
+            events.push(
+                json!({"type": "content_block_start", "index": index, "content_block": block}),
+            );
             events.extend(pieces(whole).iter().map(
                 |piece| json!({"type": "content_block_delta", "index": index, "delta": {"type": kind, field: piece}}),
             ));
             events.push(json!({"type": "content_block_stop", "index": index}));
         }
-        let (reason, output) = (self.pick("max_tokens", "tool_use", "end_turn"), self.turn.written_tokens());
+        let (reason, output) = (
+            self.pick("max_tokens", "tool_use", "end_turn"),
+            self.turn.written_tokens(),
+        );
         events.push(
             json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": output}}),
         );
@@ -90,20 +120,23 @@ impl Outgoing<'_> {
     }
 
     pub fn responses(&self) -> Vec<Value> {
-        let reasoning = self
-            .turn
-            .signature
-            .iter()
-            .map(|signature| json!({"type": "reasoning", "summary": [], "encrypted_content": signature}));
+        let reasoning = self.turn.signature.iter().map(
+            |signature| json!({"type": "reasoning", "summary": [], "encrypted_content": signature}),
+        );
         let message = json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": self.turn.text}]});
         let calls = self.calls().map(|(_, id, name, arguments)| json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments}));
-        let items = reasoning.chain((!self.turn.text.is_empty()).then_some(message)).chain(calls);
+        let items = reasoning
+            .chain((!self.turn.text.is_empty()).then_some(message))
+            .chain(calls);
         let mut events = vec![json!({"type": "response.created"})];
         events.extend(
-            pieces(&self.turn.text).iter().map(|piece| json!({"type": "response.output_text.delta", "delta": piece})),
+            pieces(&self.turn.text)
+                .iter()
+                .map(|piece| json!({"type": "response.output_text.delta", "delta": piece})),
         );
         events.extend(items.map(|item| json!({"type": "response.output_item.done", "item": item})));
-        let usage = json!({"input_tokens": self.input_tokens, "output_tokens": self.turn.written_tokens()});
+        let usage =
+            json!({"input_tokens": self.input_tokens, "output_tokens": self.turn.written_tokens()});
         events.push(json!({"type": self.pick("response.incomplete", "response.completed", "response.completed"), "response": {"usage": usage}}));
         events
     }

@@ -12,7 +12,10 @@ pub fn excerpt(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
         return text.into();
     }
-    let Some(room) = limit.checked_sub(gap(text.len()).len()).filter(|room| *room >= 80) else {
+    let Some(room) = limit
+        .checked_sub(gap(text.len()).len())
+        .filter(|room| *room >= 80)
+    else {
         return text[..text.floor_char_boundary(limit)].into();
     };
     let head = text.floor_char_boundary(room * 2 / 3);
@@ -30,7 +33,12 @@ pub(crate) struct HeadAndTail {
 
 impl HeadAndTail {
     pub fn new(limit: usize) -> Self {
-        Self { head: Vec::new(), tail: VecDeque::new(), half: limit / 2, left_out: 0 }
+        Self {
+            head: Vec::new(),
+            tail: VecDeque::new(),
+            half: limit / 2,
+            left_out: 0,
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {

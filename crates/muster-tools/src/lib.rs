@@ -18,11 +18,14 @@ pub use processes::{Exit, Finished};
 pub use sandbox::{Policy, Sandbox, sandbox_support, sounds_secret};
 pub use session::{Session, Sighting};
 pub use tool::{
-    Action, AnyTool, Call, Effect, FileChange, Output, Prepared, Tool, ToolError, parse_arguments, schema_for,
+    Action, AnyTool, Call, Effect, FileChange, Output, Prepared, Tool, ToolError, parse_arguments,
+    schema_for,
 };
 pub use workspace::{Workspace, digest};
 
 /// Locks a mutex whose data stays valid even if a holder panicked.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -52,13 +52,17 @@ impl Finished {
     /// The output, followed by how it failed.
     pub fn describe(&self) -> String {
         let ending = match self.exit {
-            Exit::Status(0) if self.output.trim().is_empty() => return "[exit status 0, no output]".to_owned(),
+            Exit::Status(0) if self.output.trim().is_empty() => {
+                return "[exit status 0, no output]".to_owned();
+            }
             Exit::Status(0) => return self.output.clone(),
             Exit::Status(status) => format!("[exit status {status}]"),
             Exit::TimedOut(limit) => format!("[timed out after {limit:?} and was killed]"),
             Exit::Killed => "[killed by a signal]".to_owned(),
         };
-        format!("{}\n{ending}", self.output.trim_end()).trim_start_matches('\n').to_owned()
+        format!("{}\n{ending}", self.output.trim_end())
+            .trim_start_matches('\n')
+            .to_owned()
     }
 }
 
@@ -70,8 +74,13 @@ struct Supervised {
 impl Supervised {
     async fn kill(mut self) {
         drop(self.lifeline);
-        let group = self.supervisor.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed()));
-        let overdue = tokio::time::timeout(Duration::from_secs(2), self.supervisor.wait()).await.is_err();
+        let group = self
+            .supervisor
+            .id()
+            .and_then(|id| rustix::process::Pid::from_raw(id.cast_signed()));
+        let overdue = tokio::time::timeout(Duration::from_secs(2), self.supervisor.wait())
+            .await
+            .is_err();
         if let Some(group) = group.filter(|_| overdue) {
             let _ = rustix::process::kill_process_group(group, rustix::process::Signal::KILL);
         }
@@ -83,9 +92,19 @@ impl Supervised {
 pub(crate) struct Processes(Mutex<Vec<Supervised>>);
 
 impl Processes {
-    pub async fn run(&self, sandbox: &Sandbox, command: &str, folder: &Path, limit: Duration) -> io::Result<Finished> {
+    pub async fn run(
+        &self,
+        sandbox: &Sandbox,
+        command: &str,
+        folder: &Path,
+        limit: Duration,
+    ) -> io::Result<Finished> {
         let (mut running, mut pipe) = spawn(sandbox, command, folder)?;
-        let (mut output, mut buffer, mut status) = (HeadAndTail::new(OUTPUT_BYTES), vec![0; 64 * 1024], Vec::new());
+        let (mut output, mut buffer, mut status) = (
+            HeadAndTail::new(OUTPUT_BYTES),
+            vec![0; 64 * 1024],
+            Vec::new(),
+        );
         let reading = async {
             let mut open = true;
             loop {
@@ -100,7 +119,10 @@ impl Processes {
             }
         };
         let exit = match tokio::time::timeout(limit, reading).await {
-            Ok(()) => String::from_utf8_lossy(&status).trim().parse().map_or(Exit::Killed, Exit::Status),
+            Ok(()) => String::from_utf8_lossy(&status)
+                .trim()
+                .parse()
+                .map_or(Exit::Killed, Exit::Status),
             Err(_) => Exit::TimedOut(limit),
         };
         // Read directly: tokio may not have heard yet that the pipe holds the last of the output.
@@ -121,7 +143,10 @@ impl Processes {
         } else {
             running.kill().await;
         }
-        Ok(Finished { output: output.into_text(), exit })
+        Ok(Finished {
+            output: output.into_text(),
+            exit,
+        })
     }
 
     pub async fn end(&self) {
@@ -130,7 +155,11 @@ impl Processes {
     }
 }
 
-fn spawn(sandbox: &Sandbox, command: &str, folder: &Path) -> io::Result<(Supervised, pipe::Receiver)> {
+fn spawn(
+    sandbox: &Sandbox,
+    command: &str,
+    folder: &Path,
+) -> io::Result<(Supervised, pipe::Receiver)> {
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
     ours.set_nonblocking(true)?;
     let (reader, writer) = io::pipe()?;
@@ -145,5 +174,11 @@ fn spawn(sandbox: &Sandbox, command: &str, folder: &Path) -> io::Result<(Supervi
         .stderr(Stdio::null())
         .spawn()?;
     let lifeline = BufReader::with_capacity(16, UnixStream::from_std(ours)?);
-    Ok((Supervised { supervisor, lifeline }, pipe::Receiver::from_owned_fd(reader.into())?))
+    Ok((
+        Supervised {
+            supervisor,
+            lifeline,
+        },
+        pipe::Receiver::from_owned_fd(reader.into())?,
+    ))
 }

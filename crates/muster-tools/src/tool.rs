@@ -62,7 +62,11 @@ pub trait Tool: Send + Sync + 'static {
     type Params: DeserializeOwned + JsonSchema + Send;
 
     /// Does the work.
-    fn run(&self, params: Self::Params, call: Call) -> impl Future<Output = Result<String, ToolError>> + Send;
+    fn run(
+        &self,
+        params: Self::Params,
+        call: Call,
+    ) -> impl Future<Output = Result<String, ToolError>> + Send;
 }
 
 /// A write to one file, described so that a later look at the file tells whether it happened.
@@ -90,12 +94,18 @@ pub struct Output {
 impl Output {
     /// A success.
     pub fn text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     /// A failure.
     pub fn error(text: impl ToString) -> Self {
-        Self { is_error: true, ..Self::text(text.to_string()) }
+        Self {
+            is_error: true,
+            ..Self::text(text.to_string())
+        }
     }
 }
 
@@ -141,7 +151,11 @@ impl AnyTool {
     }
 
     /// From a function of typed arguments.
-    pub fn from_fn<P, F>(name: &str, effect: Effect, run: impl Fn(P, Call) -> F + Send + Sync + 'static) -> Self
+    pub fn from_fn<P, F>(
+        name: &str,
+        effect: Effect,
+        run: impl Fn(P, Call) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         P: DeserializeOwned + JsonSchema + Send + 'static,
         F: Future<Output = Result<Output, ToolError>> + Send + 'static,
@@ -167,11 +181,19 @@ impl AnyTool {
         F: Future<Output = Result<Prepared, ToolError>> + Send + 'static,
     {
         let (description, parameters) = schema_for::<P>();
-        let prepare: Arc<Prepare> = Arc::new(move |arguments, call| match parse_arguments(arguments) {
-            Ok(params) => Box::pin(prepare(params, call)),
-            Err(error) => Box::pin(std::future::ready(Err(error))),
-        });
-        Self { name: name.to_owned(), description, parameters, effect, changes_files: false, prepare }
+        let prepare: Arc<Prepare> =
+            Arc::new(move |arguments, call| match parse_arguments(arguments) {
+                Ok(params) => Box::pin(prepare(params, call)),
+                Err(error) => Box::pin(std::future::ready(Err(error))),
+            });
+        Self {
+            name: name.to_owned(),
+            description,
+            parameters,
+            effect,
+            changes_files: false,
+            prepare,
+        }
     }
 
     /// Checks the arguments and works out what the call will do.
@@ -182,7 +204,8 @@ impl AnyTool {
 
 /// Reads a call's arguments, with an error that names the one at fault.
 pub fn parse_arguments<P: DeserializeOwned>(arguments: Value) -> Result<P, ToolError> {
-    serde_path_to_error::deserialize(arguments).map_err(|error| format!("bad arguments: {error}").into())
+    serde_path_to_error::deserialize(arguments)
+        .map_err(|error| format!("bad arguments: {error}").into())
 }
 
 /// A type's doc comment, and its schema without the parts that only cost tokens.
@@ -193,12 +216,16 @@ pub fn schema_for<P: JsonSchema>() -> (String, Value) {
     });
     let mut schema = settings.into_generator().into_root_schema_for::<P>();
     schema.remove("title");
-    let description = schema.remove("description").and_then(|text| text.as_str().map(|text| text.replace('\n', " ")));
+    let description = schema
+        .remove("description")
+        .and_then(|text| text.as_str().map(|text| text.replace('\n', " ")));
     let mut schema = schema.to_value();
     let required = schema["required"].as_array().cloned().unwrap_or_default();
     if schema["type"] == "object"
         && let Some(keywords) = schema.as_object_mut()
-        && let Value::Object(properties) = keywords.entry("properties").or_insert_with(|| serde_json::json!({}))
+        && let Value::Object(properties) = keywords
+            .entry("properties")
+            .or_insert_with(|| serde_json::json!({}))
     {
         for (name, property) in properties {
             trim_property(property, required.iter().any(|required| required == name));
@@ -208,7 +235,9 @@ pub fn schema_for<P: JsonSchema>() -> (String, Value) {
 }
 
 fn trim_property(property: &mut Value, required: bool) {
-    let Some(keywords) = property.as_object_mut() else { return };
+    let Some(keywords) = property.as_object_mut() else {
+        return;
+    };
     // An optional argument is left out rather than null, and some providers refuse a list of types.
     if let Some(Value::Array(types)) = keywords.get("type")
         && let [kind, null] = types.as_slice()
@@ -217,7 +246,10 @@ fn trim_property(property: &mut Value, required: bool) {
     {
         keywords.insert("type".to_owned(), kind.clone());
     }
-    if keywords.get("type").is_some_and(|kind| kind == "integer" || kind == "number") {
+    if keywords
+        .get("type")
+        .is_some_and(|kind| kind == "integer" || kind == "number")
+    {
         keywords.shift_remove("format");
     }
 }

@@ -29,7 +29,13 @@ fn hex(bytes: &[u8]) -> String {
 
 /// Changes whenever the file does, and costs no read.
 pub(crate) fn stamp_of(metadata: &Metadata) -> String {
-    format!("{:x}.{:x}.{:x}.{:x}", metadata.ino(), metadata.len(), metadata.mtime(), metadata.mtime_nsec())
+    format!(
+        "{:x}.{:x}.{:x}.{:x}",
+        metadata.ino(),
+        metadata.len(),
+        metadata.mtime(),
+        metadata.mtime_nsec()
+    )
 }
 
 /// A folder, and the state that its writers share.
@@ -46,8 +52,15 @@ impl Workspace {
     pub fn open(root: &Path) -> io::Result<Self> {
         let root = root.canonicalize()?;
         let dir = Dir::open_ambient_dir(&root, cap_std::ambient_authority())?;
-        let write_locks = std::iter::repeat_with(Arc::default).take(WRITE_LOCKS).collect();
-        Ok(Self { root, dir, write_locks, last_written: Mutex::default() })
+        let write_locks = std::iter::repeat_with(Arc::default)
+            .take(WRITE_LOCKS)
+            .collect();
+        Ok(Self {
+            root,
+            dir,
+            write_locks,
+            last_written: Mutex::default(),
+        })
     }
 
     /// Its absolute path.
@@ -57,11 +70,15 @@ impl Workspace {
 
     /// The one name of a file: relative to the root, with symlinks followed. The file need not exist.
     pub(crate) fn resolve(&self, given: &str) -> Result<PathBuf, ToolError> {
-        let outside = || format!("`{given}` is outside the workspace; use a relative path such as `notes.txt`");
+        let outside = || {
+            format!("`{given}` is outside the workspace; use a relative path such as `notes.txt`")
+        };
         let (mut resolved, mut rest, mut links) = (self.root.clone(), PathBuf::from(given), 0);
         loop {
             let mut components = rest.components();
-            let Some(component) = components.next() else { break };
+            let Some(component) = components.next() else {
+                break;
+            };
             let mut after = components.as_path().to_owned();
             match component {
                 Component::CurDir => {}
@@ -79,12 +96,19 @@ impl Workspace {
             rest = after;
         }
         let relative = resolved.strip_prefix(&self.root).map_err(|_| outside())?;
-        Ok(if relative.as_os_str().is_empty() { ".".into() } else { relative.to_owned() })
+        Ok(if relative.as_os_str().is_empty() {
+            ".".into()
+        } else {
+            relative.to_owned()
+        })
     }
 
     pub(crate) fn resolve_for_writing(&self, given: &str) -> Result<PathBuf, ToolError> {
         let path = self.resolve(given)?;
-        let in_git = |path: &Path| path.components().any(|part| part.as_os_str().eq_ignore_ascii_case(".git"));
+        let in_git = |path: &Path| {
+            path.components()
+                .any(|part| part.as_os_str().eq_ignore_ascii_case(".git"))
+        };
         if in_git(&path) {
             return Err(format!("`{given}` is under .git, which file tools never write").into());
         }
@@ -94,10 +118,15 @@ impl Workspace {
     /// Opens a regular file, and never waits on a pipe or a device.
     pub(crate) fn open_file(&self, path: &Path) -> io::Result<(File, Metadata)> {
         let nonblocking = rustix::fs::OFlags::NONBLOCK.bits().cast_signed();
-        let file = self.dir.open_with(path, OpenOptions::new().read(true).custom_flags(nonblocking))?;
+        let file = self.dir.open_with(
+            path,
+            OpenOptions::new().read(true).custom_flags(nonblocking),
+        )?;
         match file.metadata()? {
             metadata if metadata.is_file() => Ok((file, metadata)),
-            metadata if metadata.is_dir() => Err(io::Error::other("it is a folder; use glob to list it")),
+            metadata if metadata.is_dir() => {
+                Err(io::Error::other("it is a folder; use glob to list it"))
+            }
             _ => Err(io::Error::other("it is not a regular file")),
         }
     }
@@ -106,8 +135,11 @@ impl Workspace {
     pub fn start_of(&self, given: &str, limit: u64) -> Option<String> {
         let ((file, _), mut bytes) = (self.open_file(&self.resolve(given).ok()?).ok()?, Vec::new());
         io::Read::read_to_end(&mut io::Read::take(file, limit), &mut bytes).ok()?;
-        (!bytes.contains(&0))
-            .then(|| String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+        (!bytes.contains(&0)).then(|| {
+            String::from_utf8_lossy(&bytes)
+                .trim_start_matches('\u{feff}')
+                .replace("\r\n", "\n")
+        })
     }
 
     pub(crate) fn stamp(&self, path: &Path) -> Option<String> {
@@ -115,7 +147,9 @@ impl Workspace {
     }
 
     pub(crate) fn was_written_by_a_file_tool(&self, path: &Path, stamp: &str) -> bool {
-        lock(&self.last_written).get(path).is_some_and(|written| written == stamp)
+        lock(&self.last_written)
+            .get(path)
+            .is_some_and(|written| written == stamp)
     }
 
     /// The digest of a file's content, or `None` where there is no such file.
@@ -134,19 +168,28 @@ impl Workspace {
     pub(crate) async fn lock_for_writing(&self, path: &Path) -> tokio::sync::OwnedMutexGuard<()> {
         let mut hasher = DefaultHasher::new();
         path.hash(&mut hasher);
-        self.write_locks[hasher.finish() as usize % WRITE_LOCKS].clone().lock_owned().await
+        self.write_locks[hasher.finish() as usize % WRITE_LOCKS]
+            .clone()
+            .lock_owned()
+            .await
     }
 
     /// Keeps other muster processes from writing beside `path`, where the file system has such locks.
     pub(crate) fn lock_folder_of(&self, path: &Path) -> io::Result<Option<std::fs::File>> {
-        let Some(Ok(folder)) =
-            self.root().join(path).parent().filter(|folder| folder.is_dir()).map(std::fs::File::open)
+        let Some(Ok(folder)) = self
+            .root()
+            .join(path)
+            .parent()
+            .filter(|folder| folder.is_dir())
+            .map(std::fs::File::open)
         else {
             return Ok(None);
         };
         for _ in 0..5000 {
             match folder.try_lock() {
-                Err(std::fs::TryLockError::WouldBlock) => std::thread::sleep(std::time::Duration::from_millis(2)),
+                Err(std::fs::TryLockError::WouldBlock) => {
+                    std::thread::sleep(std::time::Duration::from_millis(2))
+                }
                 _ => return Ok(Some(folder)),
             }
         }
@@ -155,13 +198,21 @@ impl Workspace {
 
     /// Replaces a file in one step, keeping its mode, and gives its new stamp. Makes missing folders.
     pub fn write(&self, path: &Path, content: &[u8]) -> io::Result<String> {
-        let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let folder = path
+            .parent()
+            .filter(|parent| !parent.as_os_str().is_empty())
+            .unwrap_or(Path::new("."));
         self.dir.create_dir_all(folder)?;
         // Named after its target, so that writing again after a crash replaces what the crash left.
-        let draft = folder.join(format!(".muster-{:.12}", digest(path.as_os_str().as_encoded_bytes())));
+        let draft = folder.join(format!(
+            ".muster-{:.12}",
+            digest(path.as_os_str().as_encoded_bytes())
+        ));
         let _ = self.dir.remove_file(&draft);
         let written = (|| {
-            let mut file = self.dir.open_with(&draft, OpenOptions::new().write(true).create_new(true))?;
+            let mut file = self
+                .dir
+                .open_with(&draft, OpenOptions::new().write(true).create_new(true))?;
             if let Ok(old) = self.dir.metadata(path) {
                 // Only root can give a file away, and only root would otherwise take it from its owner.
                 let _ = std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()));

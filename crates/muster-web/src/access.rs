@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::header::{
-    AUTHORIZATION, CACHE_CONTROL, HOST, ORIGIN, REFERRER_POLICY, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
-    X_FRAME_OPTIONS,
+    AUTHORIZATION, CACHE_CONTROL, HOST, ORIGIN, REFERRER_POLICY, WWW_AUTHENTICATE,
+    X_CONTENT_TYPE_OPTIONS, X_FRAME_OPTIONS,
 };
 use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::Next;
@@ -24,7 +24,10 @@ impl Access {
     pub fn new(port: u16) -> std::io::Result<Self> {
         let mut secret = [0; 24];
         getrandom::fill(&mut secret).map_err(|error| std::io::Error::other(error.to_string()))?;
-        Ok(Self { port, token: BASE64_URL_SAFE_NO_PAD.encode(secret) })
+        Ok(Self {
+            port,
+            token: BASE64_URL_SAFE_NO_PAD.encode(secret),
+        })
     }
 
     /// A browser never sends the part after `#`, so the token reaches no log.
@@ -33,17 +36,33 @@ impl Access {
     }
 
     fn admit(&self, request: &Request) -> Result<(), Problem> {
-        let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
+        let header = |name| {
+            request
+                .headers()
+                .get(name)
+                .map(|value| value.to_str().unwrap_or_default())
+        };
         // A foreign name that resolves to loopback is how a web page gets round the same-origin rule.
-        let is_ours =
-            |host: &str| ["127.0.0.1", "localhost"].iter().any(|name| host == format!("{name}:{}", self.port));
+        let is_ours = |host: &str| {
+            ["127.0.0.1", "localhost"]
+                .iter()
+                .any(|name| host == format!("{name}:{}", self.port))
+        };
         if !header(HOST).is_some_and(is_ours)
-            || header(ORIGIN).is_some_and(|origin| !origin.strip_prefix("http://").is_some_and(is_ours))
+            || header(ORIGIN)
+                .is_some_and(|origin| !origin.strip_prefix("http://").is_some_and(is_ours))
         {
-            return Err(Problem(StatusCode::FORBIDDEN, "this host or origin is not the dashboard's".to_owned()));
+            return Err(Problem(
+                StatusCode::FORBIDDEN,
+                "this host or origin is not the dashboard's".to_owned(),
+            ));
         }
-        let given = header(AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer ")).unwrap_or_default();
-        if request.uri().path().starts_with("/api") && !bool::from(given.as_bytes().ct_eq(self.token.as_bytes())) {
+        let given = header(AUTHORIZATION)
+            .and_then(|value| value.strip_prefix("Bearer "))
+            .unwrap_or_default();
+        if request.uri().path().starts_with("/api")
+            && !bool::from(given.as_bytes().ct_eq(self.token.as_bytes()))
+        {
             return Err(Problem(
                 StatusCode::UNAUTHORIZED,
                 "open the whole address that `muster serve` printed, with its token".to_owned(),
@@ -53,7 +72,11 @@ impl Access {
     }
 }
 
-pub(crate) async fn guard(State(access): State<Arc<Access>>, request: Request, next: Next) -> Response {
+pub(crate) async fn guard(
+    State(access): State<Arc<Access>>,
+    request: Request,
+    next: Next,
+) -> Response {
     let mut response = match access.admit(&request) {
         Ok(()) => crate::problem::as_json(next.run(request).await),
         Err(problem) => ([(WWW_AUTHENTICATE, "Bearer")], problem).into_response(),
@@ -64,6 +87,8 @@ pub(crate) async fn guard(State(access): State<Arc<Access>>, request: Request, n
         (X_FRAME_OPTIONS, "DENY"),
         (REFERRER_POLICY, "same-origin"),
     ];
-    response.headers_mut().extend(always.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+        .headers_mut()
+        .extend(always.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }

@@ -41,10 +41,24 @@ struct Start {
 }
 
 pub(crate) async fn start(State(App { engine, team }): State<App>, body: Bytes) -> Reply<Value> {
-    let Start { goal, approve, max_tokens, max_cost } = read(&body)?;
+    let Start {
+        goal,
+        approve,
+        max_tokens,
+        max_cost,
+    } = read(&body)?;
     let team = approve.into_iter().fold(team(&engine)?, Team::approve);
-    let team = max_cost.into_iter().fold(max_tokens.into_iter().fold(team, Team::max_tokens), Team::max_cost);
-    set_off(&engine, engine.start(team, goal.map_or_else(Job::tasks, Job::goal)).await?).await
+    let team = max_cost.into_iter().fold(
+        max_tokens.into_iter().fold(team, Team::max_tokens),
+        Team::max_cost,
+    );
+    set_off(
+        &engine,
+        engine
+            .start(team, goal.map_or_else(Job::tasks, Job::goal))
+            .await?,
+    )
+    .await
 }
 
 #[derive(Deserialize)]
@@ -55,18 +69,29 @@ struct Words {
 }
 
 pub(crate) fn deciding(decision: Decision) -> MethodRouter<App> {
-    post(|State(App { engine, .. }): State<App>, Path(id): Path<String>, body: Bytes| async move {
-        let Words { gate, message } = read(&body)?;
-        engine.decide(&id, gate.as_deref(), decision.with_message(message.unwrap_or_default())).await?;
-        match engine.resume(&id, Resume::default()).await {
-            Ok(run) => set_off(&engine, run).await,
-            Err(Error::RunIsLive(_)) => Ok(Json(whole_run(&engine, &id).await?)),
-            Err(error) => {
-                let Problem(status, why) = error.into();
-                Err(Problem(status, format!("the decision is stored, but the run cannot go on here: {why}")))
+    post(
+        |State(App { engine, .. }): State<App>, Path(id): Path<String>, body: Bytes| async move {
+            let Words { gate, message } = read(&body)?;
+            engine
+                .decide(
+                    &id,
+                    gate.as_deref(),
+                    decision.with_message(message.unwrap_or_default()),
+                )
+                .await?;
+            match engine.resume(&id, Resume::default()).await {
+                Ok(run) => set_off(&engine, run).await,
+                Err(Error::RunIsLive(_)) => Ok(Json(whole_run(&engine, &id).await?)),
+                Err(error) => {
+                    let Problem(status, why) = error.into();
+                    Err(Problem(
+                        status,
+                        format!("the decision is stored, but the run cannot go on here: {why}"),
+                    ))
+                }
             }
-        }
-    })
+        },
+    )
 }
 
 #[derive(Default, Deserialize)]
@@ -77,14 +102,32 @@ struct Changes {
     max_cost: Option<f64>,
 }
 
-pub(crate) async fn resume(State(App { engine, .. }): State<App>, Path(id): Path<String>, body: Bytes) -> Reply<Value> {
-    let Changes { retry_failed, max_tokens, max_cost } = read(&body)?;
-    let changes = if retry_failed { Resume::default().retry_failed() } else { Resume::default() };
-    let changes = max_cost.into_iter().fold(max_tokens.into_iter().fold(changes, Resume::max_tokens), Resume::max_cost);
+pub(crate) async fn resume(
+    State(App { engine, .. }): State<App>,
+    Path(id): Path<String>,
+    body: Bytes,
+) -> Reply<Value> {
+    let Changes {
+        retry_failed,
+        max_tokens,
+        max_cost,
+    } = read(&body)?;
+    let changes = if retry_failed {
+        Resume::default().retry_failed()
+    } else {
+        Resume::default()
+    };
+    let changes = max_cost.into_iter().fold(
+        max_tokens.into_iter().fold(changes, Resume::max_tokens),
+        Resume::max_cost,
+    );
     set_off(&engine, engine.resume(&id, changes).await?).await
 }
 
-pub(crate) async fn cancel(State(App { engine, .. }): State<App>, Path(id): Path<String>) -> Reply<Value> {
+pub(crate) async fn cancel(
+    State(App { engine, .. }): State<App>,
+    Path(id): Path<String>,
+) -> Reply<Value> {
     engine.cancel(&id).await?;
     Ok(Json(whole_run(&engine, &id).await?))
 }

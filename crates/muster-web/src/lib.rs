@@ -42,7 +42,10 @@ impl Dashboard {
     /// Binds to loopback. Port 0 takes a free one.
     pub async fn bind(port: u16) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
-        Ok(Self { access: Arc::new(Access::new(listener.local_addr()?.port())?), listener })
+        Ok(Self {
+            access: Arc::new(Access::new(listener.local_addr()?.port())?),
+            listener,
+        })
     }
 
     /// The address to open, with the token.
@@ -58,21 +61,42 @@ impl Dashboard {
     ) -> io::Result<()> {
         let routes = Router::new()
             .route("/", get(page::live))
-            .route("/api/openapi.json", get(([(CONTENT_TYPE, "application/json")], include_str!("openapi.json"))))
+            .route(
+                "/api/openapi.json",
+                get((
+                    [(CONTENT_TYPE, "application/json")],
+                    include_str!("openapi.json"),
+                )),
+            )
             .route("/api/runs", get(reading::runs).post(actions::start))
             .route("/api/runs/{id}", get(reading::run))
             .route("/api/runs/{id}/events", get(reading::events))
             .route("/api/runs/{id}/transcript", get(reading::transcript))
             .route("/api/runs/{id}/blackboard", get(reading::blackboard))
             .route("/api/runs/{id}/papers", get(reading::papers))
-            .route("/api/runs/{id}/approve", actions::deciding(Decision::approve()))
-            .route("/api/runs/{id}/reject", actions::deciding(Decision::reject()))
-            .route("/api/runs/{id}/answer", actions::deciding(Decision::answer("")))
+            .route(
+                "/api/runs/{id}/approve",
+                actions::deciding(Decision::approve()),
+            )
+            .route(
+                "/api/runs/{id}/reject",
+                actions::deciding(Decision::reject()),
+            )
+            .route(
+                "/api/runs/{id}/answer",
+                actions::deciding(Decision::answer("")),
+            )
             .route("/api/runs/{id}/resume", post(actions::resume))
             .route("/api/runs/{id}/cancel", post(actions::cancel))
             .layer(DefaultBodyLimit::max(BODY_BYTES))
-            .layer(axum::middleware::from_fn_with_state(self.access, access::guard))
-            .with_state(App { engine, team: Arc::new(team) });
+            .layer(axum::middleware::from_fn_with_state(
+                self.access,
+                access::guard,
+            ))
+            .with_state(App {
+                engine,
+                team: Arc::new(team),
+            });
         axum::serve(self.listener, routes).await
     }
 }

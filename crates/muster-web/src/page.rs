@@ -30,13 +30,23 @@ fn document(policy: &str, data: &str) -> String {
 
 pub(crate) async fn live() -> impl IntoResponse {
     let policy = policy("'self'");
-    ([(CONTENT_SECURITY_POLICY, format!("{policy}; frame-ancestors 'none'"))], Html(document(&policy, "")))
+    (
+        [(
+            CONTENT_SECURITY_POLICY,
+            format!("{policy}; frame-ancestors 'none'"),
+        )],
+        Html(document(&policy, "")),
+    )
 }
 
 /// The page with one run inside it, transcripts included, which works with no server.
 pub async fn export(engine: &Engine, run: &str) -> Result<String, Error> {
     let (mut events, mut transcripts) = (Vec::<muster::Event>::new(), BTreeMap::new());
-    while let page @ [_, ..] = engine.events(run, events.last().map_or(0, |last| last.seq)).await?.as_slice() {
+    while let page @ [_, ..] = engine
+        .events(run, events.last().map_or(0, |last| last.seq))
+        .await?
+        .as_slice()
+    {
         events.extend_from_slice(page);
     }
     for event in &events {
@@ -58,5 +68,8 @@ pub async fn export(engine: &Engine, run: &str) -> Result<String, Error> {
         "events": events,
     });
     // With no `<`, nothing in the data can end its element.
-    Ok(document(&policy("'none'"), &data.to_string().replace('<', "\\u003c")))
+    Ok(document(
+        &policy("'none'"),
+        &data.to_string().replace('<', "\\u003c"),
+    ))
 }

@@ -16,7 +16,9 @@ impl From<Error> for Problem {
             _ => StatusCode::BAD_REQUEST,
         };
         let advice = match error {
-            Error::NoModel { .. } => "; start `muster serve` with a provider's key set, or with --model",
+            Error::NoModel { .. } => {
+                "; start `muster serve` with a provider's key set, or with --model"
+            }
             _ => "",
         };
         Self(status, format!("{error}{advice}"))
@@ -31,8 +33,10 @@ impl IntoResponse for Problem {
 
 /// Gives the framework's own refusals the same form.
 pub(crate) fn as_json(response: Response) -> Response {
-    let is_json =
-        response.headers().get(axum::http::header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+    let is_json = response
+        .headers()
+        .get(axum::http::header::CONTENT_TYPE)
+        .is_some_and(|kind| kind == "application/json");
     match response.status() {
         status if status.is_client_error() && !is_json => {
             Problem(status, format!("{status}; see /api/openapi.json")).into_response()

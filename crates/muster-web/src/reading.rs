@@ -25,7 +25,8 @@ pub(crate) async fn runs(State(App { engine, .. }): State<App>) -> Reply<Vec<Val
     let mut listed = Vec::new();
     for summary in engine.runs().await? {
         let is_live = matches!(summary.status, RunStatus::Running | RunStatus::Interrupted);
-        let waiting = summary.status == RunStatus::Paused || (is_live && !engine.gates(&summary.run).await?.is_empty());
+        let waiting = summary.status == RunStatus::Paused
+            || (is_live && !engine.gates(&summary.run).await?.is_empty());
         let mut run = json!(summary);
         run["waiting"] = waiting.into();
         listed.push(run);
@@ -36,7 +37,10 @@ pub(crate) async fn runs(State(App { engine, .. }): State<App>) -> Reply<Vec<Val
 
 /// The report, with the fields of the run's line in the list.
 pub(crate) async fn whole_run(engine: &Engine, id: &str) -> Result<Value, Error> {
-    let (mut run, report) = (json!(engine.summary(id).await?), json!(engine.report(id).await?));
+    let (mut run, report) = (
+        json!(engine.summary(id).await?),
+        json!(engine.report(id).await?),
+    );
     if let (Some(fields), Value::Object(more)) = (run.as_object_mut(), report) {
         fields.extend(more);
     }
@@ -74,23 +78,46 @@ pub(crate) async fn events(
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     let run = engine.summary(&id).await?.run;
-    let after = headers.get("last-event-id").map_or(Some(0), |given| given.to_str().ok()?.parse().ok());
-    let after =
-        after.ok_or_else(|| Problem(StatusCode::BAD_REQUEST, "Last-Event-ID is not an event's number".to_owned()))?;
-    let frames = futures_util::stream::try_unfold((engine, run, after), |(engine, run, after)| async move {
-        Ok::<_, Error>(next_frames(&engine, &run, after).await?.map(|(frames, last)| (frames, (engine, run, last))))
-    });
-    Ok(([(CONTENT_TYPE, "text/event-stream")], Body::from_stream(frames)).into_response())
+    let after = headers
+        .get("last-event-id")
+        .map_or(Some(0), |given| given.to_str().ok()?.parse().ok());
+    let after = after.ok_or_else(|| {
+        Problem(
+            StatusCode::BAD_REQUEST,
+            "Last-Event-ID is not an event's number".to_owned(),
+        )
+    })?;
+    let frames =
+        futures_util::stream::try_unfold((engine, run, after), |(engine, run, after)| async move {
+            Ok::<_, Error>(
+                next_frames(&engine, &run, after)
+                    .await?
+                    .map(|(frames, last)| (frames, (engine, run, last))),
+            )
+        });
+    Ok((
+        [(CONTENT_TYPE, "text/event-stream")],
+        Body::from_stream(frames),
+    )
+        .into_response())
 }
 
 /// A page of events as one chunk, with the last one's number. `None` once the run has ended.
-async fn next_frames(engine: &Engine, run: &str, after: u64) -> Result<Option<(String, u64)>, Error> {
+async fn next_frames(
+    engine: &Engine,
+    run: &str,
+    after: u64,
+) -> Result<Option<(String, u64)>, Error> {
     for _ in 0..POLLS_TO_A_COMMENT {
         // Asked first, so that the events of a run that ends in between are not missed.
         let has_ended = engine.summary(run).await?.status.has_ended();
         let page = engine.events(run, after).await?;
         let frame = |event: &muster::Event| {
-            format!("id: {}\ndata: {}\n\n", event.seq, serde_json::to_string(event).unwrap_or_default())
+            format!(
+                "id: {}\ndata: {}\n\n",
+                event.seq,
+                serde_json::to_string(event).unwrap_or_default()
+            )
         };
         match page.last() {
             Some(last) => return Ok(Some((page.iter().map(frame).collect(), last.seq))),

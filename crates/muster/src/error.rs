@@ -44,7 +44,9 @@ pub enum Error {
     #[error("{0}")]
     Usage(String),
     /// PostgreSQL or Temporal was asked for, and this build has neither.
-    #[error("this muster was built without the `cluster` feature, which PostgreSQL and Temporal need")]
+    #[error(
+        "this muster was built without the `cluster` feature, which PostgreSQL and Temporal need"
+    )]
     NoCluster,
     /// Temporal cannot be reached.
     #[error("{0}")]
@@ -83,7 +85,9 @@ pub struct TeamError {
 impl fmt::Display for TeamError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.file, self.position) {
-            (Some(file), Some((line, column))) => write!(f, "{}:{line}:{column}: ", file.display())?,
+            (Some(file), Some((line, column))) => {
+                write!(f, "{}:{line}:{column}: ", file.display())?
+            }
             (Some(file), None) => write!(f, "{}: ", file.display())?,
             (None, Some((line, _))) => write!(f, "line {line}: ")?,
             (None, None) => {}

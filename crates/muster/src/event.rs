@@ -94,7 +94,14 @@ pub enum EventKind {
     },
     /// A tool call ended, or a check (`tool` is `check`).
     #[non_exhaustive]
-    ToolCall { task: String, agent: String, tool: String, subject: String, is_error: bool, duration_ms: u64 },
+    ToolCall {
+        task: String,
+        agent: String,
+        tool: String,
+        subject: String,
+        is_error: bool,
+        duration_ms: u64,
+    },
     /// A message was sent.
     Message(Mail),
     /// A gate opened, or was decided.
@@ -111,7 +118,11 @@ pub enum EventKind {
     Risk { text: String },
     /// A piece of a reply, live only.
     #[non_exhaustive]
-    Delta { task: String, agent: String, text: String },
+    Delta {
+        task: String,
+        agent: String,
+        text: String,
+    },
 }
 
 /// A node of a task graph.
@@ -130,11 +141,19 @@ pub struct PlannedTask {
 
 impl Event {
     pub(crate) fn from_row(run: &str, row: &EventRow) -> Result<Self, JournalError> {
-        Ok(Self { run: run.to_owned(), seq: row.seq, time: time_of(row.time), kind: decode(&row.body)? })
+        Ok(Self {
+            run: run.to_owned(),
+            seq: row.seq,
+            time: time_of(row.time),
+            kind: decode(&row.body)?,
+        })
     }
 }
 
-pub(crate) fn rfc3339<S: serde::Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn rfc3339<S: serde::Serializer>(
+    time: &SystemTime,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&humantime::format_rfc3339_millis(*time))
 }
 
@@ -143,7 +162,9 @@ pub(crate) fn time_of(millis: i64) -> SystemTime {
 }
 
 pub(crate) fn now_millis() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .map_or(0, |since| since.as_millis() as i64)
 }
 
 /// Implements `Display` with the name that a unit variant has in JSON.

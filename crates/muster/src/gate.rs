@@ -77,23 +77,36 @@ pub struct Decision {
 impl Decision {
     /// Lets the work go on.
     pub fn approve() -> Self {
-        Self { choice: Choice::Approved, message: None }
+        Self {
+            choice: Choice::Approved,
+            message: None,
+        }
     }
 
     /// Refuses. With a message, a plan or a delivery goes back to its author; without, the run is cancelled.
     pub fn reject() -> Self {
-        Self { choice: Choice::Rejected, message: None }
+        Self {
+            choice: Choice::Rejected,
+            message: None,
+        }
     }
 
     /// Supplies criteria, guidance or a higher budget.
     pub fn answer(text: impl Into<String>) -> Self {
-        Self { choice: Choice::Answered, message: None }.with_message(text)
+        Self {
+            choice: Choice::Answered,
+            message: None,
+        }
+        .with_message(text)
     }
 
     /// Adds words for the agents.
     #[must_use]
     pub fn with_message(self, text: impl Into<String>) -> Self {
-        Self { message: Some(text.into()).filter(|text| !text.trim().is_empty()), ..self }
+        Self {
+            message: Some(text.into()).filter(|text| !text.trim().is_empty()),
+            ..self
+        }
     }
 
     /// Whether the choice is [`Choice::Approved`].
@@ -109,10 +122,13 @@ impl Decision {
                 Err(format!("a {kind} gate is approved or rejected"))
             }
             (Choice::Answered, _, None) => Err("an answer needs some text".to_owned()),
-            (Choice::Answered, GateKind::Budget, Some(text)) if !raises(text) => {
-                Err("a budget gate takes a new total: tokens such as 200000, or dollars such as $5".to_owned())
+            (Choice::Answered, GateKind::Budget, Some(text)) if !raises(text) => Err(
+                "a budget gate takes a new total: tokens such as 200000, or dollars such as $5"
+                    .to_owned(),
+            ),
+            (Choice::Approved, GateKind::Criteria, None) => {
+                Err("a criteria gate needs an answer".to_owned())
             }
-            (Choice::Approved, GateKind::Criteria, None) => Err("a criteria gate needs an answer".to_owned()),
             _ => Ok(()),
         }
     }

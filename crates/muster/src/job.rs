@@ -13,19 +13,36 @@ pub struct Job(pub(crate) Flow);
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "flow", rename_all = "snake_case")]
 pub(crate) enum Flow {
-    Team { goal: Option<String> },
-    Plan { goal: Option<String> },
-    Agent { agent: Option<String>, prompt: String },
+    Team {
+        goal: Option<String>,
+    },
+    Plan {
+        goal: Option<String>,
+    },
+    Agent {
+        agent: Option<String>,
+        prompt: String,
+    },
     Deliver(Delivery),
-    Debate { topic: String, rounds: u32 },
-    Roleplay { goal: String },
-    Custom { name: String, input: String },
+    Debate {
+        topic: String,
+        rounds: u32,
+    },
+    Roleplay {
+        goal: String,
+    },
+    Custom {
+        name: String,
+        input: String,
+    },
 }
 
 impl Job {
     /// Reach a goal. The coordinator plans it, unless the team has tasks, and writes the answer.
     pub fn goal(goal: impl Into<String>) -> Self {
-        Self(Flow::Team { goal: Some(goal.into()) })
+        Self(Flow::Team {
+            goal: Some(goal.into()),
+        })
     }
 
     /// Run the team's own tasks, or its own goal.
@@ -35,17 +52,25 @@ impl Job {
 
     /// Only plan a goal. The output is a team file with the tasks.
     pub fn plan(goal: impl Into<String>) -> Self {
-        Self(Flow::Plan { goal: Some(goal.into()) })
+        Self(Flow::Plan {
+            goal: Some(goal.into()),
+        })
     }
 
     /// Give a prompt to a general agent with the six file and shell tools.
     pub fn prompt(prompt: impl Into<String>) -> Self {
-        Self(Flow::Agent { agent: None, prompt: prompt.into() })
+        Self(Flow::Agent {
+            agent: None,
+            prompt: prompt.into(),
+        })
     }
 
     /// Give a prompt to one agent of the team.
     pub fn agent(name: impl Into<String>, prompt: impl Into<String>) -> Self {
-        Self(Flow::Agent { agent: Some(name.into()), prompt: prompt.into() })
+        Self(Flow::Agent {
+            agent: Some(name.into()),
+            prompt: prompt.into(),
+        })
     }
 
     /// Plan, review, approve, execute, verify and accept a change.
@@ -55,7 +80,10 @@ impl Job {
 
     /// Argue for and against a motion for some rounds, then judge.
     pub fn debate(topic: impl Into<String>, rounds: u32) -> Self {
-        Self(Flow::Debate { topic: topic.into(), rounds })
+        Self(Flow::Debate {
+            topic: topic.into(),
+            rounds,
+        })
     }
 
     /// Plan, do the work, and criticise it.
@@ -65,7 +93,10 @@ impl Job {
 
     /// Run a flow that was registered with [`EngineBuilder::flow`](crate::EngineBuilder::flow).
     pub fn flow(name: impl Into<String>, input: impl Into<String>) -> Self {
-        Self(Flow::Custom { name: name.into(), input: input.into() })
+        Self(Flow::Custom {
+            name: name.into(),
+            input: input.into(),
+        })
     }
 
     /// Says why this job could not start with that team, whatever the models and tools.
@@ -73,7 +104,11 @@ impl Job {
         let flow = &self.0;
         let problem = match flow {
             Flow::Team { goal: None }
-                if team.tasks.is_empty() && team.goal.as_deref().is_none_or(|goal| goal.trim().is_empty()) =>
+                if team.tasks.is_empty()
+                    && team
+                        .goal
+                        .as_deref()
+                        .is_none_or(|goal| goal.trim().is_empty()) =>
             {
                 return Err(Error::NoGoal);
             }
@@ -81,14 +116,19 @@ impl Job {
             _ if flow.subject().is_some_and(|text| text.trim().is_empty()) => {
                 "there is nothing to do: the text of the job is empty"
             }
-            _ if flow.subject().is_some_and(|text| text.len() > SUBJECT_BYTES) => {
+            _ if flow
+                .subject()
+                .is_some_and(|text| text.len() > SUBJECT_BYTES) =>
+            {
                 "the text of the job is over the limit of 4 MiB; put it in a file"
             }
             Flow::Debate { rounds: 0, .. } => "a debate needs at least one round",
             Flow::Deliver(delivery) if delivery.plan_rounds == 0 || delivery.verify_rounds == 0 => {
                 "a delivery needs at least one round of each kind"
             }
-            Flow::Deliver(delivery) if delivery.checks.iter().any(|check| check.trim().is_empty()) => {
+            Flow::Deliver(delivery)
+                if delivery.checks.iter().any(|check| check.trim().is_empty()) =>
+            {
                 "a check is empty, so it could never fail"
             }
             _ => return Ok(()),
@@ -136,13 +176,20 @@ pub struct Delivery {
 impl Delivery {
     /// With no criterion and no check, the run first asks for criteria.
     pub fn new(task: impl Into<String>) -> Self {
-        Self { task: task.into(), criteria: Vec::new(), checks: Vec::new(), plan_rounds: 5, verify_rounds: 8 }
+        Self {
+            task: task.into(),
+            criteria: Vec::new(),
+            checks: Vec::new(),
+            plan_rounds: 5,
+            verify_rounds: 8,
+        }
     }
 
     /// Adds something that must be true of the result.
     #[must_use]
     pub fn criterion(mut self, text: impl Into<String>) -> Self {
-        self.criteria.extend(Some(text.into()).filter(|text| !text.trim().is_empty()));
+        self.criteria
+            .extend(Some(text.into()).filter(|text| !text.trim().is_empty()));
         self
     }
 
@@ -156,12 +203,18 @@ impl Delivery {
     /// How often planner and reviewer may go round before a person is asked. Default 5.
     #[must_use]
     pub fn plan_rounds(self, plan_rounds: u32) -> Self {
-        Self { plan_rounds, ..self }
+        Self {
+            plan_rounds,
+            ..self
+        }
     }
 
     /// How often executor and verifier may go round before a person is asked. Default 8.
     #[must_use]
     pub fn verify_rounds(self, verify_rounds: u32) -> Self {
-        Self { verify_rounds, ..self }
+        Self {
+            verify_rounds,
+            ..self
+        }
     }
 }

@@ -45,8 +45,8 @@ pub use team::{Agent, Scheduler, Task, Team};
 /// What a program needs to supply a model of its own to [`EngineBuilder::model`].
 pub mod model {
     pub use muster_model::{
-        Fault, Message, Model, ModelError, OnText, Price, Reply, Request, SUGGESTED_LOCAL_MODEL, Stop, ToolCall,
-        ToolResult, ToolSpec, Usage,
+        Fault, Message, Model, ModelError, OnText, Price, Reply, Request, SUGGESTED_LOCAL_MODEL,
+        Stop, ToolCall, ToolResult, ToolSpec, Usage,
     };
 }
 

@@ -32,7 +32,14 @@ pub enum RunStatus {
 }
 
 impl RunStatus {
-    const ALL: [Self; 6] = [Self::Running, Self::Paused, Self::Interrupted, Self::Done, Self::Failed, Self::Cancelled];
+    const ALL: [Self; 6] = [
+        Self::Running,
+        Self::Paused,
+        Self::Interrupted,
+        Self::Done,
+        Self::Failed,
+        Self::Cancelled,
+    ];
     pub(crate) const UNENDED: &[&str] = &["running", "paused", "interrupted"];
 
     /// Whether it is done, failed or cancelled.
@@ -52,7 +59,10 @@ impl RunStatus {
     }
 
     pub(crate) fn stored_in(row: &RunRow) -> Self {
-        Self::ALL.into_iter().find(|status| status.stored_name() == row.status).unwrap_or(Self::Interrupted)
+        Self::ALL
+            .into_iter()
+            .find(|status| status.stored_name() == row.status)
+            .unwrap_or(Self::Interrupted)
     }
 }
 
@@ -110,14 +120,25 @@ pub struct Spend {
 
 impl Default for Spend {
     fn default() -> Self {
-        Self { input_tokens: 0, output_tokens: 0, cost_usd: Some(0.0) }
+        Self {
+            input_tokens: 0,
+            output_tokens: 0,
+            cost_usd: Some(0.0),
+        }
     }
 }
 
 impl Spend {
     fn of(totals: &Totals) -> Self {
-        let (input_tokens, output_tokens) = (totals.input_tokens.unsigned_abs(), totals.output_tokens.unsigned_abs());
-        Self { input_tokens, output_tokens, cost_usd: (totals.unpriced_calls == 0).then_some(totals.cost) }
+        let (input_tokens, output_tokens) = (
+            totals.input_tokens.unsigned_abs(),
+            totals.output_tokens.unsigned_abs(),
+        );
+        Self {
+            input_tokens,
+            output_tokens,
+            cost_usd: (totals.unpriced_calls == 0).then_some(totals.cost),
+        }
     }
 }
 
@@ -135,11 +156,24 @@ pub struct Costs {
 
 impl Costs {
     pub(crate) fn add(&mut self, event: EventKind) {
-        let EventKind::LlmCall { task, agent, model, input_tokens, output_tokens, cost_usd, error: None, .. } = event
+        let EventKind::LlmCall {
+            task,
+            agent,
+            model,
+            input_tokens,
+            output_tokens,
+            cost_usd,
+            error: None,
+            ..
+        } = event
         else {
             return;
         };
-        for (table, name) in [(&mut self.tasks, task), (&mut self.agents, agent), (&mut self.models, model)] {
+        for (table, name) in [
+            (&mut self.tasks, task),
+            (&mut self.agents, agent),
+            (&mut self.models, model),
+        ] {
             let spend = table.entry(name).or_default();
             spend.input_tokens += input_tokens;
             spend.output_tokens += output_tokens;
@@ -173,10 +207,15 @@ impl RunSummary {
     /// A row that says `running` and has no live owner belongs to a run that was killed.
     pub(crate) async fn read(journal: &dyn Journal, mut row: RunRow) -> Result<Self, JournalError> {
         let mut status = RunStatus::stored_in(&row);
-        if status == RunStatus::Running && row.fleet.is_empty() && !journal.is_owned(&row.id).await? {
+        if status == RunStatus::Running
+            && row.fleet.is_empty()
+            && !journal.is_owned(&row.id).await?
+        {
             // It may have ended in the meantime.
             row = journal.runs(&row.id, None, 1).await?.pop().unwrap_or(row);
-            status = Some(RunStatus::stored_in(&row)).filter(|now| *now != status).unwrap_or(RunStatus::Interrupted);
+            status = Some(RunStatus::stored_in(&row))
+                .filter(|now| *now != status)
+                .unwrap_or(RunStatus::Interrupted);
         }
         let (created, usage) = (crate::event::time_of(row.created), Spend::of(&row.totals));
         Ok(Self {
@@ -222,17 +261,34 @@ impl Report {
     }
 
     pub(crate) async fn read(journal: &dyn Journal, row: RunRow) -> Result<Self, JournalError> {
-        let RunSummary { run, status, usage, .. } = RunSummary::read(journal, row).await?;
+        let RunSummary {
+            run, status, usage, ..
+        } = RunSummary::read(journal, row).await?;
         let standing = Standing::read(journal, &run).await?;
         let mut tasks = graph::reports(journal, &run).await?;
         let (mut gates, mut ending) = (standing.open, None);
         if status.has_ended() {
             (gates, ending) = (Vec::new(), standing.ending);
-            let unfinished =
-                tasks.iter_mut().filter(|task| matches!(task.status, TaskStatus::Pending | TaskStatus::Running));
+            let unfinished = tasks
+                .iter_mut()
+                .filter(|task| matches!(task.status, TaskStatus::Pending | TaskStatus::Running));
             unfinished.for_each(|task| task.status = TaskStatus::Skipped);
         }
-        let crate::run::Ending { output, structured, error } = ending.unwrap_or_default();
-        Ok(Self { run, status, output, structured, error, tasks, usage, gates, risks: standing.risks })
+        let crate::run::Ending {
+            output,
+            structured,
+            error,
+        } = ending.unwrap_or_default();
+        Ok(Self {
+            run,
+            status,
+            output,
+            structured,
+            error,
+            tasks,
+            usage,
+            gates,
+            risks: standing.risks,
+        })
     }
 }

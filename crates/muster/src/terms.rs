@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 const COMMON_WORDS: [&str; 32] = [
-    "a", "an", "and", "are", "as", "at", "be", "by", "do", "for", "from", "in", "into", "is", "it", "its", "not", "of",
-    "on", "or", "that", "the", "their", "then", "this", "to", "was", "were", "will", "with", "you", "your",
+    "a", "an", "and", "are", "as", "at", "be", "by", "do", "for", "from", "in", "into", "is", "it",
+    "its", "not", "of", "on", "or", "that", "the", "their", "then", "this", "to", "was", "were",
+    "will", "with", "you", "your",
 ];
 
 fn is_unspaced(c: char) -> bool {
@@ -18,7 +19,9 @@ pub(crate) fn terms(text: &str) -> Vec<String> {
     let mut found: Vec<String> = Vec::new();
     for run in characters.chunk_by(|left, right| class(left) == class(right)) {
         match run.first().map(class) {
-            Some((true, true)) => found.extend(run.windows(run.len().min(2)).map(String::from_iter)),
+            Some((true, true)) => {
+                found.extend(run.windows(run.len().min(2)).map(String::from_iter))
+            }
             Some((true, false)) => found.push(String::from_iter(run)),
             _ => {}
         }
@@ -30,15 +33,25 @@ pub(crate) fn terms(text: &str) -> Vec<String> {
 
 /// The start of `text` on one line, for a message or a listing.
 pub(crate) fn brief(text: &str, characters: usize) -> String {
-    let mut shown = text.trim().chars().map(|c| if c.is_whitespace() { ' ' } else { c });
+    let mut shown = text
+        .trim()
+        .chars()
+        .map(|c| if c.is_whitespace() { ' ' } else { c });
     let start: String = shown.by_ref().take(characters).collect();
-    if shown.next().is_some() { start + "…" } else { start }
+    if shown.next().is_some() {
+        start + "…"
+    } else {
+        start
+    }
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn words_and_character_pairs_are_terms() {
-        assert_eq!(super::terms("Tune the SQL索引优化, tune* \"é\"!"), ["tune", "sql", "索引", "引优", "优化", "é"]);
+        assert_eq!(
+            super::terms("Tune the SQL索引优化, tune* \"é\"!"),
+            ["tune", "sql", "索引", "引优", "优化", "é"]
+        );
     }
 }

@@ -10,8 +10,14 @@ use crate::{alike, reading, team};
 /// The seconds that the run takes, with the cluster as it then stands.
 fn run(workers: usize, slots: usize, tasks: usize, description: &str) -> (f64, Cluster) {
     let cluster = Cluster::start(Script::new(reading).forgetful(), workers, slots);
-    cluster.desk.write("muster.yaml", team(2 * workers * slots, alike(tasks, description)));
-    cluster.desk.write("file", "a line of the kind that source files have\n".repeat(40));
+    cluster.desk.write(
+        "muster.yaml",
+        team(2 * workers * slots, alike(tasks, description)),
+    );
+    cluster.desk.write(
+        "file",
+        "a line of the kind that source files have\n".repeat(40),
+    );
     // Until the workers poll.
     std::thread::sleep(Duration::from_secs(3));
     let started = Instant::now();
@@ -21,7 +27,8 @@ fn run(workers: usize, slots: usize, tasks: usize, description: &str) -> (f64, C
 
 pub fn measure(name: &str) {
     if name == "scaling" {
-        let [one, four] = [1, 4].map(|workers| (workers * 40) as f64 / run(workers, 4, workers * 40, "3 1000").0);
+        let [one, four] =
+            [1, 4].map(|workers| (workers * 40) as f64 / run(workers, 4, workers * 40, "3 1000").0);
         println!(
             "tasks of 3 calls of 1 s, 4 slots a worker: {one:.2} a second on one worker, {four:.2} on four: {:.2} times",
             four / one

@@ -1,7 +1,10 @@
 //! What the engine itself costs, on a scripted model. It needs GNU time.
 //!
 //! `cargo bench -p muster-cli [-- NAME...]`. With `--features cluster`, the names `scaling` and `large` use workers.
-#![allow(clippy::unwrap_used, reason = "a benchmark that cannot be set up should stop at once")]
+#![allow(
+    clippy::unwrap_used,
+    reason = "a benchmark that cannot be set up should stop at once"
+)]
 
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/cli/desk.rs"]
@@ -31,9 +34,17 @@ type Workload = (&'static str, fn() -> Figures);
 
 /// Each task's description is its number of calls, and the milliseconds that each takes.
 fn reading(seen: &muster_testkit::Seen) -> Turn {
-    let numbers: Vec<u64> = seen.prompt.split_whitespace().take(2).map(|word| word.parse().unwrap()).collect();
+    let numbers: Vec<u64> = seen
+        .prompt
+        .split_whitespace()
+        .take(2)
+        .map(|word| word.parse().unwrap())
+        .collect();
     let turn = if seen.turn as u64 + 1 < numbers[0] {
-        Turn::call("file_read", json!({"path": "file", "limit": 100 + seen.turn}))
+        Turn::call(
+            "file_read",
+            json!({"path": "file", "limit": 100 + seen.turn}),
+        )
     } else {
         "done".into()
     };
@@ -53,21 +64,39 @@ fn alike(count: usize, description: &str) -> impl Iterator<Item = Value> {
 fn desk_with(script: Script, team: &str) -> Desk {
     let desk = Desk::new(script.forgetful());
     desk.write("muster.yaml", team);
-    desk.write("file", "a line of the kind that source files have\n".repeat(40));
+    desk.write(
+        "file",
+        "a line of the kind that source files have\n".repeat(40),
+    );
     desk
 }
 
 fn measure(desk: &Desk, command: &str, code: i32) -> Figures {
     let started = Instant::now();
-    desk.shell(&format!("ulimit -Sn 1024; exec time -q -o ../time -f '%U %S %M' {MUSTER} {command} >/dev/null"))
-        .exits(code);
+    desk.shell(&format!(
+        "ulimit -Sn 1024; exec time -q -o ../time -f '%U %S %M' {MUSTER} {command} >/dev/null"
+    ))
+    .exits(code);
     let wall = started.elapsed().as_secs_f64();
-    let used: Vec<f64> = desk.read("../time").split_whitespace().map(|figure| figure.parse().unwrap()).collect();
-    [wall, used[0] + used[1], used[2] / 1024.0, desk.path("../state/journal.db").metadata().unwrap().len() as f64 / 1e6]
+    let used: Vec<f64> = desk
+        .read("../time")
+        .split_whitespace()
+        .map(|figure| figure.parse().unwrap())
+        .collect();
+    [
+        wall,
+        used[0] + used[1],
+        used[2] / 1024.0,
+        desk.path("../state/journal.db").metadata().unwrap().len() as f64 / 1e6,
+    ]
 }
 
 fn run(at_once: usize, tasks: impl Iterator<Item = Value>) -> Figures {
-    measure(&desk_with(Script::new(reading), &team(at_once, tasks)), "run --quiet", 0)
+    measure(
+        &desk_with(Script::new(reading), &team(at_once, tasks)),
+        "run --quiet",
+        0,
+    )
 }
 
 /// Four chains of four tasks. Each has its slow task in another place, so the critical path is 1.3 s.
@@ -77,19 +106,39 @@ fn uneven() -> Figures {
 }
 
 fn check(needs: impl Fn(usize) -> Vec<usize>) -> Figures {
-    let tasks = (0..100_000).map(|id| json!({"id": id, "description": "1 0", "depends_on": needs(id)}));
-    measure(&desk_with(Script::new(reading), &team(5, tasks)), "check", 0)
+    let tasks =
+        (0..100_000).map(|id| json!({"id": id, "description": "1 0", "depends_on": needs(id)}));
+    measure(
+        &desk_with(Script::new(reading), &team(5, tasks)),
+        "check",
+        0,
+    )
 }
 
 fn list_10000_runs() -> Figures {
     let desk = desk_with(Script::new(reading), "");
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-        let engine = Engine::builder().home(desk.path("../state")).environment(Environment::default());
-        let engine = engine.model("test/model", Script::turns(["done"]).forgetful()).build().unwrap();
-        for _ in 0..10_000 {
-            engine.run(Team::new().model("test/model").agent(Agent::new("a")), Job::agent("a", "Go")).await.unwrap();
-        }
-    });
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(async {
+            let engine = Engine::builder()
+                .home(desk.path("../state"))
+                .environment(Environment::default());
+            let engine = engine
+                .model("test/model", Script::turns(["done"]).forgetful())
+                .build()
+                .unwrap();
+            for _ in 0..10_000 {
+                engine
+                    .run(
+                        Team::new().model("test/model").agent(Agent::new("a")),
+                        Job::agent("a", "Go"),
+                    )
+                    .await
+                    .unwrap();
+            }
+        });
     measure(&desk, "runs", 0)
 }
 
@@ -103,7 +152,10 @@ fn resume() -> Figures {
     });
     let desk = desk_with(script, &team(50, alike(10_000, "2 0")));
     let until_call = |command, call| {
-        let (started, _process) = (Instant::now(), Background(desk.spawn(&[command, "--quiet"])));
+        let (started, _process) = (
+            Instant::now(),
+            Background(desk.spawn(&[command, "--quiet"])),
+        );
         while calls.load(SeqCst) < call {
             std::thread::sleep(Duration::from_millis(1));
         }
@@ -114,7 +166,10 @@ fn resume() -> Figures {
 }
 
 fn flood(turn: Turn, prepare: &str, code: i32) -> Figures {
-    let desk = desk_with(Script::turns([turn, "done".into()]), &team(1, alike(1, "Go")));
+    let desk = desk_with(
+        Script::turns([turn, "done".into()]),
+        &team(1, alike(1, "Go")),
+    );
     desk.shell(prepare).exits(0);
     measure(&desk, "run --quiet", code)
 }
@@ -126,13 +181,33 @@ const WORKLOADS: [Workload; 13] = [
     ("deep", || run(1, alike(1, "100 0"))),
     ("uneven", uneven),
     ("wide", || run(1000, alike(1000, "3 1000"))),
-    ("check-chain", || check(|id| Vec::from_iter(id.checked_sub(1)))),
-    ("check-join", || check(|id| if id == 0 { (1..100_000).collect() } else { Vec::new() })),
+    ("check-chain", || {
+        check(|id| Vec::from_iter(id.checked_sub(1)))
+    }),
+    ("check-join", || {
+        check(|id| {
+            if id == 0 {
+                (1..100_000).collect()
+            } else {
+                Vec::new()
+            }
+        })
+    }),
     ("runs", list_10000_runs),
     ("resume", resume),
-    ("flood-command", || flood(Turn::bash("yes | head -c 1G"), "true", 0)),
-    ("flood-file", || flood(Turn::call("file_read", json!({"path": "huge", "offset": 2})), "truncate -s 1G huge", 0)),
-    ("flood-stream", || flood(Turn::text("word ".repeat(50)).endless(), "true", 1)),
+    ("flood-command", || {
+        flood(Turn::bash("yes | head -c 1G"), "true", 0)
+    }),
+    ("flood-file", || {
+        flood(
+            Turn::call("file_read", json!({"path": "huge", "offset": 2})),
+            "truncate -s 1G huge",
+            0,
+        )
+    }),
+    ("flood-stream", || {
+        flood(Turn::text("word ".repeat(50)).endless(), "true", 1)
+    }),
 ];
 
 fn main() {
@@ -140,19 +215,34 @@ fn main() {
     let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
     rustix::process::setrlimit(
         rustix::process::Resource::Nofile,
-        rustix::process::Rlimit { current: files.maximum, ..files },
+        rustix::process::Rlimit {
+            current: files.maximum,
+            ..files
+        },
     )
     .unwrap();
-    let named: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    println!("{:14}{:>9}{:>9}{:>9}{:>9}   (medians of {REPEATS})", "", "wall s", "CPU s", "peak MB", "store MB");
-    for (name, workload) in
-        WORKLOADS.into_iter().filter(|(name, _)| named.is_empty() || named.iter().any(|wanted| wanted == name))
+    let named: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
+    println!(
+        "{:14}{:>9}{:>9}{:>9}{:>9}   (medians of {REPEATS})",
+        "", "wall s", "CPU s", "peak MB", "store MB"
+    );
+    for (name, workload) in WORKLOADS
+        .into_iter()
+        .filter(|(name, _)| named.is_empty() || named.iter().any(|wanted| wanted == name))
     {
         let tries = [(); REPEATS].map(|()| workload());
-        let median =
-            |figure: usize| *tries.map(|figures| figures[figure]).select_nth_unstable_by(REPEATS / 2, f64::total_cmp).1;
-        let cells = [(0, 3), (1, 2), (2, 0), (3, 2)]
-            .map(|(figure, decimals)| format!("{:9.decimals$}", median(figure)).replace("NaN", "  -"));
+        let median = |figure: usize| {
+            *tries
+                .map(|figures| figures[figure])
+                .select_nth_unstable_by(REPEATS / 2, f64::total_cmp)
+                .1
+        };
+        let cells = [(0, 3), (1, 2), (2, 0), (3, 2)].map(|(figure, decimals)| {
+            format!("{:9.decimals$}", median(figure)).replace("NaN", "  -")
+        });
         println!("{name:14}{}", cells.concat());
     }
     #[cfg(feature = "cluster")]

@@ -19,7 +19,10 @@ pub struct Agent {
 impl Agent {
     pub async fn run(self) -> Outcome {
         self.start
-            .run(self.agent.map_or_else(|| Job::prompt(&self.prompt), |name| Job::agent(name, &self.prompt)))
+            .run(self.agent.map_or_else(
+                || Job::prompt(&self.prompt),
+                |name| Job::agent(name, &self.prompt),
+            ))
             .await
     }
 }

@@ -27,29 +27,70 @@ impl Check {
         let team = self.team.load(&engine)?;
         let diagram = self.mermaid.then(|| team.to_mermaid());
         let inspection = engine.inspect(team).await?;
-        if self.json { print_json(&inspection) } else { print(&diagram.unwrap_or_else(|| describe(&inspection))) }?;
+        if self.json {
+            print_json(&inspection)
+        } else {
+            print(&diagram.unwrap_or_else(|| describe(&inspection)))
+        }?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
 fn describe(team: &Inspection) -> String {
-    let tools = |names: &[String]| if names.is_empty() { "no tools".to_owned() } else { names.join(", ") };
+    let tools = |names: &[String]| {
+        if names.is_empty() {
+            "no tools".to_owned()
+        } else {
+            names.join(", ")
+        }
+    };
     [
         format!("The team is valid, with {} task(s).", team.tasks),
-        list("agents", team.agents.iter().map(|(name, names)| format!("{name}: {}", tools(names)))),
-        list("prompts are sent to", team.models.iter().map(|(model, address)| format!("{address} ({model})"))),
+        list(
+            "agents",
+            team.agents
+                .iter()
+                .map(|(name, names)| format!("{name}: {}", tools(names))),
+        ),
+        list(
+            "prompts are sent to",
+            team.models
+                .iter()
+                .map(|(model, address)| format!("{address} ({model})")),
+        ),
         list("variables read", team.variables.iter().cloned()),
         list("commands that muster starts", team.commands.iter().cloned()),
-        list("MCP servers, outside the sandbox", team.servers.iter().map(|(name, reach)| format!("{name}: {reach}"))),
-        list("folders writable", team.writable.iter().map(|folder| folder.display().to_string())),
-        format!("network for commands: {}", if team.network { "yes" } else { "no" }),
+        list(
+            "MCP servers, outside the sandbox",
+            team.servers
+                .iter()
+                .map(|(name, reach)| format!("{name}: {reach}")),
+        ),
+        list(
+            "folders writable",
+            team.writable
+                .iter()
+                .map(|folder| folder.display().to_string()),
+        ),
+        format!(
+            "network for commands: {}",
+            if team.network { "yes" } else { "no" }
+        ),
     ]
     .join("\n")
 }
 
 fn list(title: &str, items: impl ExactSizeIterator<Item = String>) -> String {
-    let more = items.len().checked_sub(LISTED + 1).map(|more| format!("\n  and {} more; --json lists all", more + 1));
-    match items.take(LISTED).map(|item| format!("\n  {item}")).chain(more).collect::<String>() {
+    let more = items
+        .len()
+        .checked_sub(LISTED + 1)
+        .map(|more| format!("\n  and {} more; --json lists all", more + 1));
+    match items
+        .take(LISTED)
+        .map(|item| format!("\n  {item}"))
+        .chain(more)
+        .collect::<String>()
+    {
         lines if lines.is_empty() => format!("{title}: none"),
         lines => format!("{title}:{lines}"),
     }

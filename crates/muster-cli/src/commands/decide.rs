@@ -31,22 +31,33 @@ impl Decide {
     pub async fn run(self, decision: Decision) -> Outcome {
         let engine = follow::engine(None)?;
         let run = self.which.id(&engine).await?;
-        engine.decide(&run, self.gate.as_deref(), decision.with_message(self.message.unwrap_or_default())).await?;
+        engine
+            .decide(
+                &run,
+                self.gate.as_deref(),
+                decision.with_message(self.message.unwrap_or_default()),
+            )
+            .await?;
         if self.no_resume {
-            note(&format!("the decision is stored; go on with: muster resume {run}"));
+            note(&format!(
+                "the decision is stored; go on with: muster resume {run}"
+            ));
         } else {
             let follower = Follower::new(self.output)?;
             match engine.resume(&run, Resume::default()).await {
                 Ok(resumed) => {
-                    return follow::conclude(&follower.follow(&engine, async { Ok(resumed) }).await?, self.output);
-                }
-                Err(Error::RunIsLive(_)) => {
-                    note(&format!("the decision is stored, and the process that owns run {run} picks it up"))
-                }
-                Err(error) => {
-                    return Err(
-                        Failure::from(error).hint(format!("the decision is stored; go on with `muster resume {run}`"))
+                    return follow::conclude(
+                        &follower.follow(&engine, async { Ok(resumed) }).await?,
+                        self.output,
                     );
+                }
+                Err(Error::RunIsLive(_)) => note(&format!(
+                    "the decision is stored, and the process that owns run {run} picks it up"
+                )),
+                Err(error) => {
+                    return Err(Failure::from(error).hint(format!(
+                        "the decision is stored; go on with `muster resume {run}`"
+                    )));
                 }
             }
         }

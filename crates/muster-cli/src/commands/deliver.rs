@@ -27,10 +27,19 @@ pub struct Deliver {
 
 impl Deliver {
     pub async fn run(self) -> Outcome {
-        let mut delivery = self.criteria.into_iter().fold(Delivery::new(self.task), Delivery::criterion);
+        let mut delivery = self
+            .criteria
+            .into_iter()
+            .fold(Delivery::new(self.task), Delivery::criterion);
         delivery = self.check.into_iter().fold(delivery, Delivery::check);
-        delivery = self.plan_rounds.into_iter().fold(delivery, Delivery::plan_rounds);
-        delivery = self.verify_rounds.into_iter().fold(delivery, Delivery::verify_rounds);
+        delivery = self
+            .plan_rounds
+            .into_iter()
+            .fold(delivery, Delivery::plan_rounds);
+        delivery = self
+            .verify_rounds
+            .into_iter()
+            .fold(delivery, Delivery::verify_rounds);
         self.start.run(Job::deliver(delivery)).await
     }
 }

@@ -25,12 +25,24 @@ impl Doctor {
             note(&format!("making a few tiny calls to {model}"));
             findings.extend(engine.probe(&team, model).await?);
         }
-        if self.json { print_json(&findings) } else { findings.iter().try_for_each(|finding| print(&line(finding))) }?;
+        if self.json {
+            print_json(&findings)
+        } else {
+            findings
+                .iter()
+                .try_for_each(|finding| print(&line(finding)))
+        }?;
         if self.team.model.is_empty() {
             note("no model was called; --model PROVIDER/MODEL probes one");
         }
-        let is_broken = findings.iter().any(|finding| finding.status == FindingStatus::Broken);
-        Ok(if is_broken { FAILED.into() } else { ExitCode::SUCCESS })
+        let is_broken = findings
+            .iter()
+            .any(|finding| finding.status == FindingStatus::Broken);
+        Ok(if is_broken {
+            FAILED.into()
+        } else {
+            ExitCode::SUCCESS
+        })
     }
 }
 
@@ -40,6 +52,9 @@ fn line(finding: &Finding) -> String {
         FindingStatus::Limited => "limited",
         _ => "BROKEN",
     };
-    let remedy = finding.remedy.as_ref().map_or_else(String::new, |remedy| format!("\n{:24}→ {remedy}", ""));
+    let remedy = finding
+        .remedy
+        .as_ref()
+        .map_or_else(String::new, |remedy| format!("\n{:24}→ {remedy}", ""));
     format!("{mark:8}{:16}{}{remedy}", finding.subject, finding.detail)
 }

@@ -23,7 +23,8 @@ impl Events {
         let (run, mut after) = (self.which.id(&engine).await?, 0);
         loop {
             // Asked first, so that the events of a run that stops in between are not missed.
-            let more_will_come = self.follow && engine.summary(&run).await?.status == RunStatus::Running;
+            let more_will_come =
+                self.follow && engine.summary(&run).await?.status == RunStatus::Running;
             let page = engine.events(&run, after).await?;
             page.iter().try_for_each(print_json)?;
             match page.last() {

@@ -13,7 +13,12 @@ pub struct Init {
     #[arg(value_enum, default_value_t = Template::Team)]
     template: Template,
     /// The file to write
-    #[arg(short = 't', long = "team", value_name = "FILE", default_value = "muster.yaml")]
+    #[arg(
+        short = 't',
+        long = "team",
+        value_name = "FILE",
+        default_value = "muster.yaml"
+    )]
     file: PathBuf,
 }
 
@@ -35,12 +40,17 @@ impl Init {
             Template::Review => (include_str!("../templates/review.yaml"), ""),
         };
         let name = self.file.display();
-        let mut file = std::fs::File::create_new(&self.file).map_err(|error| match error.kind() {
-            ErrorKind::AlreadyExists => Failure::usage(format!("{name} exists already")).hint("-t FILE writes another"),
-            _ => Failure::usage(format!("{name} cannot be written: {error}")),
-        })?;
+        let mut file =
+            std::fs::File::create_new(&self.file).map_err(|error| match error.kind() {
+                ErrorKind::AlreadyExists => {
+                    Failure::usage(format!("{name} exists already")).hint("-t FILE writes another")
+                }
+                _ => Failure::usage(format!("{name} cannot be written: {error}")),
+            })?;
         write!(file, "{}\n{text}", include_str!("../templates/header.yaml"))?;
-        note(&format!("wrote {name}. Edit it, then: muster run -t {name}{goal}"));
+        note(&format!(
+            "wrote {name}. Edit it, then: muster run -t {name}{goal}"
+        ));
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -28,9 +28,16 @@ impl Mcp {
     pub async fn run(self) -> Outcome {
         let engine = crate::engines::owning(self.terms.temporal.as_deref())?.build()?;
         self.terms.load(&engine)?;
-        let host = Host { engine, terms: self.terms, workspace: std::env::current_dir()?.canonicalize()? };
+        let host = Host {
+            engine,
+            terms: self.terms,
+            workspace: std::env::current_dir()?.canonicalize()?,
+        };
         let serving = host.serve(rmcp::transport::stdio()).await;
-        let _ = serving.map_err(|error| Failure::usage(format!("no MCP client spoke: {error}")))?.waiting().await;
+        let _ = serving
+            .map_err(|error| Failure::usage(format!("no MCP client spoke: {error}")))?
+            .waiting()
+            .await;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -94,7 +101,9 @@ fn failed(error: muster::Error) -> String {
 
 #[tool_router]
 impl Host {
-    #[tool(description = "Start a team of agents on a goal in the project's folder. Returns a run id at once.")]
+    #[tool(
+        description = "Start a team of agents on a goal in the project's folder. Returns a run id at once."
+    )]
     async fn start_run(&self, Parameters(Goal { goal }): Parameters<Goal>) -> Reply {
         self.start(Job::goal(goal)).await
     }
@@ -103,23 +112,35 @@ impl Host {
         description = "Start a planned, reviewed and verified change on its own git branch. A person approves the plan and the result."
     )]
     async fn start_delivery(&self, Parameters(change): Parameters<Change>) -> Reply {
-        let delivery = change.criteria.into_iter().fold(Delivery::new(change.task), Delivery::criterion);
-        self.start(Job::deliver(change.checks.into_iter().fold(delivery, Delivery::check))).await
+        let delivery = change
+            .criteria
+            .into_iter()
+            .fold(Delivery::new(change.task), Delivery::criterion);
+        self.start(Job::deliver(
+            change.checks.into_iter().fold(delivery, Delivery::check),
+        ))
+        .await
     }
 
     #[tool(description = "Start a debate for and against a motion, with a judge's ruling.")]
     async fn start_debate(&self, Parameters(motion): Parameters<Motion>) -> Reply {
-        self.start(Job::debate(motion.topic, motion.rounds.unwrap_or(3))).await
+        self.start(Job::debate(motion.topic, motion.rounds.unwrap_or(3)))
+            .await
     }
 
     #[tool(
         description = "A run's status, tasks, cost, risks, open gates and result.",
         annotations(read_only_hint = true)
     )]
-    async fn run_status(&self, Parameters(Status { run, wait_seconds }): Parameters<Status>) -> Reply {
+    async fn run_status(
+        &self,
+        Parameters(Status { run, wait_seconds }): Parameters<Status>,
+    ) -> Reply {
         let run = self.ours(&run).await?;
-        let deadline = Instant::now() + Duration::from_secs(wait_seconds.unwrap_or_default()).min(LONGEST_WAIT);
-        while Instant::now() < deadline && self.engine.summary(&run).await.map_err(failed)?.status == RunStatus::Running
+        let deadline = Instant::now()
+            + Duration::from_secs(wait_seconds.unwrap_or_default()).min(LONGEST_WAIT);
+        while Instant::now() < deadline
+            && self.engine.summary(&run).await.map_err(failed)?.status == RunStatus::Running
         {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
@@ -134,14 +155,24 @@ impl Host {
         Ok(reply.to_string())
     }
 
-    #[tool(description = "The next 100 events of a run.", annotations(read_only_hint = true))]
+    #[tool(
+        description = "The next 100 events of a run.",
+        annotations(read_only_hint = true)
+    )]
     async fn run_events(&self, Parameters(Page { run, after }): Parameters<Page>) -> Reply {
         let run = self.ours(&run).await?;
-        let events = self.engine.events(&run, after.unwrap_or_default()).await.map_err(failed)?;
+        let events = self
+            .engine
+            .events(&run, after.unwrap_or_default())
+            .await
+            .map_err(failed)?;
         Ok(json!(events[..events.len().min(PAGE)]).to_string())
     }
 
-    #[tool(description = "The newest 100 runs.", annotations(read_only_hint = true))]
+    #[tool(
+        description = "The newest 100 runs.",
+        annotations(read_only_hint = true)
+    )]
     async fn list_runs(&self) -> Reply {
         let mut runs = self.engine.runs().await.map_err(failed)?;
         runs.retain(|run| run.workspace == self.workspace);
@@ -154,7 +185,12 @@ impl Host {
         if !self.engine.gates(&run).await.map_err(failed)?.is_empty() {
             return Err("the run has an open gate, which only a person can decide".to_owned());
         }
-        Ok(set_off(self.engine.resume(&run, Resume::default()).await.map_err(failed)?))
+        Ok(set_off(
+            self.engine
+                .resume(&run, Resume::default())
+                .await
+                .map_err(failed)?,
+        ))
     }
 }
 
@@ -162,7 +198,11 @@ impl Host {
     /// The store also holds other projects, which are none of this client's business.
     async fn ours(&self, run: &str) -> Reply {
         let found = self.engine.summary(run).await.map_err(failed)?;
-        if found.workspace == self.workspace { Ok(found.run) } else { Err("this folder has no such run".to_owned()) }
+        if found.workspace == self.workspace {
+            Ok(found.run)
+        } else {
+            Err("this folder has no such run".to_owned())
+        }
     }
 
     async fn start(&self, job: Job) -> Reply {

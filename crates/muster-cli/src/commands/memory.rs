@@ -36,12 +36,18 @@ impl Memory {
     pub async fn run(self) -> Outcome {
         let engine = crate::engines::plain()?;
         let mut memories = engine.memories().await?;
-        memories.retain(|memory| self.agent.as_ref().is_none_or(|agent| *agent == memory.agent));
+        memories.retain(|memory| {
+            self.agent
+                .as_ref()
+                .is_none_or(|agent| *agent == memory.agent)
+        });
         if let Some(Action::Forget { ids, all }) = self.action {
-            if let Some(unknown) = ids.iter().find(|id| memories.iter().all(|memory| memory.id != **id)) {
-                return Err(
-                    Failure::usage(format!("there is no memory `{unknown}`")).hint("`muster memory` lists them")
-                );
+            if let Some(unknown) = ids
+                .iter()
+                .find(|id| memories.iter().all(|memory| memory.id != **id))
+            {
+                return Err(Failure::usage(format!("there is no memory `{unknown}`"))
+                    .hint("`muster memory` lists them"));
             }
             memories.retain(|memory| all || ids.contains(&memory.id));
             for memory in &memories {
@@ -54,8 +60,12 @@ impl Memory {
             note("no memories for this folder; an agent keeps them when it has `memory: true`");
         } else {
             for memory in memories {
-                let lines: Vec<String> =
-                    memory.text.lines().take(2).map(|line| line.chars().take(110).collect()).collect();
+                let lines: Vec<String> = memory
+                    .text
+                    .lines()
+                    .take(2)
+                    .map(|line| line.chars().take(110).collect())
+                    .collect();
                 print(&format!(
                     "{}  {}  importance {}\n  {}",
                     memory.id,

@@ -21,7 +21,8 @@ impl Plan {
         self.start
             .run_and_show(Job::plan(self.goal), |mut report| {
                 if self.mermaid && report.status == RunStatus::Done {
-                    let plan = Team::from_yaml(&report.output.unwrap_or_default()).map_err(muster::Error::from)?;
+                    let plan = Team::from_yaml(&report.output.unwrap_or_default())
+                        .map_err(muster::Error::from)?;
                     report.output = Some(plan.to_mermaid());
                 }
                 Ok(report)

@@ -20,7 +20,9 @@ impl Prune {
     pub async fn run(self) -> Outcome {
         let engine = crate::engines::plain()?;
         let mut runs = engine.runs().await?;
-        runs.retain(|run| run.status.has_ended() && run.created.elapsed().unwrap_or_default() >= self.older_than);
+        runs.retain(|run| {
+            run.status.has_ended() && run.created.elapsed().unwrap_or_default() >= self.older_than
+        });
         for run in &runs {
             if !self.dry_run {
                 engine.delete(&run.run).await?;
@@ -30,7 +32,11 @@ impl Prune {
         let age = humantime::format_duration(self.older_than);
         note(&format!(
             "{} {} ended run(s) older than {age}",
-            if self.dry_run { "would delete" } else { "deleted" },
+            if self.dry_run {
+                "would delete"
+            } else {
+                "deleted"
+            },
             runs.len()
         ));
         Ok(ExitCode::SUCCESS)

@@ -23,13 +23,24 @@ pub struct Resume {
 
 impl Resume {
     pub async fn run(self) -> Outcome {
-        let mut changes = self.max_tokens.into_iter().fold(muster::Resume::default(), muster::Resume::max_tokens);
-        changes = self.max_cost.into_iter().fold(changes, muster::Resume::max_cost);
+        let mut changes = self
+            .max_tokens
+            .into_iter()
+            .fold(muster::Resume::default(), muster::Resume::max_tokens);
+        changes = self
+            .max_cost
+            .into_iter()
+            .fold(changes, muster::Resume::max_cost);
         if self.retry_failed {
             changes = changes.retry_failed();
         }
         let engine = follow::engine(None)?;
         let run = self.which.id(&engine).await?;
-        follow::conclude(&Follower::new(self.output)?.follow(&engine, engine.resume(&run, changes)).await?, self.output)
+        follow::conclude(
+            &Follower::new(self.output)?
+                .follow(&engine, engine.resume(&run, changes))
+                .await?,
+            self.output,
+        )
     }
 }

@@ -15,6 +15,8 @@ pub struct Run {
 
 impl Run {
     pub async fn run(self) -> Outcome {
-        self.start.run(self.goal.map_or_else(Job::tasks, Job::goal)).await
+        self.start
+            .run(self.goal.map_or_else(Job::tasks, Job::goal))
+            .await
     }
 }

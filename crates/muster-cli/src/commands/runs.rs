@@ -21,8 +21,17 @@ impl Runs {
         } else if runs.is_empty() {
             note("no runs yet; start one with: muster run \"GOAL\"");
         } else {
-            let heading = ["RUN", "STATUS", "STARTED", "FLOW", "TOKENS", "FOLDER", "GOAL"].map(String::from).to_vec();
-            print(&table(&[heading].into_iter().chain(runs.into_iter().map(row)).collect::<Vec<_>>()))?;
+            let heading = [
+                "RUN", "STATUS", "STARTED", "FLOW", "TOKENS", "FOLDER", "GOAL",
+            ]
+            .map(String::from)
+            .to_vec();
+            print(&table(
+                &[heading]
+                    .into_iter()
+                    .chain(runs.into_iter().map(row))
+                    .collect::<Vec<_>>(),
+            ))?;
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -31,6 +40,19 @@ impl Runs {
 fn row(run: RunSummary) -> Vec<String> {
     let started = humantime::format_rfc3339_seconds(run.created).to_string();
     let tokens = (run.usage.input_tokens + run.usage.output_tokens).to_string();
-    let folder = run.workspace.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    vec![run.run, run.status.to_string(), started, run.flow, tokens, folder, run.title]
+    let folder = run
+        .workspace
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned();
+    vec![
+        run.run,
+        run.status.to_string(),
+        started,
+        run.flow,
+        tokens,
+        folder,
+        run.title,
+    ]
 }

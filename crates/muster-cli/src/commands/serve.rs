@@ -18,16 +18,21 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self) -> Outcome {
-        let (engine, port) =
-            (crate::engines::owning(self.terms.temporal.as_deref())?.build()?, self.port.unwrap_or_default());
+        let (engine, port) = (
+            crate::engines::owning(self.terms.temporal.as_deref())?.build()?,
+            self.port.unwrap_or_default(),
+        );
         self.terms.load(&engine)?;
         let stop = crate::follow::told_to_stop()?;
         let taken = |error| {
-            Failure::usage(format!("port {port} cannot be used: {error}")).hint("without --port, a free one is taken")
+            Failure::usage(format!("port {port} cannot be used: {error}"))
+                .hint("without --port, a free one is taken")
         };
         let dashboard = Dashboard::bind(port).await.map_err(taken)?;
         print(&dashboard.url())?;
-        note("Open that address. Whoever has it can start and steer runs. Ctrl-C stops the server.");
+        note(
+            "Open that address. Whoever has it can start and steer runs. Ctrl-C stops the server.",
+        );
         tokio::select! {
             served = dashboard.serve(engine, move |engine| self.terms.load(engine)) => served?,
             () = stop => {}

@@ -40,7 +40,10 @@ impl Show {
             return super::transcript::show(&engine, &report, task, self.json).await;
         }
         if self.html {
-            return write_page(&muster_web::export(&engine, &report.run).await?, &report.run);
+            return write_page(
+                &muster_web::export(&engine, &report.run).await?,
+                &report.run,
+            );
         }
         let costs = engine.costs(&report.run).await?;
         if self.json {
@@ -49,15 +52,28 @@ impl Show {
         }
         let summary = engine.summary(&report.run).await?;
         let sections = [
-            format!("{} in {}: {}", summary.flow, summary.workspace.display(), summary.title),
+            format!(
+                "{} in {}: {}",
+                summary.flow,
+                summary.workspace.display(),
+                summary.title
+            ),
             titled("tasks", report.tasks.iter().map(task_row).collect()),
             by("task", &costs.tasks),
             by("agent", &costs.agents),
             by("model", &costs.models),
-            report.output.as_ref().map_or_else(String::new, |output| format!("output:\n{}", output.trim_end())),
+            report.output.as_ref().map_or_else(String::new, |output| {
+                format!("output:\n{}", output.trim_end())
+            }),
             closing(&report),
         ];
-        print(&sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n\n"))?;
+        print(
+            &sections
+                .into_iter()
+                .filter(|section| !section.is_empty())
+                .collect::<Vec<_>>()
+                .join("\n\n"),
+        )?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -66,8 +82,11 @@ impl Show {
 fn write_page(page: &str, run: &str) -> Outcome {
     if std::io::stdout().is_terminal() {
         let file = format!("muster-{run}.html");
-        std::fs::write(&file, page).map_err(|error| Failure::usage(format!("{file} cannot be written: {error}")))?;
-        note(&format!("wrote {file}; it has every prompt and tool result, so read it before you share it"));
+        std::fs::write(&file, page)
+            .map_err(|error| Failure::usage(format!("{file} cannot be written: {error}")))?;
+        note(&format!(
+            "wrote {file}; it has every prompt and tool result, so read it before you share it"
+        ));
     } else {
         std::io::stdout().write_all(page.as_bytes())?;
     }
@@ -75,18 +94,39 @@ fn write_page(page: &str, run: &str) -> Outcome {
 }
 
 fn titled(title: &str, rows: Vec<Vec<String>>) -> String {
-    if rows.is_empty() { String::new() } else { format!("{title}:\n{}", table(&rows)) }
+    if rows.is_empty() {
+        String::new()
+    } else {
+        format!("{title}:\n{}", table(&rows))
+    }
 }
 
 fn task_row(task: &TaskReport) -> Vec<String> {
-    let error = task.error.as_deref().and_then(|error| error.lines().next()).unwrap_or_default().to_owned();
-    let (agent, attempts) = (task.agent.clone().unwrap_or_default(), format!("{} attempt(s)", task.attempts));
-    vec![format!("  {}", task.id), task.status.to_string(), agent, attempts, error]
+    let error = task
+        .error
+        .as_deref()
+        .and_then(|error| error.lines().next())
+        .unwrap_or_default()
+        .to_owned();
+    let (agent, attempts) = (
+        task.agent.clone().unwrap_or_default(),
+        format!("{} attempt(s)", task.attempts),
+    );
+    vec![
+        format!("  {}", task.id),
+        task.status.to_string(),
+        agent,
+        attempts,
+        error,
+    ]
 }
 
 fn by(what: &str, costs: &BTreeMap<String, Spend>) -> String {
     titled(
         &format!("cost by {what}"),
-        costs.iter().map(|(name, spent)| vec![format!("  {name}"), spend(spent)]).collect(),
+        costs
+            .iter()
+            .map(|(name, spent)| vec![format!("  {name}"), spend(spent)])
+            .collect(),
     )
 }

@@ -28,7 +28,10 @@ pub fn text(given: &str) -> Result<String, String> {
         return Err("standard input is over the limit of 4 MiB".to_owned());
     }
     let read = String::from_utf8(bytes).map_err(|_| "standard input is not UTF-8 text")?;
-    Ok(read.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n"))
+    Ok(read
+        .trim_start_matches('\u{feff}')
+        .trim()
+        .replace("\r\n", "\n"))
 }
 
 #[derive(Args, Clone)]
@@ -50,7 +53,11 @@ impl TeamChoice {
         if let Some((first, fallbacks)) = self.model.split_first() {
             team = fallbacks.iter().fold(team.model(first), Team::fallback);
         }
-        Ok(if self.no_sandbox { team.without_sandbox() } else { team })
+        Ok(if self.no_sandbox {
+            team.without_sandbox()
+        } else {
+            team
+        })
     }
 }
 
@@ -75,7 +82,10 @@ pub struct Terms {
 
 impl Terms {
     pub fn load(&self, engine: &Engine) -> Result<Team, Error> {
-        let team = self.approve.iter().fold(self.team.load(engine)?, Team::approve);
+        let team = self
+            .approve
+            .iter()
+            .fold(self.team.load(engine)?, Team::approve);
         let team = self.max_tokens.into_iter().fold(team, Team::max_tokens);
         Ok(self.max_cost.into_iter().fold(team, Team::max_cost))
     }
@@ -98,7 +108,11 @@ impl Start {
     }
 
     /// `present` may change the report before it is printed.
-    pub async fn run_and_show(self, job: Job, present: impl FnOnce(Report) -> Result<Report, Failure>) -> Outcome {
+    pub async fn run_and_show(
+        self,
+        job: Job,
+        present: impl FnOnce(Report) -> Result<Report, Failure>,
+    ) -> Outcome {
         let engine = follow::engine(self.terms.temporal.as_deref())?;
         let mut team = self.terms.load(&engine)?;
         if follow::is_interactive() {
@@ -107,27 +121,36 @@ impl Start {
         // Standard input is read only as a last resort, because a pipe that nobody writes to never ends.
         let job = match job.check(&team) {
             Err(Error::NoGoal) if !std::io::stdin().is_terminal() => {
-                Some(text("-").map_err(Failure::usage)?).filter(|goal| !goal.is_empty()).map_or(job, Job::goal)
+                Some(text("-").map_err(Failure::usage)?)
+                    .filter(|goal| !goal.is_empty())
+                    .map_or(job, Job::goal)
             }
             _ => job,
         };
         if self.detach {
             let report = engine.report(engine.start(team, job).await?.id()).await?;
-            if self.output.json { terminal::print_json(&report) } else { terminal::print(&report.run) }?;
+            if self.output.json {
+                terminal::print_json(&report)
+            } else {
+                terminal::print(&report.run)
+            }?;
             return Ok(std::process::ExitCode::SUCCESS);
         }
-        let report = Follower::new(self.output)?.follow(&engine, engine.start(team, job)).await?;
+        let report = Follower::new(self.output)?
+            .follow(&engine, engine.start(team, job))
+            .await?;
         follow::conclude(&present(report)?, self.output)
     }
 }
 
 async fn offer_a_model(engine: &Engine, team: Team) -> Team {
-    let question =
-        format!("There is no key and no model. Use {SUGGESTED_LOCAL_MODEL}? The first use downloads 2.5 GB.");
+    let question = format!(
+        "There is no key and no model. Use {SUGGESTED_LOCAL_MODEL}? The first use downloads 2.5 GB."
+    );
     match engine.inspect(team.clone()).await {
-        Err(Error::NoModel { can_serve_locally: true }) if terminal::confirm(&question).await => {
-            team.model(SUGGESTED_LOCAL_MODEL)
-        }
+        Err(Error::NoModel {
+            can_serve_locally: true,
+        }) if terminal::confirm(&question).await => team.model(SUGGESTED_LOCAL_MODEL),
         _ => team,
     }
 }

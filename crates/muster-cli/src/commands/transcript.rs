@@ -14,15 +14,26 @@ pub async fn show(engine: &Engine, report: &Report, wanted: &str, as_json: bool)
     while let page @ [.., last] = engine.events(&report.run, after).await?.as_slice() {
         after = last.seq;
         for event in page {
-            if let EventKind::Agent { task, agent, conversation, status: TaskStatus::Running, .. } = &event.kind {
-                conversations.extend((task == wanted).then(|| (conversation.clone(), agent.clone())));
+            if let EventKind::Agent {
+                task,
+                agent,
+                conversation,
+                status: TaskStatus::Running,
+                ..
+            } = &event.kind
+            {
+                conversations
+                    .extend((task == wanted).then(|| (conversation.clone(), agent.clone())));
                 known.insert(task.clone());
             }
         }
     }
     if conversations.is_empty() {
         let known: Vec<String> = known.into_iter().take(30).collect();
-        let failure = Failure::usage(format!("run {} has no transcript for `{wanted}`", report.run));
+        let failure = Failure::usage(format!(
+            "run {} has no transcript for `{wanted}`",
+            report.run
+        ));
         return Err(failure.hint(format!("it has one for: {}", known.join(", "))));
     }
     let mut all = Vec::new();
@@ -47,14 +58,37 @@ fn paragraph(passage: &Passage) -> String {
         Passage::Prompt { text, .. } => ("prompt".to_owned(), &**text),
         Passage::Reply { text, .. } => ("reply".to_owned(), &**text),
         Passage::Failure { text, .. } => ("failed".to_owned(), &**text),
-        Passage::Call { tool, arguments, result, is_error, .. } => (
-            format!("{tool} {arguments}{}", if *is_error { " (failed)" } else { "" }),
+        Passage::Call {
+            tool,
+            arguments,
+            result,
+            is_error,
+            ..
+        } => (
+            format!(
+                "{tool} {arguments}{}",
+                if *is_error { " (failed)" } else { "" }
+            ),
             result.as_deref().unwrap_or("(no result yet)"),
         ),
-        Passage::Check { command, passed, output, .. } => {
-            (format!("check {command} ({})", if *passed { "passed" } else { "failed" }), &**output)
-        }
+        Passage::Check {
+            command,
+            passed,
+            output,
+            ..
+        } => (
+            format!(
+                "check {command} ({})",
+                if *passed { "passed" } else { "failed" }
+            ),
+            &**output,
+        ),
         _ => return String::new(),
     };
-    format!("{heading}\n{}\n", text.lines().map(|line| format!("  {line}\n")).collect::<String>())
+    format!(
+        "{heading}\n{}\n",
+        text.lines()
+            .map(|line| format!("  {line}\n"))
+            .collect::<String>()
+    )
 }

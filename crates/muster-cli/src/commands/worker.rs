@@ -17,8 +17,18 @@ pub struct Worker {
 impl Worker {
     #[cfg(feature = "cluster")]
     pub async fn run(self) -> Outcome {
-        let (engine, stop) = (crate::engines::owning(None)?.build()?, crate::follow::told_to_stop()?);
-        muster_temporal::work(engine, self.temporal.as_deref(), self.slots.get(), crate::terminal::note, stop).await?;
+        let (engine, stop) = (
+            crate::engines::owning(None)?.build()?,
+            crate::follow::told_to_stop()?,
+        );
+        muster_temporal::work(
+            engine,
+            self.temporal.as_deref(),
+            self.slots.get(),
+            crate::terminal::note,
+            stop,
+        )
+        .await?;
         Ok(std::process::ExitCode::SUCCESS)
     }
 

@@ -12,7 +12,12 @@ use super::screen::screen;
 /// One reader for the whole process: a read cannot be taken back when a gate is decided elsewhere.
 static LINES: LazyLock<tokio::sync::Mutex<mpsc::UnboundedReceiver<String>>> = LazyLock::new(|| {
     let (sender, lines) = mpsc::unbounded_channel();
-    std::thread::spawn(move || std::io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+    std::thread::spawn(move || {
+        std::io::stdin()
+            .lines()
+            .map_while(Result::ok)
+            .try_for_each(|line| sender.send(line))
+    });
     lines.into()
 });
 
@@ -68,14 +73,22 @@ pub async fn ask_at_gate(gate: Gate) -> Option<Decision> {
             "l" | "later" => return None,
             _ if gate.kind.takes_an_answer() => Decision::answer(line),
             words
-                if ["y", "yes", "ok", "okay", "sure", "yep", "approve"]
-                    .contains(&words.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default()) =>
+                if ["y", "yes", "ok", "okay", "sure", "yep", "approve"].contains(
+                    &words
+                        .split(|c: char| !c.is_alphabetic())
+                        .next()
+                        .unwrap_or_default(),
+                ) =>
             {
                 note("To approve, type only y.");
                 continue;
             }
             // A slip of the finger must not cancel a run.
-            _ if line.chars().count() < 2 || matches!(gate.kind, GateKind::Provider | GateKind::Round) => continue,
+            _ if line.chars().count() < 2
+                || matches!(gate.kind, GateKind::Provider | GateKind::Round) =>
+            {
+                continue;
+            }
             _ => Decision::reject().with_message(line),
         };
         match decision.check(gate.kind) {

@@ -45,40 +45,67 @@ impl Live {
 
     pub fn take_in(&mut self, event: &Event) {
         match &event.kind {
-            EventKind::Run { models, max_tokens, max_cost, .. } if !models.is_empty() => {
-                (self.max_tokens, self.max_cost) = (*max_tokens, *max_cost)
-            }
-            EventKind::Gate { kind: GateKind::Budget, decision: Some(decision), .. }
-                if decision.choice == Choice::Answered =>
-            {
+            EventKind::Run {
+                models,
+                max_tokens,
+                max_cost,
+                ..
+            } if !models.is_empty() => (self.max_tokens, self.max_cost) = (*max_tokens, *max_cost),
+            EventKind::Gate {
+                kind: GateKind::Budget,
+                decision: Some(decision),
+                ..
+            } if decision.choice == Choice::Answered => {
                 let total = decision.message.as_deref().unwrap_or_default().trim();
                 self.max_tokens = total.parse().ok().or(self.max_tokens);
-                self.max_cost = total.strip_prefix('$').and_then(|dollars| dollars.parse().ok()).or(self.max_cost);
+                self.max_cost = total
+                    .strip_prefix('$')
+                    .and_then(|dollars| dollars.parse().ok())
+                    .or(self.max_cost);
             }
-            EventKind::Plan { tasks, .. } => {
-                self.statuses.extend(tasks.iter().map(|task| (task.id.clone(), TaskStatus::Pending)))
-            }
+            EventKind::Plan { tasks, .. } => self.statuses.extend(
+                tasks
+                    .iter()
+                    .map(|task| (task.id.clone(), TaskStatus::Pending)),
+            ),
             EventKind::Task { task, status, .. } => {
                 self.statuses.insert(task.clone(), *status);
                 self.rows.remove(task);
             }
             // A task goes on to its checks, and a step is over.
-            EventKind::Agent { task, status: TaskStatus::Done | TaskStatus::Failed, .. }
-                if !self.statuses.contains_key(task) =>
-            {
+            EventKind::Agent {
+                task,
+                status: TaskStatus::Done | TaskStatus::Failed,
+                ..
+            } if !self.statuses.contains_key(task) => {
                 self.rows.remove(task);
             }
-            EventKind::State { task, agent, to, calls, .. } => {
+            EventKind::State {
+                task,
+                agent,
+                to,
+                calls,
+                ..
+            } => {
                 let row = self.row(task, agent);
                 (row.agent, row.state, row.detail) = (agent.clone(), *to, calls.clone());
             }
-            EventKind::Delta { task, agent, text, .. } => {
+            EventKind::Delta {
+                task, agent, text, ..
+            } => {
                 let detail = &mut self.row(task, agent).detail;
                 detail.push_str(text);
                 detail.drain(..detail.floor_char_boundary(detail.len().saturating_sub(TAIL_BYTES)));
             }
-            EventKind::LlmCall { input_tokens, output_tokens, cost_usd, .. } => {
-                self.tokens = self.tokens.saturating_add(input_tokens.saturating_add(*output_tokens));
+            EventKind::LlmCall {
+                input_tokens,
+                output_tokens,
+                cost_usd,
+                ..
+            } => {
+                self.tokens = self
+                    .tokens
+                    .saturating_add(input_tokens.saturating_add(*output_tokens));
                 self.cost += cost_usd.unwrap_or_default();
                 self.has_unpriced_calls |= cost_usd.is_none();
             }
@@ -91,14 +118,23 @@ impl Live {
         let width = width.saturating_sub(1).max(1);
         let mut rows: Vec<(&String, &Row)> = self.rows.iter().collect();
         rows.sort_unstable_by_key(|(task, row)| (row.since, *task));
-        let hidden = rows.split_off(rows.len().min(MOST_ROWS).min(height.saturating_sub(4))).len();
-        let widest =
-            |text: fn(&String, &Row) -> usize| rows.iter().map(|(task, row)| text(task, row)).max().unwrap_or_default();
+        let hidden = rows
+            .split_off(rows.len().min(MOST_ROWS).min(height.saturating_sub(4)))
+            .len();
+        let widest = |text: fn(&String, &Row) -> usize| {
+            rows.iter()
+                .map(|(task, row)| text(task, row))
+                .max()
+                .unwrap_or_default()
+        };
         let columns = (
             widest(|task, _| measure_text_width(task)).min(width / 3),
             widest(|_, row| measure_text_width(&row.agent)).min(width / 6),
         );
-        let mut lines: Vec<String> = rows.iter().map(|(task, row)| row.render(task, columns, width)).collect();
+        let mut lines: Vec<String> = rows
+            .iter()
+            .map(|(task, row)| row.render(task, columns, width))
+            .collect();
         lines.extend((hidden > 0).then(|| format!("  and {hidden} more at work")));
         let (counts, spending) = (self.counts(), self.spending());
         let joined = format!("{counts} · {spending}");
@@ -109,14 +145,27 @@ impl Live {
         } else {
             vec![counts, spending]
         };
-        lines.extend(totals.iter().map(|line| Style::new().for_stderr().bold().apply_to(line).to_string()));
-        lines.iter().map(|line| truncate_str(line, width, "…").into_owned()).collect()
+        lines.extend(
+            totals
+                .iter()
+                .map(|line| Style::new().for_stderr().bold().apply_to(line).to_string()),
+        );
+        lines
+            .iter()
+            .map(|line| truncate_str(line, width, "…").into_owned())
+            .collect()
     }
 
     fn counts(&self) -> String {
         let mut counts = BTreeMap::new();
-        self.statuses.values().for_each(|status| counts.entry(*status as u8).or_insert((*status, 0)).1 += 1);
-        counts.values().map(|(status, count)| format!("{count} {status}")).collect::<Vec<_>>().join(", ")
+        self.statuses
+            .values()
+            .for_each(|status| counts.entry(*status as u8).or_insert((*status, 0)).1 += 1);
+        counts
+            .values()
+            .map(|(status, count)| format!("{count} {status}"))
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     fn spending(&self) -> String {
@@ -125,10 +174,17 @@ impl Live {
             10_000..1_000_000 => format!("{}k", tokens / 1000),
             _ => format!("{:.2}M", tokens as f64 / 1e6),
         };
-        let of_tokens = self.max_tokens.map_or_else(String::new, |most| format!(" of {}", short(most)));
-        let of_cost = self.max_cost.map_or_else(String::new, |most| format!(" of ${most:.2}"));
-        let cost =
-            if self.has_unpriced_calls { "cost unknown".to_owned() } else { format!("${:.2}{of_cost}", self.cost) };
+        let of_tokens = self
+            .max_tokens
+            .map_or_else(String::new, |most| format!(" of {}", short(most)));
+        let of_cost = self
+            .max_cost
+            .map_or_else(String::new, |most| format!(" of ${most:.2}"));
+        let cost = if self.has_unpriced_calls {
+            "cost unknown".to_owned()
+        } else {
+            format!("${:.2}{of_cost}", self.cost)
+        };
         format!("{}{of_tokens} tokens · {cost}", short(self.tokens))
     }
 }
@@ -138,8 +194,15 @@ fn one_line(text: &str) -> String {
 }
 
 impl Row {
-    fn render(&self, task: &str, (task_width, agent_width): (usize, usize), width: usize) -> String {
-        let cell = |text: &str, width| pad_str(&one_line(text), width, Alignment::Left, Some("…")).into_owned();
+    fn render(
+        &self,
+        task: &str,
+        (task_width, agent_width): (usize, usize),
+        width: usize,
+    ) -> String {
+        let cell = |text: &str, width| {
+            pad_str(&one_line(text), width, Alignment::Left, Some("…")).into_owned()
+        };
         let (style, elapsed) = (Style::new().for_stderr(), self.since.elapsed());
         let (state, colour) = match self.state {
             AgentState::Idle => ("checking".to_owned(), style.clone().green()),
@@ -155,7 +218,10 @@ impl Row {
             cell(&self.agent, agent_width),
             colour.apply_to(format!("{state:8}"))
         );
-        let (detail, room) = (one_line(&self.detail), width.saturating_sub(measure_text_width(&start)));
+        let (detail, room) = (
+            one_line(&self.detail),
+            width.saturating_sub(measure_text_width(&start)),
+        );
         let mut endings = detail.char_indices().map(|(place, _)| &detail[place..]);
         let shown = if self.state == AgentState::Thinking {
             endings.find(|ending| measure_text_width(ending) <= room)
@@ -180,9 +246,13 @@ mod tests {
 
         for (height, width) in [(24, 80), (10, 31), (5, 8), (50, 200)] {
             let rows = live.render(height, width);
-            assert!(rows.len() < height && rows[0].contains('任') == (width > 8), "{rows:?}");
             assert!(
-                rows.iter().all(|row| measure_text_width(row) < width && !row.contains(char::is_control)),
+                rows.len() < height && rows[0].contains('任') == (width > 8),
+                "{rows:?}"
+            );
+            assert!(
+                rows.iter()
+                    .all(|row| measure_text_width(row) < width && !row.contains(char::is_control)),
                 "{rows:?}"
             );
         }

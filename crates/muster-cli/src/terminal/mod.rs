@@ -15,13 +15,16 @@ pub use self::summary::{closing, spend, table};
 
 fn is_unsafe(c: char) -> bool {
     // The bidirectional overrides can make a command at a gate read as a different one.
-    (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    (c.is_control() && c != '\n' && c != '\t')
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// `text` with each control character replaced by something visible.
 fn plain(text: &str) -> Cow<'_, str> {
     if text.contains(is_unsafe) {
-        text.replace("\r\n", "\n").replace(is_unsafe, "\u{fffd}").into()
+        text.replace("\r\n", "\n")
+            .replace(is_unsafe, "\u{fffd}")
+            .into()
     } else {
         text.into()
     }
@@ -43,7 +46,13 @@ pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
     if line.contains(is_unsafe) {
         line = line
             .chars()
-            .map(|c| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() })
+            .map(|c| {
+                if is_unsafe(c) {
+                    format!("\\u{:04x}", u32::from(c))
+                } else {
+                    c.to_string()
+                }
+            })
             .collect();
     }
     writeln!(io::stdout(), "{line}")

@@ -18,8 +18,12 @@ pub struct Progress {
 impl Progress {
     /// `may_redraw` is false where something else writes to the same window.
     pub fn new(quiet: bool, may_redraw: bool) -> Self {
-        let is_capable = Term::stderr().is_term() && std::env::var("TERM").is_ok_and(|kind| kind != "dumb");
-        Self { quiet, live: (is_capable && may_redraw && !quiet).then(Live::default) }
+        let is_capable =
+            Term::stderr().is_term() && std::env::var("TERM").is_ok_and(|kind| kind != "dumb");
+        Self {
+            quiet,
+            live: (is_capable && may_redraw && !quiet).then(Live::default),
+        }
     }
 
     pub fn is_live(&self) -> bool {
@@ -37,10 +41,16 @@ impl Progress {
         let style = match &event.kind {
             EventKind::Risk { .. } => style.yellow(),
             _ if self.quiet => return,
-            EventKind::Task { status: TaskStatus::Running, .. } if self.is_live() => return,
+            EventKind::Task {
+                status: TaskStatus::Running,
+                ..
+            } if self.is_live() => return,
             EventKind::ToolCall { tool, .. } if self.is_live() && tool != "check" => return,
             EventKind::Task { error: Some(_), .. } | EventKind::LlmCall { .. } => style.red(),
-            EventKind::Task { status: TaskStatus::Done, .. } => style.green(),
+            EventKind::Task {
+                status: TaskStatus::Done,
+                ..
+            } => style.green(),
             _ => style,
         };
         if let Some(line) = self.line(event) {
@@ -50,12 +60,18 @@ impl Progress {
 
     pub fn redraw(&self) {
         let (height, width) = Term::stderr().size();
-        self.live.iter().for_each(|live| screen().set_rows(live.render(height.into(), width.into())));
+        self.live
+            .iter()
+            .for_each(|live| screen().set_rows(live.render(height.into(), width.into())));
     }
 
     fn line(&self, event: &Event) -> Option<String> {
         Some(match &event.kind {
-            EventKind::Run { status: RunStatus::Running, models, .. } if !models.is_empty() => {
+            EventKind::Run {
+                status: RunStatus::Running,
+                models,
+                ..
+            } if !models.is_empty() => {
                 format!("run {} on {}", event.run, models.join(", "))
             }
             EventKind::Plan { tasks, .. } if tasks.len() <= LISTED_TASKS => {
@@ -70,10 +86,19 @@ impl Progress {
                 format!("{} task(s):{}", tasks.len(), lines.collect::<String>())
             }
             EventKind::Plan { tasks, .. } => format!("{} tasks", tasks.len()),
-            EventKind::Task { task, agent, status, attempt, error, .. } => {
+            EventKind::Task {
+                task,
+                agent,
+                status,
+                attempt,
+                error,
+                ..
+            } => {
                 let agent = agent.as_deref().unwrap_or_default();
                 match (status, error) {
-                    (TaskStatus::Running, _) if *attempt > 1 => format!("[{task}] {agent} started attempt {attempt}"),
+                    (TaskStatus::Running, _) if *attempt > 1 => {
+                        format!("[{task}] {agent} started attempt {attempt}")
+                    }
                     (TaskStatus::Running, _) => format!("[{task}] {agent} started"),
                     (TaskStatus::Pending, Some(error)) => {
                         format!("[{task}] attempt {attempt} failed, and will be retried: {error}")
@@ -82,14 +107,30 @@ impl Progress {
                     (status, None) => format!("[{task}] {status}"),
                 }
             }
-            EventKind::Agent { task, agent, conversation, status, verdict, .. } => {
+            EventKind::Agent {
+                task,
+                agent,
+                conversation,
+                status,
+                verdict,
+                ..
+            } => {
                 // Tasks have lines of their own; other conversations are the steps of a flow.
                 if conversation.starts_with("task/") || *status == TaskStatus::Running {
                     return None;
                 }
-                format!("[{task}] {agent}: {}", verdict.clone().unwrap_or_else(|| status.to_string()))
+                format!(
+                    "[{task}] {agent}: {}",
+                    verdict.clone().unwrap_or_else(|| status.to_string())
+                )
             }
-            EventKind::ToolCall { task, tool, subject, is_error, .. } => {
+            EventKind::ToolCall {
+                task,
+                tool,
+                subject,
+                is_error,
+                ..
+            } => {
                 let result = match (is_error, &**tool) {
                     (true, _) => " (failed)",
                     (false, "check") => " (passed)",
@@ -97,11 +138,22 @@ impl Progress {
                 };
                 format!("[{task}]   {tool} {subject}{result}")
             }
-            EventKind::LlmCall { task, model, error: Some(error), .. } => {
+            EventKind::LlmCall {
+                task,
+                model,
+                error: Some(error),
+                ..
+            } => {
                 format!("[{task}] {model}: {}", error.replace('\n', " "))
             }
-            EventKind::Gate { id, decision: Some(decision), .. } => format!("gate {id} {}", decision.choice),
-            EventKind::Gate { id, .. } if !crate::follow::is_interactive() => format!("gate {id} is waiting for you"),
+            EventKind::Gate {
+                id,
+                decision: Some(decision),
+                ..
+            } => format!("gate {id} {}", decision.choice),
+            EventKind::Gate { id, .. } if !crate::follow::is_interactive() => {
+                format!("gate {id} is waiting for you")
+            }
             EventKind::Risk { text, .. } => format!("RISK: {text}"),
             _ => return None,
         })

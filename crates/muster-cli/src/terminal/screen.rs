@@ -9,7 +9,10 @@ pub(super) struct Screen {
     held_back: Option<Vec<String>>,
 }
 
-static SCREEN: Mutex<Screen> = Mutex::new(Screen { rows: Vec::new(), held_back: None });
+static SCREEN: Mutex<Screen> = Mutex::new(Screen {
+    rows: Vec::new(),
+    held_back: None,
+});
 
 pub(super) fn screen() -> MutexGuard<'static, Screen> {
     SCREEN.lock().unwrap_or_else(PoisonError::into_inner)
@@ -22,11 +25,18 @@ impl Screen {
         if !self.rows.is_empty() {
             // A window that has been narrowed has wrapped the rows.
             let width = usize::from(console::Term::stderr().size().1).max(1);
-            let lines: usize =
-                self.rows.iter().map(|row| console::measure_text_width(row).div_ceil(width).max(1)).sum();
+            let lines: usize = self
+                .rows
+                .iter()
+                .map(|row| console::measure_text_width(row).div_ceil(width).max(1))
+                .sum();
             text = format!("\r\x1b[{lines}A\x1b[J");
         }
-        text.extend(line.into_iter().chain(rows.iter().map(String::as_str)).flat_map(|line| [line, "\n"]));
+        text.extend(
+            line.into_iter()
+                .chain(rows.iter().map(String::as_str))
+                .flat_map(|line| [line, "\n"]),
+        );
         let _ = std::io::stderr().write_all(text.as_bytes());
         self.rows = rows;
     }
@@ -55,6 +65,10 @@ impl Screen {
     }
 
     pub fn end_question(&mut self) {
-        self.held_back.take().into_iter().flatten().for_each(|line| self.print(&line));
+        self.held_back
+            .take()
+            .into_iter()
+            .flatten()
+            .for_each(|line| self.print(&line));
     }
 }

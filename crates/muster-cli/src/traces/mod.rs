@@ -10,7 +10,9 @@ use opentelemetry::trace::TracerProvider;
 use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
-use opentelemetry_sdk::trace::{BatchConfigBuilder, BatchSpanProcessor, SdkTracerProvider, SpanData};
+use opentelemetry_sdk::trace::{
+    BatchConfigBuilder, BatchSpanProcessor, SdkTracerProvider, SpanData,
+};
 use tokio::sync::{mpsc, oneshot};
 
 use self::spans::Trace;
@@ -30,10 +32,10 @@ struct Reporting(SpanExporter, Once);
 
 impl opentelemetry_sdk::trace::SpanExporter for Reporting {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
-        self.0
-            .export(batch)
-            .await
-            .inspect_err(|error| self.1.call_once(|| note(&format!("traces are not being delivered: {error}"))))
+        self.0.export(batch).await.inspect_err(|error| {
+            self.1
+                .call_once(|| note(&format!("traces are not being delivered: {error}")))
+        })
     }
 
     fn set_resource(&mut self, resource: &Resource) {
@@ -45,32 +47,56 @@ static EXPORTER: LazyLock<Option<mpsc::UnboundedSender<Message>>> = LazyLock::ne
 
 fn start() -> Option<mpsc::UnboundedSender<Message>> {
     let environment = Environment::inherited();
-    let is_true = |name| environment.get(name).is_some_and(|value| value.eq_ignore_ascii_case("true"));
-    environment.get("OTEL_EXPORTER_OTLP_ENDPOINT").or(environment.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"))?;
+    let is_true = |name| {
+        environment
+            .get(name)
+            .is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    };
+    environment
+        .get("OTEL_EXPORTER_OTLP_ENDPOINT")
+        .or(environment.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"))?;
     if is_true("OTEL_SDK_DISABLED") || environment.get("OTEL_TRACES_EXPORTER") == Some("none") {
         return None;
     }
-    let exporter =
-        SpanExporter::builder().with_http().build().inspect_err(|error| note(&format!("no traces: {error}"))).ok()?;
-    let batches = BatchConfigBuilder::default().with_max_queue_size(QUEUED_SPANS).build();
+    let exporter = SpanExporter::builder()
+        .with_http()
+        .build()
+        .inspect_err(|error| note(&format!("no traces: {error}")))
+        .ok()?;
+    let batches = BatchConfigBuilder::default()
+        .with_max_queue_size(QUEUED_SPANS)
+        .build();
     let is_named = environment.get("OTEL_SERVICE_NAME").is_some()
-        || environment.get("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|list| list.contains("service.name="));
-    let resource = if is_named { Resource::builder() } else { Resource::builder().with_service_name("muster") };
+        || environment
+            .get("OTEL_RESOURCE_ATTRIBUTES")
+            .is_some_and(|list| list.contains("service.name="));
+    let resource = if is_named {
+        Resource::builder()
+    } else {
+        Resource::builder().with_service_name("muster")
+    };
     let provider = SdkTracerProvider::builder()
         .with_span_processor(
-            BatchSpanProcessor::builder(Reporting(exporter, Once::new())).with_batch_config(batches).build(),
+            BatchSpanProcessor::builder(Reporting(exporter, Once::new()))
+                .with_batch_config(batches)
+                .build(),
         )
         .with_resource(resource.build())
         .build();
-    let reader =
-        is_true("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT").then(crate::engines::plain).and_then(Result::ok);
+    let reader = is_true("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")
+        .then(crate::engines::plain)
+        .and_then(Result::ok);
     let (sender, messages) = mpsc::unbounded_channel();
     tokio::spawn(export(messages, provider, reader));
     Some(sender)
 }
 
 /// With a `reader`, spans get the text of prompts, replies and errors.
-async fn export(mut messages: mpsc::UnboundedReceiver<Message>, provider: SdkTracerProvider, reader: Option<Engine>) {
+async fn export(
+    mut messages: mpsc::UnboundedReceiver<Message>,
+    provider: SdkTracerProvider,
+    reader: Option<Engine>,
+) {
     let (tracer, mut traces) = (provider.tracer("muster"), HashMap::new());
     let finished = loop {
         match messages.recv().await {
@@ -79,7 +105,8 @@ async fn export(mut messages: mpsc::UnboundedReceiver<Message>, provider: SdkTra
                     .entry(event.run.clone())
                     .or_insert_with(|| Trace::new(tracer.clone(), reader.clone(), &event));
                 trace.take_in(&event).await;
-                if matches!(event.kind, EventKind::Run { status, .. } if status != RunStatus::Running) {
+                if matches!(event.kind, EventKind::Run { status, .. } if status != RunStatus::Running)
+                {
                     traces.remove(&event.run);
                 }
             }
@@ -96,9 +123,14 @@ async fn export(mut messages: mpsc::UnboundedReceiver<Message>, provider: SdkTra
 
 /// Has the engine's runs traced.
 pub fn traced(builder: EngineBuilder) -> EngineBuilder {
-    let Some(exporter) = &*EXPORTER else { return builder };
+    let Some(exporter) = &*EXPORTER else {
+        return builder;
+    };
     builder.on_event(|event| {
-        if !matches!(event.kind, EventKind::Delta { .. } | EventKind::State { .. }) {
+        if !matches!(
+            event.kind,
+            EventKind::Delta { .. } | EventKind::State { .. }
+        ) {
             let _ = exporter.send(Message::Event(event.clone()));
         }
     })

@@ -24,8 +24,12 @@ fn operation(
     start: SystemTime,
     attributes: impl IntoIterator<Item = KeyValue>,
 ) -> SpanBuilder {
-    let attributes = attributes.into_iter().chain([KeyValue::new("gen_ai.operation.name", name)]);
-    SpanBuilder::from_name(format!("{name} {target}")).with_start_time(start).with_attributes(attributes)
+    let attributes = attributes
+        .into_iter()
+        .chain([KeyValue::new("gen_ai.operation.name", name)]);
+    SpanBuilder::from_name(format!("{name} {target}"))
+        .with_start_time(start)
+        .with_attributes(attributes)
 }
 
 fn text(key: &'static str, value: impl ToString) -> KeyValue {
@@ -45,10 +49,20 @@ fn provider_name(provider: &str) -> &str {
 
 impl Trace {
     pub fn new(tracer: SdkTracer, reader: Option<Engine>, first: &Event) -> Self {
-        let attributes = [text("gen_ai.agent.name", "muster"), text("muster.run.id", &first.run)];
-        let run =
-            Context::new().with_span(operation("invoke_workflow", "muster", first.time, attributes).start(&tracer));
-        Self { agents: HashMap::new(), tasks: HashMap::new(), run, tracer, reader }
+        let attributes = [
+            text("gen_ai.agent.name", "muster"),
+            text("muster.run.id", &first.run),
+        ];
+        let run = Context::new().with_span(
+            operation("invoke_workflow", "muster", first.time, attributes).start(&tracer),
+        );
+        Self {
+            agents: HashMap::new(),
+            tasks: HashMap::new(),
+            run,
+            tracer,
+            reader,
+        }
     }
 
     fn open(&self, span: SpanBuilder, parent: &Context) -> Context {
@@ -61,7 +75,8 @@ impl Trace {
             let span = SpanBuilder::from_name(format!("task {task}"))
                 .with_start_time(time)
                 .with_attributes([text("muster.task.id", task)]);
-            self.tasks.insert(task.to_owned(), self.open(span, &self.run));
+            self.tasks
+                .insert(task.to_owned(), self.open(span, &self.run));
         }
         self.tasks[task].clone()
     }
@@ -72,7 +87,15 @@ impl Trace {
             let parent = self.task(task, time);
             self.agents.insert(
                 key.clone(),
-                self.open(operation("invoke_agent", agent, time, [text("gen_ai.agent.name", agent)]), &parent),
+                self.open(
+                    operation(
+                        "invoke_agent",
+                        agent,
+                        time,
+                        [text("gen_ai.agent.name", agent)],
+                    ),
+                    &parent,
+                ),
             );
         }
         self.agents[&key].clone()
@@ -82,43 +105,89 @@ impl Trace {
     fn close(&self, span: &Context, time: SystemTime, error: Option<&str>) {
         if let Some(error) = error {
             span.span().set_attribute(text("error.type", "_OTHER"));
-            span.span().set_status(Status::error(if self.reader.is_some() { error.to_owned() } else { String::new() }));
+            span.span()
+                .set_status(Status::error(if self.reader.is_some() {
+                    error.to_owned()
+                } else {
+                    String::new()
+                }));
         }
         span.span().end_with_timestamp(time);
     }
 
-    pub async fn take_in(&mut self, Event { run, time, kind, .. }: &Event) {
+    pub async fn take_in(
+        &mut self,
+        Event {
+            run, time, kind, ..
+        }: &Event,
+    ) {
         let (time, began) = (*time, |millis: &u64| *time - Duration::from_millis(*millis));
         match kind {
             EventKind::Run { status, .. } if *status != RunStatus::Running => {
-                self.agents.values().chain(self.tasks.values()).for_each(|span| self.close(span, time, None));
-                self.run.span().set_attribute(text("muster.run.status", status));
-                self.close(&self.run, time, (*status == RunStatus::Failed).then_some("the run failed"));
+                self.agents
+                    .values()
+                    .chain(self.tasks.values())
+                    .for_each(|span| self.close(span, time, None));
+                self.run
+                    .span()
+                    .set_attribute(text("muster.run.status", status));
+                self.close(
+                    &self.run,
+                    time,
+                    (*status == RunStatus::Failed).then_some("the run failed"),
+                );
             }
-            EventKind::Task { task, status: TaskStatus::Running, attempt, .. } => {
-                self.task(task, time).span().set_attribute(KeyValue::new("muster.task.attempt", i64::from(*attempt)));
+            EventKind::Task {
+                task,
+                status: TaskStatus::Running,
+                attempt,
+                ..
+            } => {
+                self.task(task, time)
+                    .span()
+                    .set_attribute(KeyValue::new("muster.task.attempt", i64::from(*attempt)));
             }
             EventKind::Task { task, error, .. } => {
-                self.tasks.remove(task).inspect(|span| self.close(span, time, error.as_deref()));
+                self.tasks
+                    .remove(task)
+                    .inspect(|span| self.close(span, time, error.as_deref()));
             }
-            EventKind::Agent { task, agent, conversation, status, .. } => {
+            EventKind::Agent {
+                task,
+                agent,
+                conversation,
+                status,
+                ..
+            } => {
                 let span = self.agent(task, agent, time);
-                span.span().set_attribute(text("gen_ai.conversation.id", format_args!("{run}/{conversation}")));
+                span.span().set_attribute(text(
+                    "gen_ai.conversation.id",
+                    format_args!("{run}/{conversation}"),
+                ));
                 if *status == TaskStatus::Running {
                     return;
                 }
                 if let Some(reader) = &self.reader {
-                    let passages = reader.transcript(run, conversation).await.unwrap_or_default();
+                    let passages = reader
+                        .transcript(run, conversation)
+                        .await
+                        .unwrap_or_default();
                     span.span().set_attributes(messages(&passages));
                 }
                 self.agents.remove(&(task.clone(), agent.clone()));
-                self.close(&span, time, (*status == TaskStatus::Failed).then_some("the conversation failed"));
+                self.close(
+                    &span,
+                    time,
+                    (*status == TaskStatus::Failed).then_some("the conversation failed"),
+                );
                 // A flow's step is named by its conversation, and has no task events to end it.
                 if conversation.starts_with(task.as_str())
                     && !conversation.contains("/attempt/")
                     && !conversation.contains("/call/")
                 {
-                    self.tasks.remove(task).inspect(|step| self.close(step, time, None));
+                    self.tasks
+                        .remove(task)
+                        .inspect(|step| self.close(step, time, None));
                 }
             }
             EventKind::LlmCall {
@@ -139,21 +208,39 @@ impl Trace {
                     KeyValue::new("gen_ai.usage.input_tokens", input_tokens.cast_signed()),
                     KeyValue::new("gen_ai.usage.output_tokens", output_tokens.cast_signed()),
                 ];
-                let attributes =
-                    attributes.into_iter().chain(cost_usd.map(|cost| KeyValue::new("muster.cost_usd", cost)));
+                let attributes = attributes
+                    .into_iter()
+                    .chain(cost_usd.map(|cost| KeyValue::new("muster.cost_usd", cost)));
                 let parent = self.agent(task, agent, began(duration_ms));
-                let span = operation("chat", name, began(duration_ms), attributes).with_kind(SpanKind::Client);
+                let span = operation("chat", name, began(duration_ms), attributes)
+                    .with_kind(SpanKind::Client);
                 self.close(&self.open(span, &parent), time, error.as_deref());
             }
-            EventKind::ToolCall { task, agent, tool, is_error, duration_ms, .. } => {
+            EventKind::ToolCall {
+                task,
+                agent,
+                tool,
+                is_error,
+                duration_ms,
+                ..
+            } => {
                 let start = began(duration_ms);
                 let parent = if tool == "check" {
                     self.tasks.get(task).unwrap_or(&self.run).clone()
                 } else {
                     self.agent(task, agent, start)
                 };
-                let span = operation("execute_tool", tool, start, [text("gen_ai.tool.name", tool)]);
-                self.close(&self.open(span, &parent), time, is_error.then_some("the call failed"));
+                let span = operation(
+                    "execute_tool",
+                    tool,
+                    start,
+                    [text("gen_ai.tool.name", tool)],
+                );
+                self.close(
+                    &self.open(span, &parent),
+                    time,
+                    is_error.then_some("the call failed"),
+                );
             }
             _ => {}
         }

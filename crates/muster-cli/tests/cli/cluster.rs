@@ -45,15 +45,30 @@ fn survives(harm: impl FnOnce(&mut Cluster)) -> String {
             times == 1 || (times == 0 && risks.contains(&format!("echo {task} "))),
             "task {task} ran {times} times"
         );
-        assert_eq!((&report["tasks"][task]["status"], &report["tasks"][task]["attempts"]), (&json!("done"), &json!(1)));
+        assert_eq!(
+            (
+                &report["tasks"][task]["status"],
+                &report["tasks"][task]["attempts"]
+            ),
+            (&json!("done"), &json!(1))
+        );
     }
     let events = cluster.client("events").json_lines();
     let time = |event: &Value| humantime::parse_rfc3339(event["time"].as_str().unwrap()).unwrap();
     let of_task = |task: usize| {
-        events.iter().filter(|event| event["task"].as_str() == Some(&task.to_string())).map(time).collect::<Vec<_>>()
+        events
+            .iter()
+            .filter(|event| event["task"].as_str() == Some(&task.to_string()))
+            .map(time)
+            .collect::<Vec<_>>()
     };
     let silence = (0..TASKS)
-        .filter_map(|task| of_task(task).windows(2).filter_map(|pair| pair[1].duration_since(pair[0]).ok()).max())
+        .filter_map(|task| {
+            of_task(task)
+                .windows(2)
+                .filter_map(|pair| pair[1].duration_since(pair[0]).ok())
+                .max()
+        })
         .max();
     println!(
         "{} unknown outcome(s); the longest silence of a task was {silence:?}",
@@ -70,10 +85,14 @@ fn two_of_three_workers_are_killed() {
 #[test]
 fn frozen_workers_wake_after_their_work_has_moved_on() {
     survives(|cluster| {
-        cluster.workers[..2].iter().for_each(|worker| signal(&worker.0, Signal::STOP));
+        cluster.workers[..2]
+            .iter()
+            .for_each(|worker| signal(&worker.0, Signal::STOP));
         // Past the heartbeat's limit, and while there is still work for the sleepers to spoil.
         std::thread::sleep(Duration::from_secs(19));
-        cluster.workers[..2].iter().for_each(|worker| signal(&worker.0, Signal::CONT));
+        cluster.workers[..2]
+            .iter()
+            .for_each(|worker| signal(&worker.0, Signal::CONT));
     });
 }
 
@@ -84,24 +103,46 @@ fn temporal_restarts() {
 
 #[test]
 fn postgres_restarts_and_no_command_is_even_cut() {
-    assert_eq!(survives(|cluster| drop(cluster.script("restart postgres"))), "[]");
+    assert_eq!(
+        survives(|cluster| drop(cluster.script("restart postgres"))),
+        "[]"
+    );
 }
 
 #[test]
 fn sigterm_drains_workers_and_no_command_is_cut() {
     let risks = survives(|cluster| {
-        cluster.workers[..2].iter().for_each(|worker| signal(&worker.0, Signal::TERM));
-        assert!(cluster.workers[..2].iter_mut().all(|worker| worker.0.wait().unwrap().success()));
+        cluster.workers[..2]
+            .iter()
+            .for_each(|worker| signal(&worker.0, Signal::TERM));
+        assert!(
+            cluster.workers[..2]
+                .iter_mut()
+                .all(|worker| worker.0.wait().unwrap().success())
+        );
     });
     assert_eq!(risks, "[]");
 }
 
 fn every_role(seen: &Seen) -> Turn {
-    let verdicts = ["PLAN_READY", "APPROVED", "EXECUTION_DONE", "PASS", "FINAL_ACCEPT"];
-    match (verdicts.into_iter().find(|verdict| seen.prompt.contains(&format!("{verdict} if "))), seen.turn) {
+    let verdicts = [
+        "PLAN_READY",
+        "APPROVED",
+        "EXECUTION_DONE",
+        "PASS",
+        "FINAL_ACCEPT",
+    ];
+    match (
+        verdicts
+            .into_iter()
+            .find(|verdict| seen.prompt.contains(&format!("{verdict} if "))),
+        seen.turn,
+    ) {
         (Some("EXECUTION_DONE"), 0) => Turn::bash("echo right > value"),
         (Some(verdict), _) => verdict.into(),
-        _ if seen.prompt.starts_with("Plan the goal") => r#"[{"id": "a"}, {"id": "b", "depends_on": "a"}]"#.into(),
+        _ if seen.prompt.starts_with("Plan the goal") => {
+            r#"[{"id": "a"}, {"id": "b", "depends_on": "a"}]"#.into()
+        }
         (None, 0) if seen.prompt == "Gated" => Turn::bash("touch started; sleep 600"),
         _ => "said".into(),
     }
@@ -111,14 +152,26 @@ fn every_role(seen: &Seen) -> Turn {
 fn every_flow_runs_gates_are_decided_elsewhere_and_no_text_enters_temporal() {
     let cluster = Cluster::start(Script::new(every_role), 1, 1);
     cluster.desk.shell("echo wrong > value; git init -q; git add value; git -c user.name=t -c user.email=t@localhost commit -qm start").exits(0);
-    let gated = cluster.client("agent Gated --approve bash --temporal --json").exits(3).json();
+    let gated = cluster
+        .client("agent Gated --approve bash --temporal --json")
+        .exits(3)
+        .json();
     let gated = gated["run"].as_str().unwrap();
 
     // The one slot is free although that run waits.
     for flow in ["run", "debate --rounds 1", "roleplay"] {
-        assert_has(&cluster.client(&format!("{flow} Confidential --temporal")).exits(0).stdout, "said");
+        assert_has(
+            &cluster
+                .client(&format!("{flow} Confidential --temporal"))
+                .exits(0)
+                .stdout,
+            "said",
+        );
     }
-    let at_plan = cluster.client("deliver Confidential --check 'grep right value' --temporal --json").exits(3).json();
+    let at_plan = cluster
+        .client("deliver Confidential --check 'grep right value' --temporal --json")
+        .exits(3)
+        .json();
     let at_delivery = cluster.client("approve --json").exits(3).json();
     cluster.client("approve").exits(0);
     let following = cluster.desk.spawn(&["approve", gated]);
@@ -127,10 +180,28 @@ fn every_flow_runs_gates_are_decided_elsewhere_and_no_text_enters_temporal() {
 
     Ran::from(following.wait_with_output().unwrap()).exits(1);
     cluster.client("agent Afterwards --temporal").exits(0);
-    assert_eq!([&at_plan["gates"][0]["kind"], &at_delivery["gates"][0]["kind"]], ["plan", "delivery"]);
-    assert_eq!(cluster.desk.shell("git show muster/confidential:value").stdout, "right\n");
+    assert_eq!(
+        [
+            &at_plan["gates"][0]["kind"],
+            &at_delivery["gates"][0]["kind"]
+        ],
+        ["plan", "delivery"]
+    );
+    assert_eq!(
+        cluster
+            .desk
+            .shell("git show muster/confidential:value")
+            .stdout,
+        "right\n"
+    );
     let in_history = |text: &str| {
-        cluster.desk.shell(&format!("cat {}/temporal.db* | grep -aqi {text}", cluster.folder.path().display())).code
+        cluster
+            .desk
+            .shell(&format!(
+                "cat {}/temporal.db* | grep -aqi {text}",
+                cluster.folder.path().display()
+            ))
+            .code
             == Some(0)
     };
     assert!(in_history(gated) && !in_history("Confidential") && !in_history("made-up"));
@@ -141,7 +212,9 @@ fn the_fleet_cannot_pass_the_budget_and_messages_arrive_once() {
     let brain = |seen: &Seen| match (&*seen.system, seen.turn) {
         ("sender", 0) => Turn::call("send_message", json!({"to": "dev", "content": "<mail>"}))
             .and_call("memory_write", json!({"key": "k", "value": "<note>"})),
-        _ => Turn::text("done").output_tokens(seen.max_output_tokens).after(Duration::from_millis(100)),
+        _ => Turn::text("done")
+            .output_tokens(seen.max_output_tokens)
+            .after(Duration::from_millis(100)),
     };
     let cluster = Cluster::start(Script::new(brain), 3, 4);
     let mut all = vec![json!({"id": "send", "agent": "sender"})];
@@ -149,17 +222,33 @@ fn the_fleet_cannot_pass_the_budget_and_messages_arrive_once() {
     let agents = json!({"sender": {"instructions": "sender", "tools": "send_message", "max_output_tokens": 1100}, "dev": {"max_output_tokens": 3000}});
     cluster.desk.write(
         "muster.yaml",
-        json!({"agents": agents, "shared_memory": true, "limits": {"agents": 20}, "tasks": all}).to_string(),
+        json!({"agents": agents, "shared_memory": true, "limits": {"agents": 20}, "tasks": all})
+            .to_string(),
     );
 
-    let paused = cluster.client("run --temporal --max-tokens 30000 --json").exits(3).json();
+    let paused = cluster
+        .client("run --temporal --max-tokens 30000 --json")
+        .exits(3)
+        .json();
     cluster.client("resume --max-tokens 200000").exits(0);
 
-    let spent = paused["usage"]["input_tokens"].as_u64().unwrap() + paused["usage"]["output_tokens"].as_u64().unwrap();
-    assert!((26_000..=30_000).contains(&spent) && paused["gates"][0]["kind"] == "budget", "{paused}");
+    let spent = paused["usage"]["input_tokens"].as_u64().unwrap()
+        + paused["usage"]["output_tokens"].as_u64().unwrap();
+    assert!(
+        (26_000..=30_000).contains(&spent) && paused["gates"][0]["kind"] == "budget",
+        "{paused}"
+    );
     let requests = cluster.desk.script.requests();
-    let having = |text: &str| requests.iter().filter(|seen| seen.prompt.contains(text)).count();
-    assert_eq!((having("<mail>"), having("<note>"), requests.len()), (1, 20, 22));
+    let having = |text: &str| {
+        requests
+            .iter()
+            .filter(|seen| seen.prompt.contains(text))
+            .count()
+    };
+    assert_eq!(
+        (having("<mail>"), having("<note>"), requests.len()),
+        (1, 20, 22)
+    );
 }
 
 #[test]
@@ -167,16 +256,29 @@ fn postgres_alone_is_a_shared_store_and_errors_hold_no_password() {
     let cluster = Cluster::start(Script::turns([Turn::bash("true"), "done".into()]), 0, 0);
     let desk = &cluster.desk;
 
-    desk.shell("MUSTER_HOME=../one muster agent Go --approve bash").exits(3);
+    desk.shell("MUSTER_HOME=../one muster agent Go --approve bash")
+        .exits(3);
     desk.shell("MUSTER_HOME=../other muster approve").exits(0);
 
     assert_eq!(desk.muster(&["runs", "--json"]).json()[0]["status"], "done");
     let refusals = [
-        ("runs --journal postgres://me:hidden@127.0.0.1:1/db", "PostgreSQL at 127.0.0.1:1/db"),
-        ("runs --journal postgres://me:hidden%zz@hidden@127.0.0.1:x/db", "address"),
-        ("runs --journal ${MUSTER_JOURNAL/muster:/muster:hidden}", "authentication failed"),
+        (
+            "runs --journal postgres://me:hidden@127.0.0.1:1/db",
+            "PostgreSQL at 127.0.0.1:1/db",
+        ),
+        (
+            "runs --journal postgres://me:hidden%zz@hidden@127.0.0.1:x/db",
+            "address",
+        ),
+        (
+            "runs --journal ${MUSTER_JOURNAL/muster:/muster:hidden}",
+            "authentication failed",
+        ),
         ("runs --journal ${MUSTER_JOURNAL%&*}", "sslrootcert=FILE"),
-        ("worker --temporal 127.0.0.1:1", "Temporal at 127.0.0.1:1 cannot be reached"),
+        (
+            "worker --temporal 127.0.0.1:1",
+            "Temporal at 127.0.0.1:1 cannot be reached",
+        ),
     ];
     for (command, words) in refusals {
         let said = desk.shell(&format!("! muster {command}")).exits(0).stderr;
@@ -197,18 +299,27 @@ fn a_worker_that_lost_one_conversation_starts_no_tool_in_it_and_keeps_the_others
         2,
     );
     let desk = &cluster.desk;
-    desk.write("muster.yaml", "{agents: {dev: {tools: bash}}, tasks: [{id: lost}, {id: kept}]}");
+    desk.write(
+        "muster.yaml",
+        "{agents: {dev: {tools: bash}}, tasks: [{id: lost}, {id: kept}]}",
+    );
     cluster.client("run --temporal --detach").exits(0);
     until(|| desk.path("lost").exists() && desk.path("kept").exists());
 
     // What a successor writes first.
     let take_over = r#"INSERT INTO muster.entries SELECT run, key, max(seq) + 1, 0, '\"taken_up\"' FROM muster.entries WHERE key LIKE 'talk/task/lost/%' GROUP BY 1, 2"#;
-    desk.shell(&format!(r#"psql "$MUSTER_JOURNAL" -c "{take_over}" && touch go-lost"#)).exits(0);
+    desk.shell(&format!(
+        r#"psql "$MUSTER_JOURNAL" -c "{take_over}" && touch go-lost"#
+    ))
+    .exits(0);
     until(|| desk.path("log").exists());
     desk.write("go-kept", "");
     let risks = cluster.client("resume --json").exits(0).json()["risks"].to_string();
 
-    assert!(risks.contains("touch lost") && !risks.contains("touch kept"), "{risks}");
+    assert!(
+        risks.contains("touch lost") && !risks.contains("touch kept"),
+        "{risks}"
+    );
     assert_eq!(desk.read("log"), "once\n");
 }
 
@@ -216,5 +327,11 @@ fn a_worker_that_lost_one_conversation_starts_no_tool_in_it_and_keeps_the_others
 fn a_run_that_no_worker_can_start_fails_with_the_reason() {
     let cluster = Cluster::start(Script::turns(["done"]), 1, 1);
 
-    assert_has(&cluster.client("agent Go --temporal --model xai/m").exits(1).stderr, "XAI_API_KEY");
+    assert_has(
+        &cluster
+            .client("agent Go --temporal --model xai/m")
+            .exits(1)
+            .stderr,
+        "XAI_API_KEY",
+    );
 }

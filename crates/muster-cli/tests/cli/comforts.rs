@@ -8,7 +8,10 @@ fn init_writes_valid_teams_and_overwrites_nothing() {
     let desk = Desk::doing([]);
 
     for template in ["team", "pipeline", "review"] {
-        desk.shell(&format!("muster init {template} -t {template}.yaml && muster check -t {template}.yaml")).exits(0);
+        desk.shell(&format!(
+            "muster init {template} -t {template}.yaml && muster check -t {template}.yaml"
+        ))
+        .exits(0);
     }
     desk.write("muster.yaml", "goal: mine");
 
@@ -20,7 +23,10 @@ fn init_writes_valid_teams_and_overwrites_nothing() {
 fn the_published_schema_is_current() {
     let published = std::fs::read_to_string(format!("{REPOSITORY}/docs/team.schema.json")).unwrap();
 
-    assert!(Desk::doing([]).muster(&["schema"]).stdout == published, "run `muster schema > docs/team.schema.json`");
+    assert!(
+        Desk::doing([]).muster(&["schema"]).stdout == published,
+        "run `muster schema > docs/team.schema.json`"
+    );
 }
 
 #[test]
@@ -32,13 +38,20 @@ fn completions_work_in_bash() {
 
 #[test]
 fn a_goal_comes_from_standard_input_and_a_plan_prints_as_mermaid() {
-    let desk =
-        Desk::new(Script::turns([r#"[{"id": "a\"]", "description": "<b>"}, {"id": "b", "depends_on": ["a\"]"]}]"#]));
+    let desk = Desk::new(Script::turns([
+        r#"[{"id": "a\"]", "description": "<b>"}, {"id": "b", "depends_on": ["a\"]"]}]"#,
+    ]));
 
-    let chart = desk.shell(r"printf '\xef\xbb\xbfFrom a\r\npipe' | muster plan - --mermaid").exits(0).stdout;
+    let chart = desk
+        .shell(r"printf '\xef\xbb\xbfFrom a\r\npipe' | muster plan - --mermaid")
+        .exits(0)
+        .stdout;
     desk.shell("echo Piped | muster run").exits(0);
 
-    assert_eq!(chart, "flowchart TD\n  t0[\"a#34;#93;<br>#60;b#62;\"]\n  t1[\"b<br>b\"]\n  t0 --> t1\n");
+    assert_eq!(
+        chart,
+        "flowchart TD\n  t0[\"a#34;#93;<br>#60;b#62;\"]\n  t1[\"b<br>b\"]\n  t0 --> t1\n"
+    );
     assert_has(&desk.script.requests()[0].prompt, "Goal: From a\npipe");
     assert_has(&desk.script.requests()[1].prompt, "Goal: Piped");
     assert_has(&desk.muster(&["run"]).exits(2).stderr, "nothing to do");
@@ -47,15 +60,26 @@ fn a_goal_comes_from_standard_input_and_a_plan_prints_as_mermaid() {
 #[test]
 fn show_prints_a_tasks_transcript_with_its_checks() {
     let desk = Desk::doing([Turn::bash("echo 4$((1+1))")]);
-    desk.write("muster.yaml", "tasks: [{id: a/b, agent: developer, description: Count, checks: echo fine}]");
+    desk.write(
+        "muster.yaml",
+        "tasks: [{id: a/b, agent: developer, description: Count, checks: echo fine}]",
+    );
     desk.muster(&["run"]).exits(0);
 
     let shown = desk.muster(&["show", "--task", "a/b"]).exits(0).stdout;
 
-    ["prompt\n  Count", "\n  42\n", "reply\n  done", "check echo fine (passed)\n  fine"]
-        .iter()
-        .for_each(|part| assert_has(&shown, part));
-    assert_has(&desk.muster(&["show", "--task", "a"]).exits(2).stderr, "a/b");
+    [
+        "prompt\n  Count",
+        "\n  42\n",
+        "reply\n  done",
+        "check echo fine (passed)\n  fine",
+    ]
+    .iter()
+    .for_each(|part| assert_has(&shown, part));
+    assert_has(
+        &desk.muster(&["show", "--task", "a"]).exits(2).stderr,
+        "a/b",
+    );
 }
 
 #[test]
@@ -63,12 +87,22 @@ fn prune_takes_only_old_runs_that_have_ended() {
     let desk = Desk::doing([Turn::bash("true")]);
     desk.shell("muster agent Ends; muster agent Waits --approve bash");
     let left = |command: &str| {
-        let runs = desk.shell(&format!("muster {command} >&2 && muster runs --json")).exits(0).json();
-        runs.as_array().unwrap().iter().map(|run| run["title"].clone()).collect::<Value>()
+        let runs = desk
+            .shell(&format!("muster {command} >&2 && muster runs --json"))
+            .exits(0)
+            .json();
+        runs.as_array()
+            .unwrap()
+            .iter()
+            .map(|run| run["title"].clone())
+            .collect::<Value>()
     };
 
     assert_eq!(left("prune"), json!(["Waits", "Ends"]));
-    assert_eq!(left("prune --older-than 0s --dry-run"), json!(["Waits", "Ends"]));
+    assert_eq!(
+        left("prune --older-than 0s --dry-run"),
+        json!(["Waits", "Ends"])
+    );
     assert_eq!(left("prune --older-than 0s"), json!(["Waits"]));
     desk.shell("grep -r Ends ../state").exits(1);
 }
@@ -83,12 +117,35 @@ fn doctor_says_what_works_and_which_setting_mends_the_rest() {
     }));
 
     let plain = desk.muster(&["doctor"]).exits(0).stdout;
-    assert!(desk.script.requests().is_empty() && plain.contains("OPENAI_API_KEY") && !plain.contains("made-up"));
-    let findings = desk.muster(&["doctor", "--model", "openai/new", "--json"]).exits(0).json();
+    assert!(
+        desk.script.requests().is_empty()
+            && plain.contains("OPENAI_API_KEY")
+            && !plain.contains("made-up")
+    );
+    let findings = desk
+        .muster(&["doctor", "--model", "openai/new", "--json"])
+        .exits(0)
+        .json();
 
-    let limited: Vec<&Value> =
-        findings.as_array().unwrap().iter().filter(|finding| finding["status"] != "works").collect();
-    assert_eq!(limited.iter().map(|finding| &finding["subject"]).collect::<Vec<_>>(), ["parallel calls", "a schema"]);
+    let limited: Vec<&Value> = findings
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|finding| finding["status"] != "works")
+        .collect();
+    assert_eq!(
+        limited
+            .iter()
+            .map(|finding| &finding["subject"])
+            .collect::<Vec<_>>(),
+        ["parallel calls", "a schema"]
+    );
     assert_has(limited[1]["remedy"].as_str().unwrap(), "json_schema: false");
-    assert_has(&desk.muster(&["doctor", "--model", "openai/old"]).exits(1).stdout, "{openai: {stream_options: false}}");
+    assert_has(
+        &desk
+            .muster(&["doctor", "--model", "openai/old"])
+            .exits(1)
+            .stdout,
+        "{openai: {stream_options: false}}",
+    );
 }

@@ -24,10 +24,24 @@ fn json_is_the_same_object_from_run_resume_and_show() {
     let report = desk.muster(&["run", "--json"]).exits(0).json();
 
     let task = json!({"id": "a", "agent": "developer", "status": "done", "output": "done", "structured": null, "error": null, "attempts": 1});
-    assert_eq!((&report["tasks"], &report["gates"]), (&json!([task]), &json!([])));
-    assert_eq!(desk.muster(&["resume", &report["run"].as_str().unwrap()[..4], "--json"]).exits(0).json(), report);
-    assert_eq!(desk.muster(&["show", "--json"]).json()["usage"], report["usage"]);
-    assert_eq!(desk.muster(&["runs", "--json"]).json()[0]["run"], report["run"]);
+    assert_eq!(
+        (&report["tasks"], &report["gates"]),
+        (&json!([task]), &json!([]))
+    );
+    assert_eq!(
+        desk.muster(&["resume", &report["run"].as_str().unwrap()[..4], "--json"])
+            .exits(0)
+            .json(),
+        report
+    );
+    assert_eq!(
+        desk.muster(&["show", "--json"]).json()["usage"],
+        report["usage"]
+    );
+    assert_eq!(
+        desk.muster(&["runs", "--json"]).json()[0]["run"],
+        report["run"]
+    );
     assert_eq!(desk.script.requests().len(), 1);
 }
 
@@ -35,11 +49,18 @@ fn json_is_the_same_object_from_run_resume_and_show() {
 fn live_events_are_the_stored_ones_and_the_deltas() {
     let desk = Desk::doing([Turn::bash("true")]);
 
-    let live = desk.muster(&["agent", "Go", "--events"]).exits(0).json_lines();
+    let live = desk
+        .muster(&["agent", "Go", "--events"])
+        .exits(0)
+        .json_lines();
 
-    let (deltas, stored): (Vec<_>, Vec<_>) = live.into_iter().partition(|event| event["type"] == "delta");
+    let (deltas, stored): (Vec<_>, Vec<_>) =
+        live.into_iter().partition(|event| event["type"] == "delta");
     assert_eq!(deltas[0]["text"], "done");
-    assert_eq!(desk.muster(&["events", "--follow"]).exits(0).json_lines(), stored);
+    assert_eq!(
+        desk.muster(&["events", "--follow"]).exits(0).json_lines(),
+        stored
+    );
 }
 
 #[test]
@@ -48,7 +69,11 @@ fn a_gate_exits_3_with_the_command_that_goes_on() {
 
     let paused = desk.muster(&["agent", "Go", "--approve", "bash"]).exits(3);
     assert!(!desk.path("ran").exists());
-    let command = paused.stderr.lines().find(|line| line.contains("muster approve")).unwrap();
+    let command = paused
+        .stderr
+        .lines()
+        .find(|line| line.contains("muster approve"))
+        .unwrap();
 
     assert_eq!(desk.shell(command).exits(0).stdout, "done\n");
     assert!(desk.path("ran").exists());
@@ -60,22 +85,40 @@ fn a_failure_exits_1_and_bad_usage_exits_2_with_what_to_type() {
     let mut desk = Desk::new(Script::turns([Turn::error(400, "no thanks")]));
     desk.write("bad.yaml", "tasks:\n- id: a\n  agnet: x");
 
-    assert_has(&desk.muster(&["agent", "Go"]).exits(1).stderr, "--retry-failed");
+    assert_has(
+        &desk.muster(&["agent", "Go"]).exits(1).stderr,
+        "--retry-failed",
+    );
     assert_has(
         &desk.muster(&["run", "-t", "bad.yaml"]).exits(2).stderr,
         "bad.yaml:3:3: unknown key `agnet`\n  hint: did you mean `agent`",
     );
-    assert_has(&desk.muster(&["agent", "Go", "--model", "xai/grok"]).exits(2).stderr, "XAI_API_KEY");
-    assert_has(&desk.muster(&["show", "nothing"]).exits(2).stderr, "muster runs");
+    assert_has(
+        &desk
+            .muster(&["agent", "Go", "--model", "xai/grok"])
+            .exits(2)
+            .stderr,
+        "XAI_API_KEY",
+    );
+    assert_has(
+        &desk.muster(&["show", "nothing"]).exits(2).stderr,
+        "muster runs",
+    );
     desk.variables.retain(|(name, _)| !name.ends_with("_KEY"));
-    assert_has(&desk.muster(&["run", "Go"]).exits(2).stderr, "there is no model");
+    assert_has(
+        &desk.muster(&["run", "Go"]).exits(2).stderr,
+        "there is no model",
+    );
     assert_eq!(desk.script.requests().len(), 1);
 }
 
 #[test]
 fn control_sequences_from_a_model_never_reach_the_terminal() {
     let evil = "\u{1b}]0;title\u{7}\u{9b}2J\u{202e}";
-    let desk = Desk::new(Script::turns([Turn::bash(format!("true {evil}")), Turn::text(format!("RISK: {evil}"))]));
+    let desk = Desk::new(Script::turns([
+        Turn::bash(format!("true {evil}")),
+        Turn::text(format!("RISK: {evil}")),
+    ]));
 
     let ran =
         desk.shell("muster agent Go --approve bash; muster approve; muster show; muster events; muster show --json");
@@ -87,7 +130,10 @@ fn control_sequences_from_a_model_never_reach_the_terminal() {
 #[test]
 fn memories_are_listed_and_forgotten() {
     let desk = Desk::doing([]);
-    desk.write("muster.yaml", "{agents: {dev: {memory: true}}, tasks: [{id: Paint the shed}]}");
+    desk.write(
+        "muster.yaml",
+        "{agents: {dev: {memory: true}}, tasks: [{id: Paint the shed}]}",
+    );
     desk.muster(&["run"]).exits(0);
 
     assert_has(&desk.muster(&["memory"]).stdout, "Task: Paint the shed");
@@ -98,8 +144,18 @@ fn memories_are_listed_and_forgotten() {
 #[cfg(not(feature = "cluster"))]
 #[test]
 fn a_build_without_the_cluster_says_how_to_get_one() {
-    for command in ["worker", "agent Go --temporal 127.0.0.1:1", "runs --journal postgres://me:hidden@127.0.0.1:1/db"] {
-        let said = Desk::doing([]).shell(&format!("muster {command}")).exits(2).stderr;
-        assert!(said.contains("--features cluster") && !said.contains("hidden"), "{said}");
+    for command in [
+        "worker",
+        "agent Go --temporal 127.0.0.1:1",
+        "runs --journal postgres://me:hidden@127.0.0.1:1/db",
+    ] {
+        let said = Desk::doing([])
+            .shell(&format!("muster {command}"))
+            .exits(2)
+            .stderr;
+        assert!(
+            said.contains("--features cluster") && !said.contains("hidden"),
+            "{said}"
+        );
     }
 }

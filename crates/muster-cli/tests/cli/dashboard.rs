@@ -15,20 +15,31 @@ struct Served<'a> {
 impl<'a> Served<'a> {
     fn start(desk: &'a Desk) -> Self {
         let (mut process, mut url) = (Background(desk.spawn(&["serve"])), String::new());
-        BufReader::new(process.0.stdout.as_mut().unwrap()).read_line(&mut url).unwrap();
-        Self { desk, url: url.trim().to_owned(), _process: process }
+        BufReader::new(process.0.stdout.as_mut().unwrap())
+            .read_line(&mut url)
+            .unwrap();
+        Self {
+            desk,
+            url: url.trim().to_owned(),
+            _process: process,
+        }
     }
 
     /// The status and the body.
     fn without_token(&self, path: &str, options: &[&str]) -> (u16, String) {
         let address = format!("{}{path}", self.url.split("/#").next().unwrap());
-        let mut curl = self.desk.program("curl", &["-s", "-w", "%{http_code}", &address]);
+        let mut curl = self
+            .desk
+            .program("curl", &["-s", "-w", "%{http_code}", &address]);
         let mut body = Ran::from(curl.args(options).output().unwrap()).stdout;
         (body.split_off(body.len() - 3).parse().unwrap(), body)
     }
 
     fn ask(&self, path: &str, options: &[&str]) -> (u16, String) {
-        let header = format!("Authorization: Bearer {}", self.url.split("#token=").nth(1).unwrap());
+        let header = format!(
+            "Authorization: Bearer {}",
+            self.url.split("#token=").nth(1).unwrap()
+        );
         self.without_token(path, &[&["-H", &header], options].concat())
     }
 
@@ -45,8 +56,14 @@ fn every_described_route_exists_and_needs_the_token_and_our_own_host_and_origin(
     let served = Served::start(&desk);
     desk.write("large", vec![b' '; (1 << 20) + 1]);
 
-    for (path, methods) in served.json("/api/openapi.json", &[])["paths"].as_object().unwrap() {
-        for method in ["GET", "POST"].into_iter().filter(|method| methods[method.to_lowercase()].is_object()) {
+    for (path, methods) in served.json("/api/openapi.json", &[])["paths"]
+        .as_object()
+        .unwrap()
+    {
+        for method in ["GET", "POST"]
+            .into_iter()
+            .filter(|method| methods[method.to_lowercase()].is_object())
+        {
             let path = format!("{}?conversation=c", path.replace("{id}", "nothing"));
             let (status, body) = served.ask(&path, &["-X", method]);
             assert!(
@@ -54,10 +71,18 @@ fn every_described_route_exists_and_needs_the_token_and_our_own_host_and_origin(
                 "{path}: {status} {body}"
             );
             assert_eq!(served.without_token(&path, &["-X", method]).0, 401);
-            assert_eq!(served.without_token(&path, &["-X", method, "-H", "Authorization: Bearer guess"]).0, 401);
-            for foreign in
-                ["Host: other.test", "Origin: http://other.test", "Origin: null", "Origin: http://127.0.0.1:1"]
-            {
+            assert_eq!(
+                served
+                    .without_token(&path, &["-X", method, "-H", "Authorization: Bearer guess"])
+                    .0,
+                401
+            );
+            for foreign in [
+                "Host: other.test",
+                "Origin: http://other.test",
+                "Origin: null",
+                "Origin: http://127.0.0.1:1",
+            ] {
                 assert_eq!(served.ask(&path, &["-X", method, "-H", foreign]).0, 403);
             }
         }
@@ -69,18 +94,35 @@ fn every_described_route_exists_and_needs_the_token_and_our_own_host_and_origin(
 #[test]
 fn waiting_runs_come_first_a_raised_budget_goes_on_and_events_resume() {
     let desk = Desk::doing([]);
-    let run = desk.muster(&["agent", "Waits", "--max-tokens", "10", "--json"]).exits(3).json()["run"].clone();
+    let run = desk
+        .muster(&["agent", "Waits", "--max-tokens", "10", "--json"])
+        .exits(3)
+        .json()["run"]
+        .clone();
     desk.muster(&["agent", "Newer"]).exits(0);
-    let (served, path) = (Served::start(&desk), format!("/api/runs/{}", run.as_str().unwrap()));
+    let (served, path) = (
+        Served::start(&desk),
+        format!("/api/runs/{}", run.as_str().unwrap()),
+    );
 
     assert_eq!(served.json("/api/runs", &[])[0]["run"], run);
-    served.json(&format!("{path}/answer"), &["-d", r#"{"message": "900000"}"#]);
-    let stream = served.ask(&format!("{path}/events"), &["-H", "Last-Event-ID: 3"]).1;
+    served.json(
+        &format!("{path}/answer"),
+        &["-d", r#"{"message": "900000"}"#],
+    );
+    let stream = served
+        .ask(&format!("{path}/events"), &["-H", "Last-Event-ID: 3"])
+        .1;
 
-    let sent: Vec<Value> =
-        stream.lines().filter_map(|line| serde_json::from_str(line.strip_prefix("data: ")?).ok()).collect();
+    let sent: Vec<Value> = stream
+        .lines()
+        .filter_map(|line| serde_json::from_str(line.strip_prefix("data: ")?).ok())
+        .collect();
     assert!(stream.starts_with("id: 4\n"));
-    assert_eq!(sent, desk.muster(&["events", run.as_str().unwrap()]).json_lines()[3..]);
+    assert_eq!(
+        sent,
+        desk.muster(&["events", run.as_str().unwrap()]).json_lines()[3..]
+    );
     assert_eq!(served.json(&path, &[])["output"], "done");
 }
 
@@ -89,21 +131,32 @@ fn a_run_that_another_process_owns_can_be_cancelled() {
     let desk = Desk::doing([Turn::text("late").after(Duration::from_secs(600))]);
     let (served, owner) = (Served::start(&desk), desk.spawn(&["agent", "Go"]));
     until(|| !desk.script.requests().is_empty());
-    let path = format!("/api/runs/{}", served.json("/api/runs", &[])[0]["run"].as_str().unwrap());
+    let path = format!(
+        "/api/runs/{}",
+        served.json("/api/runs", &[])[0]["run"].as_str().unwrap()
+    );
 
-    assert_eq!(served.ask(&format!("{path}/resume"), &["-X", "POST"]).0, 409);
-    assert_eq!(served.json(&format!("{path}/cancel"), &["-X", "POST"])["status"], "cancelled");
+    assert_eq!(
+        served.ask(&format!("{path}/resume"), &["-X", "POST"]).0,
+        409
+    );
+    assert_eq!(
+        served.json(&format!("{path}/cancel"), &["-X", "POST"])["status"],
+        "cancelled"
+    );
     Ran::from(owner.wait_with_output().unwrap()).exits(1);
 }
 
-const HOSTILE: &str =
-    "**Bold** </script><script>document.title='owned'</script> ![x](http://127.0.0.1:1/x.png) [y](javascript:alert(1))";
+const HOSTILE: &str = "**Bold** </script><script>document.title='owned'</script> ![x](http://127.0.0.1:1/x.png) [y](javascript:alert(1))";
 
 #[test]
 fn show_html_writes_one_file_in_which_a_reply_cannot_end_its_element() {
     let desk = Desk::new(Script::turns([HOSTILE]));
 
-    let page = desk.shell("muster agent Go >&2; muster show --html").exits(0).stdout;
+    let page = desk
+        .shell("muster agent Go >&2; muster show --html")
+        .exits(0)
+        .stdout;
 
     assert_has(&page, "\\u003c/script>\\u003cscript>document.title");
     assert_eq!(page.matches("</script>").count(), 2);
@@ -122,7 +175,15 @@ fn a_person_steers_a_run_from_the_page() {
         _ => HOSTILE.into(),
     }
     }));
-    let (served, script) = (Served::start(&desk), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser.js"));
+    let (served, script) = (
+        Served::start(&desk),
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser.js"),
+    );
 
-    Ran::from(desk.program("node", &[script, &served.url, MUSTER]).output().unwrap()).exits(0);
+    Ran::from(
+        desk.program("node", &[script, &served.url, MUSTER])
+            .output()
+            .unwrap(),
+    )
+    .exits(0);
 }

@@ -33,7 +33,11 @@ pub struct Ran {
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
@@ -49,7 +53,10 @@ impl Ran {
     }
 
     pub fn json_lines(&self) -> Vec<Value> {
-        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 }
 
@@ -74,7 +81,10 @@ pub fn signal(child: &Child, signal: rustix::process::Signal) {
 
 impl Desk {
     pub fn new(script: Script) -> Self {
-        let (root, server) = (TempDir::new().unwrap(), Server::start(script.clone()).unwrap());
+        let (root, server) = (
+            TempDir::new().unwrap(),
+            Server::start(script.clone()).unwrap(),
+        );
         for folder in ["work", "home"] {
             std::fs::create_dir(root.path().join(folder)).unwrap();
         }
@@ -82,9 +92,17 @@ impl Desk {
         variables.extend([
             ("PATH", std::env::var("PATH").unwrap()),
             ("HOME", root.path().join("home").display().to_string()),
-            ("MUSTER_HOME", root.path().join("state").display().to_string()),
+            (
+                "MUSTER_HOME",
+                root.path().join("state").display().to_string(),
+            ),
         ]);
-        Self { root, server, script, variables }
+        Self {
+            root,
+            server,
+            script,
+            variables,
+        }
     }
 
     /// A model that takes these turns and then says `done`.
@@ -108,8 +126,15 @@ impl Desk {
 
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
-        command.args(arguments).current_dir(self.path("")).env_clear().envs(self.variables.iter().cloned());
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(arguments)
+            .current_dir(self.path(""))
+            .env_clear()
+            .envs(self.variables.iter().cloned());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
@@ -120,7 +145,10 @@ impl Desk {
     /// A shell command in which `muster` is the binary under test.
     pub fn shell(&self, command: &str) -> Ran {
         let script = format!("muster() {{ '{}' \"$@\"; }}; {command}", binary());
-        self.program("bash", &["-c", &script]).output().unwrap().into()
+        self.program("bash", &["-c", &script])
+            .output()
+            .unwrap()
+            .into()
     }
 
     pub fn spawn(&self, arguments: &[&str]) -> Child {
@@ -130,7 +158,9 @@ impl Desk {
     /// Whether any process whose id is in this file still runs.
     pub fn any_alive(&self, file: &str) -> bool {
         let status = |id: &str| std::fs::read_to_string(format!("/proc/{id}/status"));
-        self.read(file).lines().any(|id| status(id).is_ok_and(|status| !status.contains("State:\tZ")))
+        self.read(file)
+            .lines()
+            .any(|id| status(id).is_ok_and(|status| !status.contains("State:\tZ")))
     }
 }
 

@@ -1,5 +1,8 @@
 //! The real binary, with a cleared environment and a scripted server of its own.
-#![allow(clippy::unwrap_used, reason = "a test's helpers should stop it at once")]
+#![allow(
+    clippy::unwrap_used,
+    reason = "a test's helpers should stop it at once"
+)]
 
 #[cfg(feature = "cluster")]
 mod cluster;

@@ -11,12 +11,24 @@ fn the_official_client_starts_and_reads_runs_and_cannot_decide_a_gate() {
     }));
     let client = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mcp-client.js");
 
-    let elsewhere = desk.shell("mkdir other; cd other; muster agent Private --json").exits(0).json();
+    let elsewhere = desk
+        .shell("mkdir other; cd other; muster agent Private --json")
+        .exits(0)
+        .json();
 
-    let left_running =
-        Ran::from(desk.program("node", &[client, MUSTER, elsewhere["run"].as_str().unwrap()]).output().unwrap())
-            .exits(0)
-            .stdout;
+    let left_running = Ran::from(
+        desk.program(
+            "node",
+            &[client, MUSTER, elsewhere["run"].as_str().unwrap()],
+        )
+        .output()
+        .unwrap(),
+    )
+    .exits(0)
+    .stdout;
 
-    assert_eq!(desk.muster(&["show", left_running.trim(), "--json"]).json()["status"], "interrupted");
+    assert_eq!(
+        desk.muster(&["show", left_running.trim(), "--json"]).json()["status"],
+        "interrupted"
+    );
 }

@@ -7,10 +7,22 @@ fn many_processes_share_a_brand_new_store_that_only_its_owner_can_read() {
     let desk = Desk::doing([]);
 
     let children: Vec<_> = (0..12).map(|_| desk.spawn(&["agent", "Go"])).collect();
-    children.into_iter().for_each(|child| drop(Ran::from(child.wait_with_output().unwrap()).exits(0)));
+    children
+        .into_iter()
+        .for_each(|child| drop(Ran::from(child.wait_with_output().unwrap()).exits(0)));
 
-    assert_eq!(desk.muster(&["runs", "--json"]).json().as_array().unwrap().len(), 12);
-    assert_eq!(desk.shell("stat -c %a ../state ../state/journal.db").stdout, "700\n600\n");
+    assert_eq!(
+        desk.muster(&["runs", "--json"])
+            .json()
+            .as_array()
+            .unwrap()
+            .len(),
+        12
+    );
+    assert_eq!(
+        desk.shell("stat -c %a ../state ../state/journal.db").stdout,
+        "700\n600\n"
+    );
 }
 
 #[test]
@@ -26,7 +38,10 @@ fn a_store_that_cannot_grow_stops_the_run_and_loses_nothing() {
 
     assert_has(&stopped.stderr, "the disk may be full");
     assert!((1..30).contains(&before));
-    assert_eq!(desk.read("log"), (0..30).map(|turn| format!("{turn}\n")).collect::<String>());
+    assert_eq!(
+        desk.read("log"),
+        (0..30).map(|turn| format!("{turn}\n")).collect::<String>()
+    );
 }
 
 #[test]

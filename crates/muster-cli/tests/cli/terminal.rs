@@ -7,7 +7,11 @@ struct Window<'a>(&'a Desk);
 
 impl Window<'_> {
     fn tmux(&self, arguments: &str) -> String {
-        self.0.shell(&format!("LC_ALL=C.UTF-8 tmux -u -f /dev/null -S ../tmux {arguments}")).stdout
+        self.0
+            .shell(&format!(
+                "LC_ALL=C.UTF-8 tmux -u -f /dev/null -S ../tmux {arguments}"
+            ))
+            .stdout
     }
 
     fn showing(&self, text: &str) -> String {
@@ -31,7 +35,9 @@ fn a_terminal_has_live_rows_and_asks_at_gates_in_place() {
     }));
     desk.write("muster.yaml", "{approve: bash, limits: {tokens: 500000}, agents: {dev: {tools: bash}}, tasks: [{id: 等待}, {id: next, depends_on: 等待}]}");
     let window = Window(&desk);
-    window.tmux(&format!("new-session -d -x 90 -y 24 'NO_COLOR=1 {MUSTER} run; echo exit $?; sleep 600'"));
+    window.tmux(&format!(
+        "new-session -d -x 90 -y 24 'NO_COLOR=1 {MUSTER} run; echo exit $?; sleep 600'"
+    ));
 
     assert_has(&window.showing("[y]es"), "command: until [ -f seen ]");
     window.tmux("send-keys y Enter");
@@ -40,8 +46,13 @@ fn a_terminal_has_live_rows_and_asks_at_gates_in_place() {
     let ended = window.showing("exit 0");
 
     assert!(
-        working.contains("等待 dev") && working.contains("of 500k tokens") && !working.contains('\u{1b}'),
+        working.contains("等待 dev")
+            && working.contains("of 500k tokens")
+            && !working.contains('\u{1b}'),
         "{working}"
     );
-    assert!(ended.contains("[next] done") && !ended.contains("running"), "{ended}");
+    assert!(
+        ended.contains("[next] done") && !ended.contains("running"),
+        "{ended}"
+    );
 }

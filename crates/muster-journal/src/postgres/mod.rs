@@ -11,8 +11,8 @@ use tokio_postgres::Row;
 
 use self::server::{Parameters, Server};
 use crate::{
-    CLAIM_TRIES, Durability, Entry, EventRow, Journal, JournalError, MemoryRow, Ownership, Result, RunRow, Totals,
-    Write, end_of,
+    CLAIM_TRIES, Durability, Entry, EventRow, Journal, JournalError, MemoryRow, Ownership, Result,
+    RunRow, Totals, Write, end_of,
 };
 
 const THE_RUN: &str = "(SELECT number FROM muster.runs WHERE id = $1)";
@@ -78,25 +78,54 @@ impl PostgresJournal {
         Ok(Self(Arc::new(Server::new(url, password)?)))
     }
 
-    async fn rows<T>(&self, statement: &str, parameters: Parameters<'_>, read: fn(&Row) -> Read<T>) -> Result<Vec<T>> {
+    async fn rows<T>(
+        &self,
+        statement: &str,
+        parameters: Parameters<'_>,
+        read: fn(&Row) -> Read<T>,
+    ) -> Result<Vec<T>> {
         let rows = self.0.query(statement, parameters).await?;
-        rows.iter().map(read).collect::<Read<_>>().map_err(|error| self.0.failure(&error.into()))
+        rows.iter()
+            .map(read)
+            .collect::<Read<_>>()
+            .map_err(|error| self.0.failure(&error.into()))
     }
 
     /// Calls `muster.commit` after `prelude`, a statement that takes `more` as its parameters from `$17` on.
-    async fn commit_after(&self, prelude: &str, more: Parameters<'_>, run: &str, writes: &[Write]) -> Result<u64> {
+    async fn commit_after(
+        &self,
+        prelude: &str,
+        more: Parameters<'_>,
+        run: &str,
+        writes: &[Write],
+    ) -> Result<u64> {
         let numbered = || writes.iter().zip(0_i32..);
-        let entries = numbered()
-            .flat_map(|(write, n)| write.entries.iter().map(move |e| (n, &*e.key, i64::from(e.seq), &*e.body)));
-        let (entry_writes, keys, seqs, bodies): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = entries.collect();
-        let events =
-            numbered().flat_map(|(write, n)| write.events.iter().map(move |event| (n, event.time, &*event.body)));
+        let entries = numbered().flat_map(|(write, n)| {
+            write
+                .entries
+                .iter()
+                .map(move |e| (n, &*e.key, i64::from(e.seq), &*e.body))
+        });
+        let (entry_writes, keys, seqs, bodies): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
+            entries.collect();
+        let events = numbered().flat_map(|(write, n)| {
+            write
+                .events
+                .iter()
+                .map(move |event| (n, event.time, &*event.body))
+        });
         let (event_writes, times, event_bodies): (Vec<_>, Vec<_>, Vec<_>) = events.collect();
-        let optional: Vec<i32> = numbered().filter(|(write, _)| write.if_absent).map(|(_, n)| n).collect();
+        let optional: Vec<i32> = numbered()
+            .filter(|(write, _)| write.if_absent)
+            .map(|(_, n)| n)
+            .collect();
         let mut sum = Totals::default();
         writes.iter().for_each(|write| sum += write.totals);
         let changes: Vec<_> = writes.iter().filter_map(|write| write.status).collect();
-        if changes.windows(2).any(|pair| !pair[1].from.contains(&pair[0].to)) {
+        if changes
+            .windows(2)
+            .any(|pair| !pair[1].from.contains(&pair[0].to))
+        {
             return Err(JournalError::Conflict);
         }
         let own: Parameters<'_> = &[
@@ -110,22 +139,33 @@ impl PostgresJournal {
             &times,
             &event_bodies,
             &optional,
-            &vec![sum.input_tokens, sum.output_tokens, sum.unpriced_calls, sum.held_tokens],
+            &vec![
+                sum.input_tokens,
+                sum.output_tokens,
+                sum.unpriced_calls,
+                sum.held_tokens,
+            ],
             &vec![sum.cost, sum.held_cost],
             &changes.first().map(|change| change.from),
             &changes.last().map(|change| change.to),
             &writes.iter().filter_map(|write| write.ceiling.0).min(),
-            &writes.iter().filter_map(|write| write.ceiling.1).reduce(f64::min),
+            &writes
+                .iter()
+                .filter_map(|write| write.ceiling.1)
+                .reduce(f64::min),
         ];
-        let call =
-            "SELECT muster.commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) AS last_event";
+        let call = "SELECT muster.commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) AS last_event";
         let statement = if prelude.is_empty() {
             call.to_owned()
         } else {
-            format!("WITH prelude AS ({prelude} RETURNING 1) {call} FROM (SELECT count(*) FROM prelude) AS done")
+            format!(
+                "WITH prelude AS ({prelude} RETURNING 1) {call} FROM (SELECT count(*) FROM prelude) AS done"
+            )
         };
         Ok(self
-            .rows(&statement, &[own, more].concat(), |row| count(row, "last_event"))
+            .rows(&statement, &[own, more].concat(), |row| {
+                count(row, "last_event")
+            })
             .await?
             .pop()
             .unwrap_or_default())
@@ -137,7 +177,10 @@ async fn lock(server: &Server, run: &str) -> std::result::Result<Option<ClientWr
     let client = Object::take(server.pool.get().await?);
     for _ in 0..CLAIM_TRIES {
         if client
-            .query_one("SELECT pg_try_advisory_lock(hashtextextended('muster/' || $1, 0))", &[&run])
+            .query_one(
+                "SELECT pg_try_advisory_lock(hashtextextended('muster/' || $1, 0))",
+                &[&run],
+            )
             .await?
             .try_get(0)?
         {
@@ -164,9 +207,17 @@ async fn hold(server: Arc<Server>, run: String, mut client: ClientWrapper) {
 impl Journal for PostgresJournal {
     async fn create(&self, run: RunRow, first: Write) -> Result<()> {
         let insert = "INSERT INTO muster.runs (id, workspace, flow, title, fleet, status, created) VALUES ($1, $17, $18, $19, $20, $21, $22) ON CONFLICT DO NOTHING";
-        let row: Parameters<'_> =
-            &[&run.workspace, &storable(&run.flow), &storable(&run.title), &run.fleet, &run.status, &run.created];
-        self.commit_after(insert, row, &run.id, &[first]).await.map(drop)
+        let row: Parameters<'_> = &[
+            &run.workspace,
+            &storable(&run.flow),
+            &storable(&run.title),
+            &run.fleet,
+            &run.status,
+            &run.created,
+        ];
+        self.commit_after(insert, row, &run.id, &[first])
+            .await
+            .map(drop)
     }
 
     async fn commit(&self, run: &str, writes: Vec<Write>, _: Durability) -> Result<u64> {
@@ -175,7 +226,9 @@ impl Journal for PostgresJournal {
 
     async fn log(&self, run: &str, key: &str) -> Result<Vec<Entry>> {
         self.rows(
-            &format!("SELECT * FROM muster.entries WHERE run = {THE_RUN} AND key = $2 ORDER BY seq"),
+            &format!(
+                "SELECT * FROM muster.entries WHERE run = {THE_RUN} AND key = $2 ORDER BY seq"
+            ),
             &[&run, &storable(key)],
             entry,
         )
@@ -189,36 +242,86 @@ impl Journal for PostgresJournal {
             ),
             storable(prefix),
         );
-        self.rows(&select, &[&run, &prefix, &end_of(&prefix), &after.cast_signed()], entry).await
+        self.rows(
+            &select,
+            &[&run, &prefix, &end_of(&prefix), &after.cast_signed()],
+            entry,
+        )
+        .await
     }
 
     async fn events(&self, run: &str, after: u64, limit: u32) -> Result<Vec<EventRow>> {
-        let select = format!("SELECT * FROM muster.events WHERE run = {THE_RUN} AND seq > $2 ORDER BY seq LIMIT $3");
+        let select = format!(
+            "SELECT * FROM muster.events WHERE run = {THE_RUN} AND seq > $2 ORDER BY seq LIMIT $3"
+        );
         let read = |row: &Row| {
-            Ok(EventRow { seq: count(row, "seq")?, time: row.try_get("time")?, body: row.try_get("body")? })
+            Ok(EventRow {
+                seq: count(row, "seq")?,
+                time: row.try_get("time")?,
+                body: row.try_get("body")?,
+            })
         };
-        self.rows(&select, &[&run, &i64::try_from(after).unwrap_or(i64::MAX), &i64::from(limit)], read).await
+        self.rows(
+            &select,
+            &[
+                &run,
+                &i64::try_from(after).unwrap_or(i64::MAX),
+                &i64::from(limit),
+            ],
+            read,
+        )
+        .await
     }
 
-    async fn runs(&self, id_prefix: &str, workspace: Option<&str>, limit: u32) -> Result<Vec<RunRow>> {
+    async fn runs(
+        &self,
+        id_prefix: &str,
+        workspace: Option<&str>,
+        limit: u32,
+    ) -> Result<Vec<RunRow>> {
         let select = "SELECT * FROM muster.runs WHERE id >= $1 AND id < $2 AND ($3::text IS NULL OR workspace = $3) ORDER BY number DESC LIMIT $4";
         let id_prefix = storable(id_prefix);
-        self.rows(select, &[&id_prefix, &end_of(&id_prefix), &workspace, &i64::from(limit)], run).await
+        self.rows(
+            select,
+            &[
+                &id_prefix,
+                &end_of(&id_prefix),
+                &workspace,
+                &i64::from(limit),
+            ],
+            run,
+        )
+        .await
     }
 
     async fn delete(&self, run: &str) -> Result<()> {
-        let parts = ["entries", "events", "receipts"]
-            .map(|table| format!("no_{table} AS (DELETE FROM muster.{table} WHERE run = {THE_RUN})"));
+        let parts = ["entries", "events", "receipts"].map(|table| {
+            format!("no_{table} AS (DELETE FROM muster.{table} WHERE run = {THE_RUN})")
+        });
         self.0
-            .query(&format!("WITH {} DELETE FROM muster.runs WHERE id = $1", parts.join(", ")), &[&run])
+            .query(
+                &format!(
+                    "WITH {} DELETE FROM muster.runs WHERE id = $1",
+                    parts.join(", ")
+                ),
+                &[&run],
+            )
             .await
             .map(drop)
     }
 
     async fn claim(&self, run: &str) -> Result<Option<Ownership>> {
         self.0.prepare().await?;
-        let Some(client) = lock(&self.0, run).await.map_err(|error| self.0.failure(&error))? else { return Ok(None) };
-        let ((ownership, dropped), holding) = (oneshot::channel::<()>(), hold(self.0.clone(), run.to_owned(), client));
+        let Some(client) = lock(&self.0, run)
+            .await
+            .map_err(|error| self.0.failure(&error))?
+        else {
+            return Ok(None);
+        };
+        let ((ownership, dropped), holding) = (
+            oneshot::channel::<()>(),
+            hold(self.0.clone(), run.to_owned(), client),
+        );
         tokio::spawn(async {
             tokio::select! { _ = dropped => {}, () = holding => {} }
         });
@@ -226,35 +329,77 @@ impl Journal for PostgresJournal {
     }
 
     async fn is_owned(&self, run: &str) -> Result<bool> {
-        let look = "SELECT NOT pg_try_advisory_xact_lock_shared(hashtextextended('muster/' || $1, 0))";
-        Ok(self.rows(look, &[&run], |row| row.try_get(0)).await?.contains(&true))
+        let look =
+            "SELECT NOT pg_try_advisory_xact_lock_shared(hashtextextended('muster/' || $1, 0))";
+        Ok(self
+            .rows(look, &[&run], |row| row.try_get(0))
+            .await?
+            .contains(&true))
     }
 
     async fn remember(&self, memory: MemoryRow, terms: Vec<String>) -> Result<()> {
         let insert = "INSERT INTO muster.memories (id, workspace, agent, text, importance, terms) VALUES ($1, $2, $3, $4, $5, to_tsvector('english', $6)) ON CONFLICT DO NOTHING";
-        let (agent, text, terms) = (storable(&memory.agent), storable(&memory.text), storable(&terms.join(" ")));
+        let (agent, text, terms) = (
+            storable(&memory.agent),
+            storable(&memory.text),
+            storable(&terms.join(" ")),
+        );
         self.0
-            .query(insert, &[&memory.id, &memory.workspace, &agent, &text, &memory.importance, &terms])
+            .query(
+                insert,
+                &[
+                    &memory.id,
+                    &memory.workspace,
+                    &agent,
+                    &text,
+                    &memory.importance,
+                    &terms,
+                ],
+            )
             .await
             .map(drop)
     }
 
-    async fn recall(&self, workspace: &str, agent: &str, terms: Vec<String>, limit: u32) -> Result<Vec<MemoryRow>> {
+    async fn recall(
+        &self,
+        workspace: &str,
+        agent: &str,
+        terms: Vec<String>,
+        limit: u32,
+    ) -> Result<Vec<MemoryRow>> {
         // plainto_tsquery reads no syntax, and quotes what it finds.
         let select = format!(
             "{MEMORY}, (SELECT replace(plainto_tsquery('english', $3)::text, ' & ', ' | ')::tsquery AS wanted) AS query
              WHERE workspace = $1 AND agent = $2 AND terms @@ wanted ORDER BY ts_rank(terms, wanted) * (0.5 + importance) DESC, number DESC LIMIT $4"
         );
-        self.rows(&select, &[&workspace, &storable(agent), &storable(&terms.join(" ")), &i64::from(limit)], memory)
-            .await
+        self.rows(
+            &select,
+            &[
+                &workspace,
+                &storable(agent),
+                &storable(&terms.join(" ")),
+                &i64::from(limit),
+            ],
+            memory,
+        )
+        .await
     }
 
     async fn memories(&self, workspace: &str) -> Result<Vec<MemoryRow>> {
-        self.rows(&format!("{MEMORY} WHERE workspace = $1 ORDER BY number DESC"), &[&workspace], memory).await
+        self.rows(
+            &format!("{MEMORY} WHERE workspace = $1 ORDER BY number DESC"),
+            &[&workspace],
+            memory,
+        )
+        .await
     }
 
     async fn forget(&self, workspace: &str, id: &str) -> Result<bool> {
         let delete = "DELETE FROM muster.memories WHERE workspace = $1 AND id = $2 RETURNING 1";
-        Ok(!self.0.query(delete, &[&workspace, &storable(id)]).await?.is_empty())
+        Ok(!self
+            .0
+            .query(delete, &[&workspace, &storable(id)])
+            .await?
+            .is_empty())
     }
 }

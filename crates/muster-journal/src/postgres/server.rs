@@ -34,9 +34,15 @@ pub(super) struct Server {
 
 impl Server {
     pub fn new(url: &str, password: Option<&str>) -> Result<Self> {
-        let refused = |why: String| JournalError::Unavailable(format!("the PostgreSQL address cannot be used: {why}"));
+        let refused = |why: String| {
+            JournalError::Unavailable(format!("the PostgreSQL address cannot be used: {why}"))
+        };
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        let setting = |name: &str| query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+        let setting = |name: &str| {
+            query
+                .split('&')
+                .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+        };
         let others: Vec<&str> = query
             .split('&')
             .filter(|pair| !pair.starts_with("sslmode=") && !pair.starts_with("sslrootcert="))
@@ -58,11 +64,19 @@ impl Server {
             Some("disable") => true,
             Some("require" | "verify-ca" | "verify-full") => false,
             None | Some("prefer" | "allow") => matches!(&*host, "localhost" | "127.0.0.1" | "::1"),
-            Some(_) => return Err(refused("sslmode is `disable`, `require` or `verify-full`".to_owned())),
+            Some(_) => {
+                return Err(refused(
+                    "sslmode is `disable`, `require` or `verify-full`".to_owned(),
+                ));
+            }
         };
         let options = format!("{SETTINGS} {}", config.get_options().unwrap_or_default());
         config
-            .ssl_mode(if is_plain { SslMode::Disable } else { SslMode::Require })
+            .ssl_mode(if is_plain {
+                SslMode::Disable
+            } else {
+                SslMode::Require
+            })
             .options(options)
             .application_name("muster");
         config
@@ -81,9 +95,19 @@ impl Server {
         } else {
             name
         };
-        let manager = Manager::new(config, tls(is_plain, setting("sslrootcert")).map_err(refused)?);
-        let pool = Pool::builder(manager).max_size(CONNECTIONS).build().map_err(|error| refused(error.to_string()))?;
-        Ok(Self { pool, name, migrated: OnceCell::new() })
+        let manager = Manager::new(
+            config,
+            tls(is_plain, setting("sslrootcert")).map_err(refused)?,
+        );
+        let pool = Pool::builder(manager)
+            .max_size(CONNECTIONS)
+            .build()
+            .map_err(|error| refused(error.to_string()))?;
+        Ok(Self {
+            pool,
+            name,
+            migrated: OnceCell::new(),
+        })
     }
 
     pub fn failure(&self, error: &PoolError) -> JournalError {
@@ -103,12 +127,19 @@ impl Server {
         } else {
             ""
         };
-        JournalError::Unavailable(format!("PostgreSQL at {} cannot be used: {why}{advice}", self.name))
+        JournalError::Unavailable(format!(
+            "PostgreSQL at {} cannot be used: {why}{advice}",
+            self.name
+        ))
     }
 
     pub async fn prepare(&self) -> Result<()> {
         let migrating = || async {
-            let found = async { migrate(&mut self.pool.get().await?).await.map_err(PoolError::from) };
+            let found = async {
+                migrate(&mut self.pool.get().await?)
+                    .await
+                    .map_err(PoolError::from)
+            };
             match found.await.map_err(|error| self.failure(&error))? {
                 version if version <= MIGRATIONS.len() => Ok(()),
                 version => Err(JournalError::Unavailable(format!(
@@ -127,7 +158,9 @@ impl Server {
         loop {
             let tried = async {
                 let client = self.pool.get().await?;
-                Ok(client.query(&client.prepare_cached(statement).await?, parameters).await?)
+                Ok(client
+                    .query(&client.prepare_cached(statement).await?, parameters)
+                    .await?)
             };
             match tried.await {
                 Ok(rows) => return Ok(rows),
@@ -142,8 +175,14 @@ impl Server {
 
 /// A lost connection, or a server that is stopping, starting or full.
 fn may_pass(error: &PoolError) -> bool {
-    let PoolError::Backend(error) = error else { return false };
-    error.code().is_none_or(|code| ["08", "57P", "53300"].iter().any(|class| code.code().starts_with(class)))
+    let PoolError::Backend(error) = error else {
+        return false;
+    };
+    error.code().is_none_or(|code| {
+        ["08", "57P", "53300"]
+            .iter()
+            .any(|class| code.code().starts_with(class))
+    })
 }
 
 fn tls(is_plain: bool, root_file: Option<&str>) -> std::result::Result<MakeRustlsConnect, String> {
@@ -155,15 +194,23 @@ fn tls(is_plain: bool, root_file: Option<&str>) -> std::result::Result<MakeRustl
             .map_err(|error| format!("{file}: {error}"))?,
         None => rustls_native_certs::load_native_certs().certs,
     });
-    let builder = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
-    let builder = builder.with_safe_default_protocol_versions().map_err(|error| error.to_string())?;
-    Ok(MakeRustlsConnect::new(builder.with_root_certificates(roots).with_no_client_auth()))
+    let builder = rustls::ClientConfig::builder_with_provider(Arc::new(
+        rustls::crypto::aws_lc_rs::default_provider(),
+    ));
+    let builder = builder
+        .with_safe_default_protocol_versions()
+        .map_err(|error| error.to_string())?;
+    Ok(MakeRustlsConnect::new(
+        builder.with_root_certificates(roots).with_no_client_auth(),
+    ))
 }
 
 /// Gives the version that it found.
 async fn migrate(client: &mut Object) -> std::result::Result<usize, tokio_postgres::Error> {
     let transaction = client.transaction().await?;
-    transaction.batch_execute("SELECT pg_advisory_xact_lock(hashtextextended('muster format', 0))").await?;
+    transaction
+        .batch_execute("SELECT pg_advisory_xact_lock(hashtextextended('muster format', 0))")
+        .await?;
     if !transaction
         .query_one("SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'muster' AND tablename = 'format')", &[])
         .await?
@@ -173,11 +220,17 @@ async fn migrate(client: &mut Object) -> std::result::Result<usize, tokio_postgr
             .batch_execute("CREATE SCHEMA IF NOT EXISTS muster; CREATE TABLE muster.format AS SELECT 0 AS version")
             .await?;
     }
-    let version =
-        transaction.query_one("SELECT version FROM muster.format", &[]).await?.try_get::<_, i32>(0)?.unsigned_abs()
-            as usize;
+    let version = transaction
+        .query_one("SELECT version FROM muster.format", &[])
+        .await?
+        .try_get::<_, i32>(0)?
+        .unsigned_abs() as usize;
     for migration in MIGRATIONS.iter().skip(version) {
-        transaction.batch_execute(&format!("{migration}; UPDATE muster.format SET version = version + 1")).await?;
+        transaction
+            .batch_execute(&format!(
+                "{migration}; UPDATE muster.format SET version = version + 1"
+            ))
+            .await?;
     }
     transaction.commit().await?;
     Ok(version)

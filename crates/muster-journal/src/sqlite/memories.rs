@@ -7,10 +7,20 @@ use crate::MemoryRow;
 
 fn memory(row: &Row<'_>) -> rusqlite::Result<MemoryRow> {
     let (id, workspace, agent, text, importance) = row.try_into()?;
-    Ok(MemoryRow { id, workspace, agent, text, importance })
+    Ok(MemoryRow {
+        id,
+        workspace,
+        agent,
+        text,
+        importance,
+    })
 }
 
-pub(super) fn remember(connection: &mut Connection, memory: &MemoryRow, terms: &[String]) -> Result<(), Failure> {
+pub(super) fn remember(
+    connection: &mut Connection,
+    memory: &MemoryRow,
+    terms: &[String],
+) -> Result<(), Failure> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let added = transaction.execute(
         "INSERT OR IGNORE INTO memories (id, workspace, agent, text, importance) VALUES (?, ?, ?, ?, ?)",
@@ -18,8 +28,10 @@ pub(super) fn remember(connection: &mut Connection, memory: &MemoryRow, terms: &
     )?;
     if added > 0 {
         let number = transaction.last_insert_rowid();
-        transaction
-            .execute("INSERT INTO memory_terms (rowid, terms) VALUES (?, ?)", params![number, terms.join(" ")])?;
+        transaction.execute(
+            "INSERT INTO memory_terms (rowid, terms) VALUES (?, ?)",
+            params![number, terms.join(" ")],
+        )?;
     }
     Ok(transaction.commit()?)
 }
@@ -35,29 +47,45 @@ pub(super) fn recall(
         return Ok(Vec::new());
     }
     // Each term is a quoted string, so nothing in it is read as query syntax.
-    let quoted: Vec<_> = terms.iter().map(|term| format!("\"{}\"", term.replace(['"', '\0'], " "))).collect();
+    let quoted: Vec<_> = terms
+        .iter()
+        .map(|term| format!("\"{}\"", term.replace(['"', '\0'], " ")))
+        .collect();
     // bm25 is negative, and lower is better.
     let mut select = connection.prepare_cached(
         "SELECT id, workspace, agent, text, importance FROM memory_terms JOIN memories ON number = memory_terms.rowid
          WHERE memory_terms MATCH ? AND workspace = ? AND agent = ?
          ORDER BY bm25(memory_terms) * (0.5 + importance), number DESC LIMIT ?",
     )?;
-    Ok(select.query_map(params![quoted.join(" OR "), workspace, agent, limit], memory)?.collect::<Result<_, _>>()?)
+    Ok(select
+        .query_map(
+            params![quoted.join(" OR "), workspace, agent, limit],
+            memory,
+        )?
+        .collect::<Result<_, _>>()?)
 }
 
 pub(super) fn list(connection: &Connection, workspace: &str) -> Result<Vec<MemoryRow>, Failure> {
     let mut select = connection.prepare(
         "SELECT id, workspace, agent, text, importance FROM memories WHERE workspace = ? ORDER BY number DESC",
     )?;
-    Ok(select.query_map([workspace], memory)?.collect::<Result<_, _>>()?)
+    Ok(select
+        .query_map([workspace], memory)?
+        .collect::<Result<_, _>>()?)
 }
 
-pub(super) fn forget(connection: &mut Connection, workspace: &str, id: &str) -> Result<bool, Failure> {
+pub(super) fn forget(
+    connection: &mut Connection,
+    workspace: &str,
+    id: &str,
+) -> Result<bool, Failure> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let number: Option<i64> = transaction
-        .query_row("DELETE FROM memories WHERE workspace = ? AND id = ? RETURNING number", [workspace, id], |row| {
-            row.get(0)
-        })
+        .query_row(
+            "DELETE FROM memories WHERE workspace = ? AND id = ? RETURNING number",
+            [workspace, id],
+            |row| row.get(0),
+        )
         .optional()?;
     transaction.execute("DELETE FROM memory_terms WHERE rowid = ?", [number])?;
     transaction.commit()?;

@@ -12,7 +12,8 @@ use std::time::Duration;
 use rusqlite::{Connection, ErrorCode};
 
 use crate::{
-    CLAIM_TRIES, Durability, Entry, EventRow, Journal, JournalError, MemoryRow, Ownership, Result, RunRow, Write,
+    CLAIM_TRIES, Durability, Entry, EventRow, Journal, JournalError, MemoryRow, Ownership, Result,
+    RunRow, Write,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -29,7 +30,11 @@ enum Failure {
 
 impl Failure {
     fn at(self, database: &Path) -> JournalError {
-        let code = if let Self::Sqlite(error) = &self { error.sqlite_error_code() } else { None };
+        let code = if let Self::Sqlite(error) = &self {
+            error.sqlite_error_code()
+        } else {
+            None
+        };
         let state = match code {
             _ if matches!(self, Self::Conflict) => return JournalError::Conflict,
             Some(ErrorCode::ConstraintViolation) => return JournalError::Conflict,
@@ -53,8 +58,13 @@ impl SqliteJournal {
     /// Opens the store in `folder`, which is made, readable by its owner alone, where it is missing.
     pub fn open(folder: &Path) -> Result<Self> {
         let database = folder.join("journal.db");
-        let connection = schema::open(folder, &database).map_err(|failure| failure.at(&database))?;
-        Ok(Self { connection: Arc::new(Mutex::new(connection)), database, locks: folder.join("locks") })
+        let connection =
+            schema::open(folder, &database).map_err(|failure| failure.at(&database))?;
+        Ok(Self {
+            connection: Arc::new(Mutex::new(connection)),
+            database,
+            locks: folder.join("locks"),
+        })
     }
 
     async fn with<T: Send + 'static>(
@@ -63,7 +73,9 @@ impl SqliteJournal {
     ) -> Result<T> {
         let connection = self.connection.clone();
         let working = move || work(&mut connection.lock().unwrap_or_else(PoisonError::into_inner));
-        let done = tokio::task::spawn_blocking(working).await.unwrap_or_else(|error| Err(Failure::Io(error.into())));
+        let done = tokio::task::spawn_blocking(working)
+            .await
+            .unwrap_or_else(|error| Err(Failure::Io(error.into())));
         done.map_err(|failure| failure.at(&self.database))
     }
 
@@ -72,7 +84,11 @@ impl SqliteJournal {
     }
 
     /// The run's lock file, if `try_lock` could lock it.
-    fn locked(&self, run: &str, try_lock: fn(&File) -> std::result::Result<(), TryLockError>) -> Result<Option<File>> {
+    fn locked(
+        &self,
+        run: &str,
+        try_lock: fn(&File) -> std::result::Result<(), TryLockError>,
+    ) -> Result<Option<File>> {
         let failed = |error| Failure::Io(error).at(&self.database);
         let file = schema::private_file(&self.lock_path(run)).map_err(failed)?;
         match try_lock(&file) {
@@ -86,37 +102,49 @@ impl SqliteJournal {
 #[async_trait::async_trait]
 impl Journal for SqliteJournal {
     async fn create(&self, run: RunRow, first: Write) -> Result<()> {
-        self.with(move |connection| runs::create(connection, &run, first)).await
+        self.with(move |connection| runs::create(connection, &run, first))
+            .await
     }
 
     async fn commit(&self, run: &str, writes: Vec<Write>, durability: Durability) -> Result<u64> {
         let run = run.to_owned();
-        self.with(move |connection| runs::commit(connection, &run, &writes, durability)).await
+        self.with(move |connection| runs::commit(connection, &run, &writes, durability))
+            .await
     }
 
     async fn log(&self, run: &str, key: &str) -> Result<Vec<Entry>> {
         let (run, key) = (run.to_owned(), key.to_owned());
-        self.with(move |connection| runs::log(connection, &run, &key)).await
+        self.with(move |connection| runs::log(connection, &run, &key))
+            .await
     }
 
     async fn logs_since(&self, run: &str, prefix: &str, after: u64) -> Result<Vec<Entry>> {
         let (run, prefix) = (run.to_owned(), prefix.to_owned());
-        self.with(move |connection| runs::logs_since(connection, &run, &prefix, after)).await
+        self.with(move |connection| runs::logs_since(connection, &run, &prefix, after))
+            .await
     }
 
     async fn events(&self, run: &str, after: u64, limit: u32) -> Result<Vec<EventRow>> {
         let run = run.to_owned();
-        self.with(move |connection| runs::events(connection, &run, after, limit)).await
+        self.with(move |connection| runs::events(connection, &run, after, limit))
+            .await
     }
 
-    async fn runs(&self, id_prefix: &str, workspace: Option<&str>, limit: u32) -> Result<Vec<RunRow>> {
+    async fn runs(
+        &self,
+        id_prefix: &str,
+        workspace: Option<&str>,
+        limit: u32,
+    ) -> Result<Vec<RunRow>> {
         let (id_prefix, workspace) = (id_prefix.to_owned(), workspace.map(str::to_owned));
-        self.with(move |connection| runs::list(connection, &id_prefix, workspace.as_deref(), limit)).await
+        self.with(move |connection| runs::list(connection, &id_prefix, workspace.as_deref(), limit))
+            .await
     }
 
     async fn delete(&self, run: &str) -> Result<()> {
         let (run, lock) = (run.to_owned(), self.lock_path(run));
-        self.with(move |connection| runs::delete(connection, &run)).await?;
+        self.with(move |connection| runs::delete(connection, &run))
+            .await?;
         // An empty file left behind does no harm.
         let _ = std::fs::remove_file(lock);
         Ok(())
@@ -124,7 +152,9 @@ impl Journal for SqliteJournal {
 
     async fn verify(&self) -> Result<()> {
         self.with(|connection| {
-            match connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
+            match connection
+                .query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))?
+            {
                 found if found == "ok" => Ok(()),
                 found => Err(std::io::Error::other(format!("it is damaged: {found}")).into()),
             }
@@ -147,21 +177,31 @@ impl Journal for SqliteJournal {
     }
 
     async fn remember(&self, memory: MemoryRow, terms: Vec<String>) -> Result<()> {
-        self.with(move |connection| memories::remember(connection, &memory, &terms)).await
+        self.with(move |connection| memories::remember(connection, &memory, &terms))
+            .await
     }
 
-    async fn recall(&self, workspace: &str, agent: &str, terms: Vec<String>, limit: u32) -> Result<Vec<MemoryRow>> {
+    async fn recall(
+        &self,
+        workspace: &str,
+        agent: &str,
+        terms: Vec<String>,
+        limit: u32,
+    ) -> Result<Vec<MemoryRow>> {
         let (workspace, agent) = (workspace.to_owned(), agent.to_owned());
-        self.with(move |connection| memories::recall(connection, &workspace, &agent, &terms, limit)).await
+        self.with(move |connection| memories::recall(connection, &workspace, &agent, &terms, limit))
+            .await
     }
 
     async fn memories(&self, workspace: &str) -> Result<Vec<MemoryRow>> {
         let workspace = workspace.to_owned();
-        self.with(move |connection| memories::list(connection, &workspace)).await
+        self.with(move |connection| memories::list(connection, &workspace))
+            .await
     }
 
     async fn forget(&self, workspace: &str, id: &str) -> Result<bool> {
         let (workspace, id) = (workspace.to_owned(), id.to_owned());
-        self.with(move |connection| memories::forget(connection, &workspace, &id)).await
+        self.with(move |connection| memories::forget(connection, &workspace, &id))
+            .await
     }
 }

@@ -5,7 +5,11 @@ use rusqlite::{Connection, Row, TransactionBehavior, params};
 use super::Failure;
 use crate::{Durability, Entry, EventRow, RunRow, Totals, Write, end_of};
 
-pub(super) fn create(connection: &mut Connection, run: &RunRow, first: Write) -> Result<(), Failure> {
+pub(super) fn create(
+    connection: &mut Connection,
+    run: &RunRow,
+    first: Write,
+) -> Result<(), Failure> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     transaction.execute(
         "INSERT INTO runs (id, workspace, flow, title, status, created, fleet) VALUES (?, ?, ?, ?, ?, ?, ?)",
@@ -41,7 +45,8 @@ fn apply(connection: &Connection, run: &str, writes: &[Write]) -> Result<u64, Fa
     let (number, mut last_event, mut status): (i64, i64, String) = connection
         .prepare_cached("SELECT number, last_event, status FROM runs WHERE id = ?")?
         .query_row([run], |row| row.try_into())?;
-    let mut add_entry = connection.prepare_cached("INSERT INTO entries (run, key, seq, body) VALUES (?, ?, ?, ?)")?;
+    let mut add_entry = connection
+        .prepare_cached("INSERT INTO entries (run, key, seq, body) VALUES (?, ?, ?, ?)")?;
     let mut add_event = connection.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?)")?;
     let mut sum = Totals::default();
     for write in writes {
@@ -84,9 +89,16 @@ fn apply(connection: &Connection, run: &str, writes: &[Write]) -> Result<u64, Fa
             sum.held_cost,
             number
         ])?;
-    for (tokens, cost) in writes.iter().map(|write| write.ceiling).filter(|ceiling| *ceiling != (None, None)) {
+    for (tokens, cost) in writes
+        .iter()
+        .map(|write| write.ceiling)
+        .filter(|ceiling| *ceiling != (None, None))
+    {
         let over = "SELECT 1 FROM runs WHERE number = ? AND (input_tokens + output_tokens + held_tokens > ? OR cost + held_cost > ?)";
-        if connection.prepare_cached(over)?.exists(params![number, tokens, cost])? {
+        if connection
+            .prepare_cached(over)?
+            .exists(params![number, tokens, cost])?
+        {
             return Err(Failure::Conflict);
         }
     }
@@ -94,33 +106,62 @@ fn apply(connection: &Connection, run: &str, writes: &[Write]) -> Result<u64, Fa
 }
 
 fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
-    Ok(Entry { key: row.get(0)?, seq: row.get(1)?, body: row.get(2)?, number: row.get::<_, i64>(3)?.unsigned_abs() })
+    Ok(Entry {
+        key: row.get(0)?,
+        seq: row.get(1)?,
+        body: row.get(2)?,
+        number: row.get::<_, i64>(3)?.unsigned_abs(),
+    })
 }
 
 pub(super) fn log(connection: &Connection, run: &str, key: &str) -> Result<Vec<Entry>, Failure> {
     let mut select = connection.prepare_cached(
         "SELECT key, seq, body, number FROM entries WHERE run = (SELECT number FROM runs WHERE id = ?) AND key = ? ORDER BY seq",
     )?;
-    Ok(select.query_map([run, key], entry)?.collect::<Result<_, _>>()?)
+    Ok(select
+        .query_map([run, key], entry)?
+        .collect::<Result<_, _>>()?)
 }
 
-pub(super) fn logs_since(connection: &Connection, run: &str, prefix: &str, after: u64) -> Result<Vec<Entry>, Failure> {
+pub(super) fn logs_since(
+    connection: &Connection,
+    run: &str,
+    prefix: &str,
+    after: u64,
+) -> Result<Vec<Entry>, Failure> {
     let mut select = connection.prepare_cached(
         "SELECT key, seq, body, number FROM entries WHERE number IN (
             SELECT number FROM entries WHERE run = (SELECT number FROM runs WHERE id = ?) AND key >= ? AND key < ? AND +number > ?
          ) ORDER BY number",
     )?;
-    Ok(select.query_map(params![run, prefix, end_of(prefix), after.cast_signed()], entry)?.collect::<Result<_, _>>()?)
+    Ok(select
+        .query_map(
+            params![run, prefix, end_of(prefix), after.cast_signed()],
+            entry,
+        )?
+        .collect::<Result<_, _>>()?)
 }
 
-pub(super) fn events(connection: &Connection, run: &str, after: u64, limit: u32) -> Result<Vec<EventRow>, Failure> {
+pub(super) fn events(
+    connection: &Connection,
+    run: &str,
+    after: u64,
+    limit: u32,
+) -> Result<Vec<EventRow>, Failure> {
     let mut select = connection.prepare_cached(
         "SELECT seq, time, body FROM events WHERE run = (SELECT number FROM runs WHERE id = ?) AND seq > ?
          ORDER BY seq LIMIT ?",
     )?;
-    let rows = select.query_map(params![run, i64::try_from(after).unwrap_or(i64::MAX), limit], |row| {
-        Ok(EventRow { seq: row.get::<_, i64>(0)?.unsigned_abs(), time: row.get(1)?, body: row.get(2)? })
-    })?;
+    let rows = select.query_map(
+        params![run, i64::try_from(after).unwrap_or(i64::MAX), limit],
+        |row| {
+            Ok(EventRow {
+                seq: row.get::<_, i64>(0)?.unsigned_abs(),
+                time: row.get(1)?,
+                body: row.get(2)?,
+            })
+        },
+    )?;
     Ok(rows.collect::<Result<_, _>>()?)
 }
 
@@ -137,26 +178,29 @@ pub(super) fn list(
             input_tokens, output_tokens, cost, unpriced_calls, held_tokens, held_cost, fleet
          FROM runs WHERE {id} >= ?1 AND {id} < ?2 AND (?3 IS NULL OR workspace = ?3) ORDER BY number DESC LIMIT ?4"
     ))?;
-    let rows = select.query_map(params![id_prefix, end_of(id_prefix), workspace, limit], |row| {
-        Ok(RunRow {
-            id: row.get(0)?,
-            workspace: row.get(1)?,
-            flow: row.get(2)?,
-            title: row.get(3)?,
-            status: row.get(4)?,
-            created: row.get(5)?,
-            fleet: row.get(13)?,
-            last_event: row.get::<_, i64>(6)?.unsigned_abs(),
-            totals: Totals {
-                input_tokens: row.get(7)?,
-                output_tokens: row.get(8)?,
-                cost: row.get(9)?,
-                unpriced_calls: row.get(10)?,
-                held_tokens: row.get(11)?,
-                held_cost: row.get(12)?,
-            },
-        })
-    })?;
+    let rows = select.query_map(
+        params![id_prefix, end_of(id_prefix), workspace, limit],
+        |row| {
+            Ok(RunRow {
+                id: row.get(0)?,
+                workspace: row.get(1)?,
+                flow: row.get(2)?,
+                title: row.get(3)?,
+                status: row.get(4)?,
+                created: row.get(5)?,
+                fleet: row.get(13)?,
+                last_event: row.get::<_, i64>(6)?.unsigned_abs(),
+                totals: Totals {
+                    input_tokens: row.get(7)?,
+                    output_tokens: row.get(8)?,
+                    cost: row.get(9)?,
+                    unpriced_calls: row.get(10)?,
+                    held_tokens: row.get(11)?,
+                    held_cost: row.get(12)?,
+                },
+            })
+        },
+    )?;
     Ok(rows.collect::<Result<_, _>>()?)
 }
 
@@ -171,6 +215,9 @@ pub(super) fn delete(connection: &mut Connection, run: &str) -> Result<(), Failu
         transaction.execute(statement, [run])?;
     }
     // Each step frees one page.
-    transaction.prepare("PRAGMA incremental_vacuum")?.query_map([], |_| Ok(()))?.collect::<Result<(), _>>()?;
+    transaction
+        .prepare("PRAGMA incremental_vacuum")?
+        .query_map([], |_| Ok(()))?
+        .collect::<Result<(), _>>()?;
     Ok(transaction.commit()?)
 }

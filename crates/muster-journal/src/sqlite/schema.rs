@@ -13,7 +13,10 @@ use super::Failure;
 const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
 
 pub(super) fn open(folder: &Path, database: &Path) -> Result<Connection, Failure> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder.join("locks"))?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder.join("locks"))?;
     // SQLite does not wait for the lock that a switch to WAL needs, so processes take turns at setting up.
     let turn = private_file(&folder.join("locks/setup"))?;
     turn.lock()?;
@@ -26,18 +29,25 @@ pub(super) fn open(folder: &Path, database: &Path) -> Result<Connection, Failure
     connection.set_prepared_statement_cache_capacity(32);
     let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
     let Some(pending) = MIGRATIONS.get(version as usize..) else {
-        return Err(Failure::Newer { found: version, known: MIGRATIONS.len() });
+        return Err(Failure::Newer {
+            found: version,
+            known: MIGRATIONS.len(),
+        });
     };
     // It has an effect only before the first table, and lets `prune` give space back.
     if version == 0 {
         connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
     }
-    connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL; PRAGMA fullfsync = ON")?;
+    connection.execute_batch(
+        "PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL; PRAGMA fullfsync = ON",
+    )?;
     // An updated row leaves its old text behind in its page, where `prune` would miss it.
     connection.pragma_update(None, "secure_delete", "FAST")?;
     if !pending.is_empty() {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        pending.iter().try_for_each(|migration| transaction.execute_batch(migration))?;
+        pending
+            .iter()
+            .try_for_each(|migration| transaction.execute_batch(migration))?;
         transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
         transaction.commit()?;
     }
@@ -45,5 +55,10 @@ pub(super) fn open(folder: &Path, database: &Path) -> Result<Connection, Failure
 }
 
 pub(super) fn private_file(path: &Path) -> std::io::Result<File> {
-    File::options().write(true).create(true).truncate(false).mode(0o600).open(path)
+    File::options()
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .mode(0o600)
+        .open(path)
 }

@@ -42,10 +42,17 @@ struct Function<T> {
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
 enum Turn<'a> {
-    System { content: &'a str },
-    User { content: Cow<'a, str> },
+    System {
+        content: &'a str,
+    },
+    User {
+        content: Cow<'a, str>,
+    },
     Assistant(Assistant<'a>),
-    Tool { tool_call_id: Cow<'a, str>, content: ResultText<'a> },
+    Tool {
+        tool_call_id: Cow<'a, str>,
+        content: ResultText<'a>,
+    },
 }
 
 #[derive(Serialize, Default)]
@@ -76,7 +83,11 @@ pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Resu
     let quirks = target.quirks;
     let cap = Some(request.max_output_tokens);
     // Several servers refuse tools beside a format, and Ollama has no `tool_choice` to turn them off.
-    let tools = if request.schema.is_some() { &[] } else { request.tools };
+    let tools = if request.schema.is_some() {
+        &[]
+    } else {
+        request.tools
+    };
     let body = Body {
         model: &target.model,
         stream: true,
@@ -95,24 +106,32 @@ pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Resu
 fn turns<'a>(request: &Request<'a>, target: &Target) -> Vec<Turn<'a>> {
     let mut turns = Vec::with_capacity(request.messages.len() + 1);
     if !request.system.is_empty() {
-        turns.push(Turn::System { content: request.system });
+        turns.push(Turn::System {
+            content: request.system,
+        });
     }
     for message in request.messages {
         match (message, turns.last_mut()) {
             // Many local chat templates insist that roles alternate.
-            (Message::User(text), Some(Turn::User { content })) => *content = format!("{content}\n\n{text}").into(),
+            (Message::User(text), Some(Turn::User { content })) => {
+                *content = format!("{content}\n\n{text}").into()
+            }
             (Message::User(text), last) => {
                 if target.quirks.strict_history && matches!(last, Some(Turn::Tool { .. })) {
-                    turns.push(Turn::Assistant(Assistant { content: Some("Noted."), ..Assistant::default() }));
+                    turns.push(Turn::Assistant(Assistant {
+                        content: Some("Noted."),
+                        ..Assistant::default()
+                    }));
                 }
-                turns.push(Turn::User { content: text.into() });
+                turns.push(Turn::User {
+                    content: text.into(),
+                });
             }
             (Message::Assistant(reply), _) => turns.push(Turn::Assistant(assistant(reply, target))),
-            (Message::Results(results), _) => turns.extend(
-                results
-                    .iter()
-                    .map(|r| Turn::Tool { tool_call_id: call_id(&r.call_id, target), content: ResultText::Flagged(r) }),
-            ),
+            (Message::Results(results), _) => turns.extend(results.iter().map(|r| Turn::Tool {
+                tool_call_id: call_id(&r.call_id, target),
+                content: ResultText::Flagged(r),
+            })),
         }
     }
     turns
@@ -122,7 +141,10 @@ fn assistant<'a>(reply: &'a Reply, target: &Target) -> Assistant<'a> {
     let raw = reply.raw_for(&target.provider).unwrap_or(&Value::Null);
     let calls = reply.calls.iter().enumerate().map(|(place, call)| Call {
         id: call_id(&call.id, target),
-        function: Invocation { name: &call.name, arguments: call.replayed_arguments() },
+        function: Invocation {
+            name: &call.name,
+            arguments: call.replayed_arguments(),
+        },
         extra_content: Some(&raw["extra_content"][place])
             .filter(|extra| !extra.is_null())
             .or_else(|| (target.quirks.needs_signature && place == 0).then(|| &*UNSIGNED)),
@@ -138,7 +160,9 @@ fn assistant<'a>(reply: &'a Reply, target: &Target) -> Assistant<'a> {
 
 /// After a fallback the history holds another provider's ids, which a strict server refuses.
 fn call_id<'a>(id: &'a str, target: &Target) -> Cow<'a, str> {
-    if !target.quirks.strict_history || (id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric())) {
+    if !target.quirks.strict_history
+        || (id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+    {
         return id.into();
     }
     let mut hasher = DefaultHasher::new();

@@ -76,19 +76,33 @@ pub(super) struct ChatDecoder {
 
 impl ChatDecoder {
     pub fn new(provider: &str) -> Self {
-        Self { provider: provider.to_owned(), ..Self::default() }
+        Self {
+            provider: provider.to_owned(),
+            ..Self::default()
+        }
     }
 
     fn delta(&mut self, delta: Delta, on_text: OnText<'_>) -> Result<(), ModelError> {
         let refusal = delta.refusal.unwrap_or_default();
         self.refused |= !refusal.is_empty();
-        let parts = delta.content.as_array().into_iter().flatten().map(|part| text_of(&part["text"]));
-        for text in parts.chain([text_of(&delta.content), &refusal]).filter(|text| !text.is_empty()) {
+        let parts = delta
+            .content
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|part| text_of(&part["text"]));
+        for text in parts
+            .chain([text_of(&delta.content), &refusal])
+            .filter(|text| !text.is_empty())
+        {
             self.size += text.len();
             self.text.push_str(text);
             on_text(text);
         }
-        for (name, piece) in [("reasoning", delta.reasoning), ("reasoning_content", delta.reasoning_content)] {
+        for (name, piece) in [
+            ("reasoning", delta.reasoning),
+            ("reasoning_content", delta.reasoning_content),
+        ] {
             if let Some(piece) = piece.as_str()
                 && let Value::String(all) = self.reasoning.entry(name).or_insert_with(|| "".into())
             {
@@ -98,20 +112,34 @@ impl ChatDecoder {
         }
         for detail in delta.reasoning_details.into_iter().flatten() {
             self.size += detail.to_string().len() + 32;
-            if let Value::Array(all) = self.reasoning.entry("reasoning_details").or_insert_with(|| json!([])) {
+            if let Value::Array(all) = self
+                .reasoning
+                .entry("reasoning_details")
+                .or_insert_with(|| json!([]))
+            {
                 all.push(detail);
             }
         }
-        delta.tool_calls.into_iter().flatten().try_for_each(|piece| self.call_piece(piece))
+        delta
+            .tool_calls
+            .into_iter()
+            .flatten()
+            .try_for_each(|piece| self.call_piece(piece))
     }
 
     fn call_piece(&mut self, piece: CallPiece) -> Result<(), ModelError> {
         let id = piece.id.filter(|id| !id.is_empty() && id != "null");
         let function = piece.function.unwrap_or_default();
-        let (name, arguments) = (function.name.unwrap_or_default(), arguments_of(&function.arguments));
+        let (name, arguments) = (
+            function.name.unwrap_or_default(),
+            arguments_of(&function.arguments),
+        );
         let continued = match (&id, piece.index) {
             (Some(id), _) => self.calls.iter().rposition(|open| open.call.id == *id),
-            (None, Some(_)) => self.calls.iter().rposition(|open| open.index == piece.index),
+            (None, Some(_)) => self
+                .calls
+                .iter()
+                .rposition(|open| open.index == piece.index),
             (None, None) => self.calls.len().checked_sub(1),
         };
         // With no id and no index to go by, a name after complete arguments is the only sign of a second call.
@@ -120,18 +148,30 @@ impl ChatDecoder {
                 && serde_json::from_str::<Map<String, Value>>(&open.call.arguments).is_ok()
                 && (!arguments.is_empty() || id.is_none())
         };
-        let place = match continued.filter(|place| !self.calls.get(*place).is_some_and(starts_anew)) {
+        let place = match continued.filter(|place| !self.calls.get(*place).is_some_and(starts_anew))
+        {
             Some(place) => place,
-            None if id.is_none() && name.is_empty() && !self.calls.is_empty() => self.calls.len() - 1,
+            None if id.is_none() && name.is_empty() && !self.calls.is_empty() => {
+                self.calls.len() - 1
+            }
             None => {
                 room_for_part(self.calls.len())?;
-                let call = ToolCall { id: id.unwrap_or_default(), ..ToolCall::default() };
+                let call = ToolCall {
+                    id: id.unwrap_or_default(),
+                    ..ToolCall::default()
+                };
                 self.size += call.id.len();
-                self.calls.push(OpenCall { index: piece.index, call, extra_content: Value::Null });
+                self.calls.push(OpenCall {
+                    index: piece.index,
+                    call,
+                    extra_content: Value::Null,
+                });
                 self.calls.len() - 1
             }
         };
-        let Some(open) = self.calls.get_mut(place) else { return Ok(()) };
+        let Some(open) = self.calls.get_mut(place) else {
+            return Ok(());
+        };
         self.size += name.len() + arguments.len();
         open.call.arguments.push_str(&arguments);
         if open.call.name.is_empty() {
@@ -145,12 +185,17 @@ impl ChatDecoder {
     }
 
     fn note_usage(&mut self, usage: &Value) {
-        let (input, details) = (tokens(&usage["prompt_tokens"]), &usage["prompt_tokens_details"]);
+        let (input, details) = (
+            tokens(&usage["prompt_tokens"]),
+            &usage["prompt_tokens_details"],
+        );
         let seen = Usage {
             input,
             // xAI and Gemini leave reasoning out of `completion_tokens`.
-            output: tokens(&usage["completion_tokens"]).max(tokens(&usage["total_tokens"]).saturating_sub(input)),
-            cache_read: tokens(&details["cached_tokens"]).max(tokens(&usage["prompt_cache_hit_tokens"])),
+            output: tokens(&usage["completion_tokens"])
+                .max(tokens(&usage["total_tokens"]).saturating_sub(input)),
+            cache_read: tokens(&details["cached_tokens"])
+                .max(tokens(&usage["prompt_cache_hit_tokens"])),
             cache_write: tokens(&details["cache_write_tokens"]),
         };
         if seen.total() > 0 {
@@ -165,7 +210,10 @@ impl Decoder for ChatDecoder {
             return Ok(Progress::Ended);
         }
         let chunk: Chunk = parse(data)?;
-        if let Some(error) = [&chunk.error, &chunk.x_groq["error"]].into_iter().find(|error| !error.is_null()) {
+        if let Some(error) = [&chunk.error, &chunk.x_groq["error"]]
+            .into_iter()
+            .find(|error| !error.is_null())
+        {
             return Err(ModelError::from_event(error));
         }
         self.note_usage(&chunk.usage);
@@ -174,7 +222,10 @@ impl Decoder for ChatDecoder {
             // A second, milder reason never hides that the reply was cut.
             let so_far = self.finish_reason.as_deref().unwrap_or_default();
             if !(BROKEN_OFF.contains(&so_far) || CUT.contains(&so_far) || so_far == FILTERED) {
-                self.finish_reason = choice.finish_reason.filter(|r| !r.is_empty()).or(self.finish_reason.take());
+                self.finish_reason = choice
+                    .finish_reason
+                    .filter(|r| !r.is_empty())
+                    .or(self.finish_reason.take());
             }
             self.delta(choice.delta.unwrap_or_default(), on_text)?;
         }
@@ -195,17 +246,33 @@ impl Decoder for ChatDecoder {
         let stop = match self.finish_reason.as_deref() {
             None if progress == Progress::Open => return Err(unterminated()),
             Some(reason) if BROKEN_OFF.contains(&reason) => {
-                return Err(ModelError::lost(Fault::Transient, format!("the server broke the reply off: {reason}")));
+                return Err(ModelError::lost(
+                    Fault::Transient,
+                    format!("the server broke the reply off: {reason}"),
+                ));
             }
             Some(reason) if CUT.contains(&reason) => Stop::Cut,
             Some(FILTERED) => Stop::Refused,
             _ if self.refused => Stop::Refused,
             _ => Stop::Finished,
         };
-        let (calls, extras): (_, Vec<_>) = self.calls.into_iter().map(|open| (open.call, open.extra_content)).unzip();
+        let (calls, extras): (_, Vec<_>) = self
+            .calls
+            .into_iter()
+            .map(|open| (open.call, open.extra_content))
+            .unzip();
         let opaque = !self.reasoning.is_empty() || extras.iter().any(|extra| !extra.is_null());
         let items = json!({"reasoning": self.reasoning, "extra_content": extras});
-        let raw = opaque.then_some(Raw { provider: self.provider, items });
-        Ok(Reply { text: self.text, calls, stop, usage: self.usage, raw })
+        let raw = opaque.then_some(Raw {
+            provider: self.provider,
+            items,
+        });
+        Ok(Reply {
+            text: self.text,
+            calls,
+            stop,
+            usage: self.usage,
+            raw,
+        })
     }
 }

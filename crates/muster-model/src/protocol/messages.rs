@@ -6,7 +6,9 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Decoder, Progress, Target, messages_schema, parse, room_for_part, text_of, tokens, unterminated};
+use super::{
+    Decoder, Progress, Target, messages_schema, parse, room_for_part, text_of, tokens, unterminated,
+};
 use crate::conversation::Raw;
 use crate::escaped::ResultText;
 use crate::{Message, ModelError, OnText, Reply, Request, Stop, ToolCall, Usage};
@@ -83,9 +85,15 @@ pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Resu
         }
     }
     let mark = json!({"type": "ephemeral"});
-    let tools =
-        request.tools.iter().map(|t| Tool { name: &t.name, description: &t.description, input_schema: &t.parameters });
-    let schema = request.schema.filter(|_| target.quirks.json_schema).and_then(messages_schema::accepted_form);
+    let tools = request.tools.iter().map(|t| Tool {
+        name: &t.name,
+        description: &t.description,
+        input_schema: &t.parameters,
+    });
+    let schema = request
+        .schema
+        .filter(|_| target.quirks.json_schema)
+        .and_then(messages_schema::accepted_form);
     let body = Body {
         model: &target.model,
         stream: true,
@@ -96,8 +104,10 @@ pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Resu
         messages,
         cache_control: &mark,
         // The tools stay in the request: thinking signatures are bound to them.
-        tool_choice: (request.schema.is_some() && !request.tools.is_empty()).then(|| json!({"type": "none"})),
-        output_config: schema.map(|schema| json!({"format": {"type": "json_schema", "schema": schema}})),
+        tool_choice: (request.schema.is_some() && !request.tools.is_empty())
+            .then(|| json!({"type": "none"})),
+        output_config: schema
+            .map(|schema| json!({"format": {"type": "json_schema", "schema": schema}})),
         max_tokens: request.max_output_tokens,
     };
     super::to_bytes(&body, request)
@@ -106,11 +116,18 @@ pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Resu
 fn assistant<'a>(reply: &'a Reply, target: &Target) -> serde_json::Result<Vec<Block<'a>>> {
     let tool_use = |call: &'a ToolCall| {
         let input = serde_json::from_str(call.replayed_arguments())?;
-        Ok(Block::ToolUse { id: call_id(&call.id), name: &call.name, input })
+        Ok(Block::ToolUse {
+            id: call_id(&call.id),
+            name: &call.name,
+            input,
+        })
     };
     let Some(Value::Array(blocks)) = reply.raw_for(&target.provider) else {
         let text = reply.replayed_text().map(|text| Ok(Block::Text { text }));
-        return text.into_iter().chain(reply.calls.iter().map(tool_use)).collect();
+        return text
+            .into_iter()
+            .chain(reply.calls.iter().map(tool_use))
+            .collect();
     };
     let mut calls = reply.calls.iter();
     let replayed = |block: &'a Value| match text_of(&block["type"]) {
@@ -123,7 +140,11 @@ fn assistant<'a>(reply: &'a Reply, target: &Target) -> serde_json::Result<Vec<Bl
 /// After a fallback the history may hold ids with characters that this API refuses.
 fn call_id(id: &str) -> Cow<'_, str> {
     let refused = |c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-';
-    if id.contains(refused) { id.replace(refused, "_").into() } else { id.into() }
+    if id.contains(refused) {
+        id.replace(refused, "_").into()
+    } else {
+        id.into()
+    }
 }
 
 struct OpenBlock {
@@ -145,7 +166,10 @@ pub(super) struct MessagesDecoder {
 
 impl MessagesDecoder {
     pub fn new(provider: &str) -> Self {
-        Self { provider: provider.to_owned(), ..Self::default() }
+        Self {
+            provider: provider.to_owned(),
+            ..Self::default()
+        }
     }
 
     fn note_usage(&mut self, usage: &Value) {
@@ -162,8 +186,12 @@ impl MessagesDecoder {
     }
 
     fn block_delta(&mut self, index: &Value, delta: &Value, on_text: OnText<'_>) {
-        let Some(open) = self.blocks.iter_mut().rfind(|open| open.index == *index) else { return };
-        let Some(block) = open.block.as_object_mut() else { return };
+        let Some(open) = self.blocks.iter_mut().rfind(|open| open.index == *index) else {
+            return;
+        };
+        let Some(block) = open.block.as_object_mut() else {
+            return;
+        };
         let field = match text_of(&delta["type"]) {
             "text_delta" => "text",
             "thinking_delta" => "thinking",
@@ -197,18 +225,25 @@ impl Decoder for MessagesDecoder {
                 room_for_part(self.blocks.len())?;
                 self.size += data.len();
                 let (index, block) = (event["index"].clone(), event["content_block"].clone());
-                self.blocks.push(OpenBlock { index, block, partial_json: String::new() });
+                self.blocks.push(OpenBlock {
+                    index,
+                    block,
+                    partial_json: String::new(),
+                });
             }
             "content_block_delta" => self.block_delta(&event["index"], &event["delta"], on_text),
             "message_delta" => {
                 self.note_usage(&event["usage"]);
                 if let Some(reason) = event["delta"]["stop_reason"].as_str() {
                     self.stop_reason = reason.to_owned();
-                    self.explanation = text_of(&event["delta"]["stop_details"]["explanation"]).to_owned();
+                    self.explanation =
+                        text_of(&event["delta"]["stop_details"]["explanation"]).to_owned();
                 }
             }
             "message_stop" => return Ok(Progress::Ended),
-            _ if event["type"] == "error" || event["error"].is_object() => return Err(ModelError::from_event(&event)),
+            _ if event["type"] == "error" || event["error"].is_object() => {
+                return Err(ModelError::from_event(&event));
+            }
             _ => {}
         }
         Ok(Progress::Open)
@@ -222,17 +257,33 @@ impl Decoder for MessagesDecoder {
         if progress == Progress::Open {
             return Err(unterminated());
         }
-        let usage = Usage { input: self.usage.input + self.usage.cache_read + self.usage.cache_write, ..self.usage };
+        let usage = Usage {
+            input: self.usage.input + self.usage.cache_read + self.usage.cache_write,
+            ..self.usage
+        };
         let stop = match self.stop_reason.as_str() {
             "max_tokens" | "model_context_window_exceeded" | "pause_turn" => Stop::Cut,
-            "refusal" => return Ok(Reply::text(self.explanation).with_stop(Stop::Refused).with_usage(usage)),
+            "refusal" => {
+                return Ok(Reply::text(self.explanation)
+                    .with_stop(Stop::Refused)
+                    .with_usage(usage));
+            }
             // Nothing in it can be used, but it was paid for.
             "schema_enforcement_failed" => return Ok(Reply::default().with_usage(usage)),
             _ => Stop::Finished,
         };
-        let mut reply = Reply { stop, usage, ..Reply::default() };
+        let mut reply = Reply {
+            stop,
+            usage,
+            ..Reply::default()
+        };
         let (mut items, mut opaque) = (Vec::new(), false);
-        for OpenBlock { block, partial_json, .. } in self.blocks {
+        for OpenBlock {
+            block,
+            partial_json,
+            ..
+        } in self.blocks
+        {
             match text_of(&block["type"]) {
                 "text" => {
                     reply.text.push_str(text_of(&block["text"]));
@@ -243,8 +294,15 @@ impl Decoder for MessagesDecoder {
                         true => super::arguments_of(&block["input"]).into_owned(),
                         false => partial_json,
                     };
-                    let (id, name) = (text_of(&block["id"]).to_owned(), text_of(&block["name"]).to_owned());
-                    reply.calls.push(ToolCall { id, name, arguments });
+                    let (id, name) = (
+                        text_of(&block["id"]).to_owned(),
+                        text_of(&block["name"]).to_owned(),
+                    );
+                    reply.calls.push(ToolCall {
+                        id,
+                        name,
+                        arguments,
+                    });
                     // Only its place among the blocks: the call itself is stored once, in `calls`.
                     items.push(json!({"type": "tool_use"}));
                 }
@@ -255,7 +313,10 @@ impl Decoder for MessagesDecoder {
                 }
             }
         }
-        reply.raw = opaque.then_some(Raw { provider: self.provider, items: items.into() });
+        reply.raw = opaque.then_some(Raw {
+            provider: self.provider,
+            items: items.into(),
+        });
         Ok(reply)
     }
 }

@@ -61,7 +61,11 @@ impl Protocol {
         }
     }
 
-    pub(crate) fn encode(self, request: &Request<'_>, target: &Target) -> serde_json::Result<Vec<u8>> {
+    pub(crate) fn encode(
+        self,
+        request: &Request<'_>,
+        target: &Target,
+    ) -> serde_json::Result<Vec<u8>> {
         match self {
             Self::Chat => chat::encode(request, target),
             Self::Responses => responses::encode(request, target),
@@ -79,8 +83,12 @@ impl Protocol {
 }
 
 fn parse<'a, T: Deserialize<'a>>(data: &'a str) -> Result<T, ModelError> {
-    serde_json::from_str(data)
-        .map_err(|error| ModelError::lost(Fault::Transient, format!("the stream has an unreadable event: {error}")))
+    serde_json::from_str(data).map_err(|error| {
+        ModelError::lost(
+            Fault::Transient,
+            format!("the stream has an unreadable event: {error}"),
+        )
+    })
 }
 
 fn unterminated() -> ModelError {
@@ -91,7 +99,10 @@ fn room_for_part(parts: usize) -> Result<(), ModelError> {
     if parts < MOST_PARTS {
         return Ok(());
     }
-    Err(ModelError::lost(Fault::Rejected, format!("the reply has over {MOST_PARTS} parts and was given up")))
+    Err(ModelError::lost(
+        Fault::Rejected,
+        format!("the reply has over {MOST_PARTS} parts and was given up"),
+    ))
 }
 
 fn text_of(value: &Value) -> &str {

@@ -3,7 +3,9 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Decoder, Progress, Target, arguments_of, parse, room_for_part, text_of, tokens, unterminated};
+use super::{
+    Decoder, Progress, Target, arguments_of, parse, room_for_part, text_of, tokens, unterminated,
+};
 use crate::conversation::Raw;
 use crate::escaped::ResultText;
 use crate::{Message, ModelError, OnText, Reply, Request, Stop, ToolCall, ToolSpec, Usage};
@@ -62,18 +64,22 @@ pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Resu
     let mut input = Vec::new();
     for message in request.messages {
         match message {
-            Message::User(content) => input.push(Item::Message { role: "user", content }),
+            Message::User(content) => input.push(Item::Message {
+                role: "user",
+                content,
+            }),
             Message::Assistant(reply) => input.extend(assistant(reply, target)),
             Message::Results(results) => {
-                input.extend(
-                    results
-                        .iter()
-                        .map(|r| Item::FunctionCallOutput { call_id: &r.call_id, output: ResultText::Flagged(r) }),
-                );
+                input.extend(results.iter().map(|r| Item::FunctionCallOutput {
+                    call_id: &r.call_id,
+                    output: ResultText::Flagged(r),
+                }));
             }
         }
     }
-    let schema = request.schema.filter(|schema| target.quirks.json_schema && schema["type"] == "object");
+    let schema = request
+        .schema
+        .filter(|schema| target.quirks.json_schema && schema["type"] == "object");
     let body = Body {
         model: &target.model,
         stream: true,
@@ -99,8 +105,14 @@ fn assistant<'a>(reply: &'a Reply, target: &Target) -> Vec<Item<'a>> {
         arguments: call.replayed_arguments(),
     };
     let Some(Value::Array(items)) = reply.raw_for(&target.provider) else {
-        let text = reply.replayed_text().map(|content| Item::Message { role: "assistant", content });
-        return text.into_iter().chain(reply.calls.iter().map(|call| function_call(call, None))).collect();
+        let text = reply.replayed_text().map(|content| Item::Message {
+            role: "assistant",
+            content,
+        });
+        return text
+            .into_iter()
+            .chain(reply.calls.iter().map(|call| function_call(call, None)))
+            .collect();
     };
     let mut calls = reply.calls.iter();
     let replayed = |item: &'a Value| match item.get("call") {
@@ -122,7 +134,10 @@ pub(super) struct ResponsesDecoder {
 
 impl ResponsesDecoder {
     pub fn new(provider: &str) -> Self {
-        Self { provider: provider.to_owned(), ..Self::default() }
+        Self {
+            provider: provider.to_owned(),
+            ..Self::default()
+        }
     }
 }
 
@@ -144,7 +159,9 @@ impl Decoder for ResponsesDecoder {
                 return Ok(Progress::Ended);
             }
             "response.failed" => return Err(ModelError::from_event(&response["error"])),
-            kind if kind == "error" || event["error"].is_object() => return Err(ModelError::from_event(&event)),
+            kind if kind == "error" || event["error"].is_object() => {
+                return Err(ModelError::from_event(&event));
+            }
             _ => {}
         }
         Ok(Progress::Open)
@@ -159,9 +176,15 @@ impl Decoder for ResponsesDecoder {
             return Err(unterminated());
         }
         if self.items.is_empty() {
-            self.items = self.response["output"].as_array().cloned().unwrap_or_default();
+            self.items = self.response["output"]
+                .as_array()
+                .cloned()
+                .unwrap_or_default();
         }
-        let (usage, details) = (&self.response["usage"], &self.response["usage"]["input_tokens_details"]);
+        let (usage, details) = (
+            &self.response["usage"],
+            &self.response["usage"]["input_tokens_details"],
+        );
         let mut reply = Reply::default().with_usage(Usage {
             input: tokens(&usage["input_tokens"]),
             output: tokens(&usage["output_tokens"]),
@@ -180,7 +203,10 @@ impl Decoder for ResponsesDecoder {
                 _ => {}
             }
         }
-        reply.raw = Some(Raw { provider: self.provider, items: self.items.into() });
+        reply.raw = Some(Raw {
+            provider: self.provider,
+            items: self.items.into(),
+        });
         Ok(reply)
     }
 }
@@ -193,7 +219,12 @@ fn read_message(item: &Value, reply: &mut Reply) {
         reply.text.push('\n');
     }
     for part in item["content"].as_array().into_iter().flatten() {
-        reply.text.push_str(part["text"].as_str().or(part["refusal"].as_str()).unwrap_or_default());
+        reply.text.push_str(
+            part["text"]
+                .as_str()
+                .or(part["refusal"].as_str())
+                .unwrap_or_default(),
+        );
         if part["type"] == "refusal" {
             reply.stop = Stop::Refused;
         }
@@ -202,9 +233,17 @@ fn read_message(item: &Value, reply: &mut Reply) {
 
 /// Moves the call out of its item, so that it is stored once, and leaves the item's other fields under `call`.
 fn take_call(item: &mut Value) -> ToolCall {
-    let [_, id, name, arguments] = ["type", "call_id", "name", "arguments"]
-        .map(|field| item.as_object_mut().and_then(|fields| fields.shift_remove(field)).unwrap_or_default());
+    let [_, id, name, arguments] = ["type", "call_id", "name", "arguments"].map(|field| {
+        item.as_object_mut()
+            .and_then(|fields| fields.shift_remove(field))
+            .unwrap_or_default()
+    });
     *item = json!({"call": item.take()});
-    let [id, name, arguments] = [id, name, arguments].map(|field| arguments_of(&field).into_owned());
-    ToolCall { id, name, arguments }
+    let [id, name, arguments] =
+        [id, name, arguments].map(|field| arguments_of(&field).into_owned());
+    ToolCall {
+        id,
+        name,
+        arguments,
+    }
 }

@@ -8,16 +8,32 @@ use serde_json::{Value, json};
 use super::Protocol::{self, Chat, Messages, Responses};
 use super::Target;
 use crate::presets::{USUAL, preset};
-use crate::{Fault, Message, ModelError, Reply, Request, Stop, ToolResult, ToolSpec, Usage, stream};
+use crate::{
+    Fault, Message, ModelError, Reply, Request, Stop, ToolResult, ToolSpec, Usage, stream,
+};
 
-fn decode_pieces(protocol: Protocol, pieces: impl Iterator<Item = Bytes> + Send) -> Result<Reply, ModelError> {
+fn decode_pieces(
+    protocol: Protocol,
+    pieces: impl Iterator<Item = Bytes> + Send,
+) -> Result<Reply, ModelError> {
     let body = Box::pin(futures_util::stream::iter(pieces.map(Ok)));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    runtime.block_on(stream::read(body, protocol.decoder("lab"), Duration::from_secs(5), &|_| {}))
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .unwrap();
+    runtime.block_on(stream::read(
+        body,
+        protocol.decoder("lab"),
+        Duration::from_secs(5),
+        &|_| {},
+    ))
 }
 
 fn sse(events: &[Value]) -> String {
-    events.iter().map(|event| format!("data: {event}\n\n")).collect()
+    events
+        .iter()
+        .map(|event| format!("data: {event}\n\n"))
+        .collect()
 }
 
 fn decode(protocol: Protocol, events: &[Value]) -> Result<Reply, ModelError> {
@@ -26,14 +42,22 @@ fn decode(protocol: Protocol, events: &[Value]) -> Result<Reply, ModelError> {
 
 fn body(protocol: Protocol, provider: &str, request: &Request<'_>) -> Value {
     let quirks = preset(provider).map_or(USUAL, |preset| preset.quirks);
-    let target = Target { provider: provider.into(), model: "m".into(), quirks };
+    let target = Target {
+        provider: provider.into(),
+        model: "m".into(),
+        quirks,
+    };
     serde_json::from_slice(&protocol.encode(request, &target).unwrap()).unwrap()
 }
 
 /// The request that follows `reply`, once the reply has been stored and read back.
 fn replay(protocol: Protocol, provider: &str, reply: &Reply) -> Value {
     let reply: Reply = serde_json::from_str(&serde_json::to_string(reply).unwrap()).unwrap();
-    let results = reply.calls.iter().map(|call| ToolResult::new(&call.id, "ok", false)).collect();
+    let results = reply
+        .calls
+        .iter()
+        .map(|call| ToolResult::new(&call.id, "ok", false))
+        .collect();
     let messages = [
         Message::User("Go.".into()),
         Message::Assistant(reply),
@@ -55,12 +79,16 @@ fn sample(protocol: Protocol) -> Vec<Value> {
     match protocol {
         Chat => vec![
             delta(json!({"reasoning_content": "Let me ", "reasoning_details": [{"data": "a"}]})),
-            delta(json!({"reasoning_content": "look.", "reasoning_details": [{"data": "b"}], "content": "你好"})),
+            delta(
+                json!({"reasoning_content": "look.", "reasoning_details": [{"data": "b"}], "content": "你好"}),
+            ),
             delta(
                 json!({"tool_calls": [{"index": 0, "id": "c1", "function": {"name": "read", "arguments": "{\"p\":"}}]}),
             ),
             delta(json!({"tool_calls": [{"index": 0, "function": {"arguments": "1}"}}]})),
-            delta(json!({"tool_calls": [{"extra_content": {"google": {"thought_signature": "SIG"}}}]})),
+            delta(
+                json!({"tool_calls": [{"extra_content": {"google": {"thought_signature": "SIG"}}}]}),
+            ),
             finish("tool_calls"),
             json!({"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 15, "prompt_cache_hit_tokens": 4}}),
             json!({"choices": [], "usage": {"prompt_tokens": 0, "completion_tokens": 0}}),
@@ -90,8 +118,19 @@ fn each_protocol_gives_the_same_reply_and_fails_without_its_end() {
     for protocol in [Chat, Messages, Responses] {
         let reply = decode(protocol, &sample(protocol)).unwrap();
         let call = &reply.calls[0];
-        assert_eq!((&*reply.text, &*call.id, &*call.name, &*call.arguments), ("你好", "c1", "read", "{\"p\":1}"));
-        assert_eq!(reply.usage, Usage { input: 10, output: 5, cache_read: 4, cache_write: 0 });
+        assert_eq!(
+            (&*reply.text, &*call.id, &*call.name, &*call.arguments),
+            ("你好", "c1", "read", "{\"p\":1}")
+        );
+        assert_eq!(
+            reply.usage,
+            Usage {
+                input: 10,
+                output: 5,
+                cache_read: 4,
+                cache_write: 0
+            }
+        );
         let error = decode(protocol, &sample(protocol)[..3]).unwrap_err();
         assert!(error.fault == Fault::Transient && error.maybe_billed);
     }
@@ -99,7 +138,13 @@ fn each_protocol_gives_the_same_reply_and_fails_without_its_end() {
 
 #[test]
 fn reasoning_comes_back_unchanged_and_only_to_its_own_provider() {
-    let replayed = |protocol, provider| replay(protocol, provider, &decode(protocol, &sample(protocol)).unwrap());
+    let replayed = |protocol, provider| {
+        replay(
+            protocol,
+            provider,
+            &decode(protocol, &sample(protocol)).unwrap(),
+        )
+    };
     assert_eq!(
         replayed(Chat, "lab")["messages"][1],
         json!({"role": "assistant", "content": "你好", "reasoning_content": "Let me look.",
@@ -112,39 +157,92 @@ fn reasoning_comes_back_unchanged_and_only_to_its_own_provider() {
         json!([{"type": "thinking", "thinking": "", "signature": "SIG"}, {"type": "text", "text": "你好"},
             {"type": "tool_use", "id": "c1", "name": "read", "input": {"p": 1}}])
     );
-    let items: Vec<_> = sample(Responses)[..3].iter().map(|event| event["item"].clone()).collect();
-    assert_eq!(replayed(Responses, "lab")["input"].as_array().unwrap()[1..4], items);
+    let items: Vec<_> = sample(Responses)[..3]
+        .iter()
+        .map(|event| event["item"].clone())
+        .collect();
+    assert_eq!(
+        replayed(Responses, "lab")["input"].as_array().unwrap()[1..4],
+        items
+    );
     for protocol in [Chat, Messages, Responses] {
         let other = replayed(protocol, "other").to_string();
-        assert!(!other.contains("SIG") && other.contains("你好") && other.contains("c1"), "{other}");
+        assert!(
+            !other.contains("SIG") && other.contains("你好") && other.contains("c1"),
+            "{other}"
+        );
     }
 }
 
 #[test]
 fn two_calls_stay_two_however_a_server_numbers_them() {
     let whole = |index: Value, id: Value, n: u8| json!({"index": index, "id": id, "function": {"name": "t", "arguments": format!("{{\"n\":{n}}}")}});
-    let head =
-        |index: u8, id: &str| json!({"index": index, "id": id, "function": {"name": "t", "arguments": "{\"n\":"}});
+    let head = |index: u8, id: &str| json!({"index": index, "id": id, "function": {"name": "t", "arguments": "{\"n\":"}});
     let tail = |index: u8, id: Value, n: u8| json!({"index": index, "id": id, "function": {"name": null, "arguments": format!("{n}}}")}});
     let object = |n: u8| json!({"index": n, "function": {"name": "t", "arguments": {"n": n}}});
     for (quirk, pieces) in [
-        ("index always 0", vec![whole(json!(0), json!("a"), 1), whole(json!(0), json!("b"), 2)]),
-        ("no index, no id", vec![whole(json!(null), json!("null"), 1), whole(json!(null), json!("null"), 2)]),
-        ("one id for both", vec![whole(json!(0), json!("a"), 1), whole(json!(1), json!("a"), 2)]),
+        (
+            "index always 0",
+            vec![
+                whole(json!(0), json!("a"), 1),
+                whole(json!(0), json!("b"), 2),
+            ],
+        ),
+        (
+            "no index, no id",
+            vec![
+                whole(json!(null), json!("null"), 1),
+                whole(json!(null), json!("null"), 2),
+            ],
+        ),
+        (
+            "one id for both",
+            vec![
+                whole(json!(0), json!("a"), 1),
+                whole(json!(1), json!("a"), 2),
+            ],
+        ),
         ("objects", vec![object(1), object(2)]),
-        ("interleaved from 7", vec![head(7, "a"), head(8, "b"), tail(7, json!(""), 1), tail(8, json!(null), 2)]),
+        (
+            "interleaved from 7",
+            vec![
+                head(7, "a"),
+                head(8, "b"),
+                tail(7, json!(""), 1),
+                tail(8, json!(null), 2),
+            ],
+        ),
         (
             "one id under several indexes",
-            vec![head(0, "a"), tail(1, json!("a"), 1), head(2, "b"), tail(3, json!("b"), 2)],
+            vec![
+                head(0, "a"),
+                tail(1, json!("a"), 1),
+                head(2, "b"),
+                tail(3, json!("b"), 2),
+            ],
         ),
     ] {
-        let mut events: Vec<_> = pieces.iter().map(|piece| delta(json!({"tool_calls": [piece]}))).collect();
-        events.extend([delta(json!({"tool_calls": null, "role": null})), finish("stop"), finish("stop")]);
+        let mut events: Vec<_> = pieces
+            .iter()
+            .map(|piece| delta(json!({"tool_calls": [piece]})))
+            .collect();
+        events.extend([
+            delta(json!({"tool_calls": null, "role": null})),
+            finish("stop"),
+            finish("stop"),
+        ]);
         let mut reply = decode(Chat, &events).unwrap();
         reply.prepare_to_follow(&[]);
-        let arguments: Vec<_> = reply.calls.iter().map(|call| call.arguments.as_str()).collect();
+        let arguments: Vec<_> = reply
+            .calls
+            .iter()
+            .map(|call| call.arguments.as_str())
+            .collect();
         assert_eq!(arguments, ["{\"n\":1}", "{\"n\":2}"], "{quirk}");
-        assert!(reply.calls[0].id != reply.calls[1].id && !reply.calls[0].id.is_empty(), "{quirk}");
+        assert!(
+            reply.calls[0].id != reply.calls[1].id && !reply.calls[0].id.is_empty(),
+            "{quirk}"
+        );
     }
 }
 
@@ -154,7 +252,11 @@ fn an_id_from_an_earlier_turn_is_replaced_and_a_cut_reply_loses_its_calls() {
     let mut second = first.clone();
     second.prepare_to_follow(&[Message::Assistant(first)]);
     assert_eq!(second.calls[0].id.len(), 9);
-    let mut cut = decode(Chat, &[&sample(Chat)[..4], &[finish("length"), finish("stop")]].concat()).unwrap();
+    let mut cut = decode(
+        Chat,
+        &[&sample(Chat)[..4], &[finish("length"), finish("stop")]].concat(),
+    )
+    .unwrap();
     cut.prepare_to_follow(&[]);
     assert!(cut.stop == Stop::Cut && cut.calls.is_empty());
 }
@@ -163,9 +265,18 @@ fn an_id_from_an_earlier_turn_is_replaced_and_a_cut_reply_loses_its_calls() {
 fn broken_arguments_are_replayed_as_an_empty_object() {
     let mut reply = Reply::default().with_call("t", "{\"p\": ");
     reply.prepare_to_follow(&[]);
-    assert_eq!(replay(Chat, "lab", &reply)["messages"][1]["tool_calls"][0]["function"]["arguments"], "{}");
-    assert_eq!(replay(Messages, "lab", &reply)["messages"][1]["content"][0]["input"], json!({}));
-    assert_eq!(replay(Responses, "lab", &reply)["input"][1]["arguments"], "{}");
+    assert_eq!(
+        replay(Chat, "lab", &reply)["messages"][1]["tool_calls"][0]["function"]["arguments"],
+        "{}"
+    );
+    assert_eq!(
+        replay(Messages, "lab", &reply)["messages"][1]["content"][0]["input"],
+        json!({})
+    );
+    assert_eq!(
+        replay(Responses, "lab", &reply)["input"][1]["arguments"],
+        "{}"
+    );
 }
 
 #[test]
@@ -173,13 +284,28 @@ fn another_providers_turn_gets_the_stand_ins_that_gemini_and_deepseek_need() {
     let reply = decode(Messages, &sample(Messages)).unwrap();
 
     let call = &replay(Chat, "gemini", &reply)["messages"][1]["tool_calls"][0];
-    assert_eq!(call["extra_content"]["google"]["thought_signature"], "skip_thought_signature_validator");
-    assert_eq!(replay(Chat, "deepseek", &reply)["messages"][1]["reasoning_content"], "");
+    assert_eq!(
+        call["extra_content"]["google"]["thought_signature"],
+        "skip_thought_signature_validator"
+    );
+    assert_eq!(
+        replay(Chat, "deepseek", &reply)["messages"][1]["reasoning_content"],
+        ""
+    );
 }
 
 #[test]
 fn a_reply_that_the_server_gave_up_is_no_answer() {
-    let ended = |reason| decode(Chat, &[delta(json!({"content": "Half"})), finish(reason), finish("stop")]);
+    let ended = |reason| {
+        decode(
+            Chat,
+            &[
+                delta(json!({"content": "Half"})),
+                finish(reason),
+                finish("stop"),
+            ],
+        )
+    };
 
     for reason in ["error", "insufficient_system_resource", "abort"] {
         assert_eq!(ended(reason).unwrap_err().fault, Fault::Transient);
@@ -191,15 +317,27 @@ fn a_reply_that_the_server_gave_up_is_no_answer() {
 
 #[test]
 fn a_rate_limit_after_some_text_may_be_billed() {
-    let (text, limit) = (delta(json!({"content": "Half"})), json!({"error": {"code": 429}}));
+    let (text, limit) = (
+        delta(json!({"content": "Half"})),
+        json!({"error": {"code": 429}}),
+    );
 
-    assert!(!decode(Chat, std::slice::from_ref(&limit)).unwrap_err().maybe_billed);
+    assert!(
+        !decode(Chat, std::slice::from_ref(&limit))
+            .unwrap_err()
+            .maybe_billed
+    );
     assert!(decode(Chat, &[text, limit]).unwrap_err().maybe_billed);
 }
 
 #[test]
 fn a_stream_that_turns_unreadable_after_the_reply_keeps_it() {
-    let read = |events: &[Value]| decode_pieces(Chat, [sse(events).into(), b"data: \xff\n\n"[..].into()].into_iter());
+    let read = |events: &[Value]| {
+        decode_pieces(
+            Chat,
+            [sse(events).into(), b"data: \xff\n\n"[..].into()].into_iter(),
+        )
+    };
     let text = delta(json!({"content": "Whole"}));
 
     assert!(read(std::slice::from_ref(&text)).is_err());
@@ -209,12 +347,25 @@ fn a_stream_that_turns_unreadable_after_the_reply_keeps_it() {
 #[test]
 fn a_name_with_no_id_starts_a_call_only_if_arguments_follow() {
     let piece = |function| delta(json!({"tool_calls": [{"index": 0, "function": function}]}));
-    let (name, arguments) = (piece(json!({"name": "read"})), piece(json!({"arguments": "{}"})));
+    let (name, arguments) = (
+        piece(json!({"name": "read"})),
+        piece(json!({"arguments": "{}"})),
+    );
 
-    let events = [name.clone(), arguments.clone(), name.clone(), arguments, name, finish("tool_calls")];
+    let events = [
+        name.clone(),
+        arguments.clone(),
+        name.clone(),
+        arguments,
+        name,
+        finish("tool_calls"),
+    ];
 
     let calls = decode(Chat, &events).unwrap().calls;
-    assert_eq!(Vec::from_iter(calls.iter().map(|call| &*call.arguments)), ["{}", "{}"]);
+    assert_eq!(
+        Vec::from_iter(calls.iter().map(|call| &*call.arguments)),
+        ["{}", "{}"]
+    );
 }
 
 #[test]
@@ -222,23 +373,53 @@ fn mistral_gets_only_what_it_accepts() {
     let mut reply = decode(Chat, &sample(Chat)).unwrap();
     reply.raw.as_mut().unwrap().provider = "mistral".into();
     let sent = replay(Chat, "mistral", &reply);
-    let roles: Vec<_> = sent["messages"].as_array().unwrap().iter().map(|m| m["role"].as_str().unwrap()).collect();
+    let roles: Vec<_> = sent["messages"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|m| m["role"].as_str().unwrap())
+        .collect();
     assert_eq!(roles, ["user", "assistant", "tool", "assistant", "user"]);
-    assert_eq!(sent["messages"][2]["tool_call_id"].as_str().unwrap().len(), 9);
-    assert_eq!(sent["messages"][2]["tool_call_id"], sent["messages"][1]["tool_calls"][0]["id"]);
-    assert!(sent.get("stream_options").is_none() && sent["messages"][1].get("reasoning_content").is_none());
-    let parts = delta(json!({"content": [{"type": "thinking", "thinking": []}, {"type": "text", "text": "hi"}]}));
+    assert_eq!(
+        sent["messages"][2]["tool_call_id"].as_str().unwrap().len(),
+        9
+    );
+    assert_eq!(
+        sent["messages"][2]["tool_call_id"],
+        sent["messages"][1]["tool_calls"][0]["id"]
+    );
+    assert!(
+        sent.get("stream_options").is_none()
+            && sent["messages"][1].get("reasoning_content").is_none()
+    );
+    let parts = delta(
+        json!({"content": [{"type": "thinking", "thinking": []}, {"type": "text", "text": "hi"}]}),
+    );
     assert_eq!(decode(Chat, &[parts, finish("stop")]).unwrap().text, "hi");
 }
 
 #[test]
 fn a_schema_never_meets_usable_tools() {
     let schema = json!({"type": "object", "properties": {"n": {"type": "number", "maximum": 1}}});
-    let (messages, tools) = ([Message::User("Go.".into())], [ToolSpec::new("t", "", json!({"type": "object"}))]);
-    let request = Request { system: "Be brief.", tools: &tools, schema: Some(&schema), ..Request::new(&messages, 9) };
+    let (messages, tools) = (
+        [Message::User("Go.".into())],
+        [ToolSpec::new("t", "", json!({"type": "object"}))],
+    );
+    let request = Request {
+        system: "Be brief.",
+        tools: &tools,
+        schema: Some(&schema),
+        ..Request::new(&messages, 9)
+    };
     let chat = body(Chat, "lab", &request);
-    assert!(chat.get("tools").is_none() && chat["response_format"]["json_schema"]["schema"] == schema);
-    assert!(body(Chat, "deepseek", &request).get("response_format").is_none());
+    assert!(
+        chat.get("tools").is_none() && chat["response_format"]["json_schema"]["schema"] == schema
+    );
+    assert!(
+        body(Chat, "deepseek", &request)
+            .get("response_format")
+            .is_none()
+    );
     assert_eq!(body(Responses, "lab", &request)["tool_choice"], "none");
     let anthropic = body(Messages, "lab", &request);
     assert_eq!(anthropic["tool_choice"]["type"], "none");
@@ -246,13 +427,18 @@ fn a_schema_never_meets_usable_tools() {
         anthropic["output_config"]["format"]["schema"],
         json!({"type": "object", "properties": {"n": {"type": "number"}}, "additionalProperties": false})
     );
-    assert!(anthropic["cache_control"].is_object() && anthropic["system"][0]["cache_control"].is_object());
+    assert!(
+        anthropic["cache_control"].is_object()
+            && anthropic["system"][0]["cache_control"].is_object()
+    );
 }
 
 #[test]
 fn an_endless_stream_is_given_up() {
     let text = sse(&[delta(json!({"content": "x".repeat(60_000)}))]);
-    let call = sse(&[delta(json!({"tool_calls": [{"function": {"name": "t", "arguments": "{}"}}]}))]);
+    let call = sse(&[delta(
+        json!({"tool_calls": [{"function": {"name": "t", "arguments": "{}"}}]}),
+    )]);
     for piece in [text, call, "x".repeat(60_000)] {
         let error = decode_pieces(Chat, std::iter::repeat(piece.into())).unwrap_err();
         assert_eq!(error.fault, Fault::Rejected, "{error}");
@@ -269,7 +455,9 @@ fn replace(tree: &mut Value, nth: &mut usize, with: &Value) {
     match tree {
         _ if *nth == 0 => *tree = with.clone(),
         Value::Array(items) => items.iter_mut().for_each(|item| replace(item, nth, with)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| replace(field, nth, with)),
+        Value::Object(fields) => fields
+            .values_mut()
+            .for_each(|field| replace(field, nth, with)),
         _ => {}
     }
 }

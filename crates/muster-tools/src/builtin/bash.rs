@@ -23,7 +23,12 @@ pub(super) async fn run(params: Params, call: Call) -> Result<Output, ToolError>
     if !session.workspace.root().join(&folder).is_dir() {
         return Err(format!("cwd `{given}` is not a folder").into());
     }
-    let timeout = Duration::from_millis(params.timeout.filter(|ms| *ms > 0).unwrap_or(DEFAULT_TIMEOUT_MS));
+    let timeout = Duration::from_millis(
+        params
+            .timeout
+            .filter(|ms| *ms > 0)
+            .unwrap_or(DEFAULT_TIMEOUT_MS),
+    );
     let before = session.current();
     let finished = session.run(&params.command, &folder, timeout).await;
     let finished = finished.map_err(|error| format!("the command did not start: {error}"))?;

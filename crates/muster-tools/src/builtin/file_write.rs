@@ -40,14 +40,27 @@ struct Draft {
 }
 
 pub(super) async fn prepare_write(params: WriteParams, call: Call) -> Result<Prepared, ToolError> {
-    let WriteParams { path: given, content } = params;
+    let WriteParams {
+        path: given,
+        content,
+    } = params;
     prepare(given.clone(), call, move |session, path| {
         if session.is_stale(path) {
             let advice = "Read it again, then write or edit";
-            return Err(format!("`{given}` was changed by another agent or program since you read it. {advice}").into());
+            return Err(format!(
+                "`{given}` was changed by another agent or program since you read it. {advice}"
+            )
+            .into());
         }
-        let before = session.workspace.digest_of(path).map_err(|error| file_error(&given, &error))?;
-        Ok(Draft { before, done: format!("Wrote {given} ({} bytes).", content.len()), content: content.into_bytes() })
+        let before = session
+            .workspace
+            .digest_of(path)
+            .map_err(|error| file_error(&given, &error))?;
+        Ok(Draft {
+            before,
+            done: format!("Wrote {given} ({} bytes).", content.len()),
+            content: content.into_bytes(),
+        })
     })
     .await
 }
@@ -56,7 +69,11 @@ pub(super) async fn prepare_edit(params: EditParams, call: Call) -> Result<Prepa
     prepare(params.path.clone(), call, move |session, path| {
         let old = read_whole(session, path).map_err(|error| file_error(&params.path, &error))?;
         let (content, count) = edited(&old, &params)?;
-        Ok(Draft { before: Some(digest(&old)), content, done: format!("Replaced {count} in {}.", params.path) })
+        Ok(Draft {
+            before: Some(digest(&old)),
+            content,
+            done: format!("Replaced {count} in {}.", params.path),
+        })
     })
     .await
 }
@@ -95,18 +112,33 @@ async fn prepare(
 
 fn read_whole(session: &Session, path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    session.workspace.open_file(path)?.0.take(EDIT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > EDIT_BYTES { Err(io::Error::other("file_edit takes files of up to 16 MiB")) } else { Ok(bytes) }
+    session
+        .workspace
+        .open_file(path)?
+        .0
+        .take(EDIT_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)?;
+    if bytes.len() > EDIT_BYTES {
+        Err(io::Error::other("file_edit takes files of up to 16 MiB"))
+    } else {
+        Ok(bytes)
+    }
 }
 
 fn edited(file: &[u8], params: &EditParams) -> Result<(Vec<u8>, usize), ToolError> {
-    let EditParams { path, old_string: old, new_string: new, replace_all } = params;
+    let EditParams {
+        path,
+        old_string: old,
+        new_string: new,
+        replace_all,
+    } = params;
     if old.is_empty() {
         return Err("old_string is empty; use file_write to create a file".into());
     }
     // Models write LF. In a CRLF file that stands for CRLF, unless the text is only there with LF.
     let as_crlf = |text: &str| text.replace("\r\n", "\n").replace('\n', "\r\n");
-    let is_crlf = memchr::memchr(b'\n', file).is_some_and(|end| file[..end].ends_with(b"\r")) || old.contains('\n');
+    let is_crlf = memchr::memchr(b'\n', file).is_some_and(|end| file[..end].ends_with(b"\r"))
+        || old.contains('\n');
     let (old, new) = match is_crlf && memmem::find(file, as_crlf(old).as_bytes()).is_some() {
         true => (as_crlf(old), as_crlf(new)),
         false => (old.clone(), new.clone()),
@@ -115,12 +147,17 @@ fn edited(file: &[u8], params: &EditParams) -> Result<(Vec<u8>, usize), ToolErro
     if count == 0 {
         let advice = nearest_line(file, &old).map_or_else(
             || "read the file and copy the text exactly".to_owned(),
-            |line| format!("it must be text that the file has now, such as the nearest line: `{line}`"),
+            |line| {
+                format!("it must be text that the file has now, such as the nearest line: `{line}`")
+            },
         );
         return Err(format!("old_string is not in `{path}`; {advice}").into());
     }
     if count > 1 && *replace_all != Some(true) {
-        return Err(format!("old_string is in `{path}` {count} times; include more context, or set replace_all").into());
+        return Err(format!(
+            "old_string is in `{path}` {count} times; include more context, or set replace_all"
+        )
+        .into());
     }
     if count.saturating_mul(new.len()) > EDIT_BYTES {
         return Err("this edit would add over 16 MiB".into());
@@ -137,9 +174,20 @@ fn edited(file: &[u8], params: &EditParams) -> Result<(Vec<u8>, usize), ToolErro
 
 /// The line most like the first of `wanted`, which saves the model a read.
 fn nearest_line(file: &[u8], wanted: &str) -> Option<String> {
-    let wanted = wanted.lines().map(str::trim).find(|line| (1..=200).contains(&line.len()))?;
+    let wanted = wanted
+        .lines()
+        .map(str::trim)
+        .find(|line| (1..=200).contains(&line.len()))?;
     let text = String::from_utf8_lossy(file);
-    let lines = text.lines().take(20_000).map(str::trim).filter(|line| line.len() <= 200);
-    let nearest = lines.map(|line| (strsim::sorensen_dice(line, wanted), line)).max_by(|a, b| a.0.total_cmp(&b.0));
-    nearest.filter(|(likeness, _)| *likeness >= 0.5).map(|(_, line)| line.to_owned())
+    let lines = text
+        .lines()
+        .take(20_000)
+        .map(str::trim)
+        .filter(|line| line.len() <= 200);
+    let nearest = lines
+        .map(|line| (strsim::sorensen_dice(line, wanted), line))
+        .max_by(|a, b| a.0.total_cmp(&b.0));
+    nearest
+        .filter(|(likeness, _)| *likeness >= 0.5)
+        .map(|(_, line)| line.to_owned())
 }

@@ -11,7 +11,14 @@ use crate::{AnyTool, Effect, ToolError};
 const RESULT_BYTES: usize = 48_000;
 
 /// The names of the built-in tools.
-pub const BUILTIN_TOOLS: [&str; 6] = ["bash", "file_read", "file_write", "file_edit", "grep", "glob"];
+pub const BUILTIN_TOOLS: [&str; 6] = [
+    "bash",
+    "file_read",
+    "file_write",
+    "file_edit",
+    "grep",
+    "glob",
+];
 
 /// The built-in tool of this name.
 pub fn builtin_tool(name: &str) -> Option<AnyTool> {
@@ -21,13 +28,25 @@ pub fn builtin_tool(name: &str) -> Option<AnyTool> {
     };
     Some(match name {
         "bash" => AnyTool::from_fn(name, Effect::Once, bash::run),
-        "file_read" => {
-            AnyTool::from_fn(name, Effect::ReadOnly, |params, call| blocking(|| file_read::run(params, call)))
-        }
-        "file_write" => changing_files(AnyTool::in_two_steps(name, Effect::Once, file_write::prepare_write)),
-        "file_edit" => changing_files(AnyTool::in_two_steps(name, Effect::Once, file_write::prepare_edit)),
-        "grep" => AnyTool::from_fn(name, Effect::ReadOnly, |params, call| blocking(|| search::grep(params, call))),
-        "glob" => AnyTool::from_fn(name, Effect::ReadOnly, |params, call| blocking(|| search::glob(params, call))),
+        "file_read" => AnyTool::from_fn(name, Effect::ReadOnly, |params, call| {
+            blocking(|| file_read::run(params, call))
+        }),
+        "file_write" => changing_files(AnyTool::in_two_steps(
+            name,
+            Effect::Once,
+            file_write::prepare_write,
+        )),
+        "file_edit" => changing_files(AnyTool::in_two_steps(
+            name,
+            Effect::Once,
+            file_write::prepare_edit,
+        )),
+        "grep" => AnyTool::from_fn(name, Effect::ReadOnly, |params, call| {
+            blocking(|| search::grep(params, call))
+        }),
+        "glob" => AnyTool::from_fn(name, Effect::ReadOnly, |params, call| {
+            blocking(|| search::glob(params, call))
+        }),
         _ => return None,
     })
 }

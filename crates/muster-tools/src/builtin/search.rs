@@ -45,7 +45,11 @@ struct Listing {
 
 impl Listing {
     fn new(room: usize) -> Self {
-        Self { text: String::new(), room, cut: false }
+        Self {
+            text: String::new(),
+            room,
+            cut: false,
+        }
     }
 
     /// Says whether the search should go on.
@@ -74,17 +78,29 @@ pub(super) fn grep(params: GrepParams, call: Call) -> Result<Output, ToolError> 
         .crlf(!params.pattern.contains("\\r"))
         .line_terminator(Some(b'\n'))
         .build(&params.pattern)?;
-    let mut searcher =
-        SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).heap_limit(Some(LONGEST_LINE)).build();
-    let mut listing = Listing::new(params.max_results.filter(|most| *most > 0).unwrap_or(DEFAULT_MATCHES));
+    let mut searcher = SearcherBuilder::new()
+        .binary_detection(BinaryDetection::quit(0))
+        .heap_limit(Some(LONGEST_LINE))
+        .build();
+    let mut listing = Listing::new(
+        params
+            .max_results
+            .filter(|most| *most > 0)
+            .unwrap_or(DEFAULT_MATCHES),
+    );
     for path in files(workspace, params.path.as_deref(), params.glob.as_deref())? {
-        let Ok((file, _)) = workspace.open_file(&path) else { continue };
+        let Ok((file, _)) = workspace.open_file(&path) else {
+            continue;
+        };
         let found = sinks::Lossy(|number, line: &str| {
             let shown = part_that_matches(line, &matcher);
             Ok(listing.push(&format!("{}:{number}:{shown}", path.display())))
         });
         if let Err(error) = searcher.search_reader(&matcher, file, found) {
-            listing.push(&format!("[{} was not searched to its end: {error}]", path.display()));
+            listing.push(&format!(
+                "[{} was not searched to its end: {error}]",
+                path.display()
+            ));
         }
         if listing.cut {
             break;
@@ -98,33 +114,65 @@ fn part_that_matches<'a>(line: &'a str, matcher: &RegexMatcher) -> &'a str {
     if line.len() <= SHOWN_LINE_BYTES {
         return line.trim_end();
     }
-    let late = matcher.find(line.as_bytes()).ok().flatten().filter(|found| found.end() > SHOWN_LINE_BYTES);
-    let start = line.floor_char_boundary(late.map_or(0, |found| found.start().saturating_sub(SHOWN_LINE_BYTES / 4)));
+    let late = matcher
+        .find(line.as_bytes())
+        .ok()
+        .flatten()
+        .filter(|found| found.end() > SHOWN_LINE_BYTES);
+    let start = line.floor_char_boundary(late.map_or(0, |found| {
+        found.start().saturating_sub(SHOWN_LINE_BYTES / 4)
+    }));
     line[start..line.floor_char_boundary(start + SHOWN_LINE_BYTES)].trim_end()
 }
 
 pub(super) fn glob(params: GlobParams, call: Call) -> Result<Output, ToolError> {
     let mut listing = Listing::new(MOST_FILES);
-    files(&call.session.workspace, params.path.as_deref(), Some(&params.pattern))?
-        .all(|path| listing.push(&path.to_string_lossy()));
+    files(
+        &call.session.workspace,
+        params.path.as_deref(),
+        Some(&params.pattern),
+    )?
+    .all(|path| listing.push(&path.to_string_lossy()));
     Ok(listing.finish())
 }
 
 /// As in `.gitignore`, a pattern with no slash matches a name at any depth.
 fn matcher(pattern: &str) -> Result<GlobMatcher, ToolError> {
-    let pattern =
-        if pattern.contains('/') { pattern.trim_start_matches("./").to_owned() } else { format!("**/{pattern}") };
-    Ok(GlobBuilder::new(&pattern).literal_separator(true).build()?.compile_matcher())
+    let pattern = if pattern.contains('/') {
+        pattern.trim_start_matches("./").to_owned()
+    } else {
+        format!("**/{pattern}")
+    };
+    Ok(GlobBuilder::new(&pattern)
+        .literal_separator(true)
+        .build()?
+        .compile_matcher())
 }
 
 /// The repository's root, unless it ignores the workspace: its rules would then hide every file.
 fn top_of_ignore_files(root: &Path) -> &Path {
-    let Some(top) = root.ancestors().find(|folder| folder.join(".git").exists()) else { return root };
+    let Some(top) = root.ancestors().find(|folder| folder.join(".git").exists()) else {
+        return root;
+    };
     let hides_it = |folder: &Path| {
         let (rules, _) = ignore::gitignore::Gitignore::new(folder.join(".gitignore"));
-        rules.matched_path_or_any_parents(root.strip_prefix(folder).unwrap_or(root).join("any"), true).is_ignore()
+        rules
+            .matched_path_or_any_parents(
+                root.strip_prefix(folder).unwrap_or(root).join("any"),
+                true,
+            )
+            .is_ignore()
     };
-    if root.ancestors().skip(1).filter(|folder| folder.starts_with(top)).any(hides_it) { root } else { top }
+    if root
+        .ancestors()
+        .skip(1)
+        .filter(|folder| folder.starts_with(top))
+        .any(hides_it)
+    {
+        root
+    } else {
+        top
+    }
 }
 
 /// The files under `start`, relative to the workspace and in a fixed order. Symlinks are not followed.
@@ -134,22 +182,47 @@ fn files<'a>(
     pattern: Option<&str>,
 ) -> Result<impl Iterator<Item = PathBuf> + use<'a>, ToolError> {
     let given = start.unwrap_or(".");
-    let start: PathBuf = workspace.root().join(workspace.resolve(given)?).components().collect();
+    let start: PathBuf = workspace
+        .root()
+        .join(workspace.resolve(given)?)
+        .components()
+        .collect();
     if !start.exists() {
         return Err(format!("`{given}` does not exist").into());
     }
-    let matcher = pattern.filter(|pattern| !pattern.is_empty()).map(matcher).transpose()?;
+    let matcher = pattern
+        .filter(|pattern| !pattern.is_empty())
+        .map(matcher)
+        .transpose()?;
     let mut walk = ignore::WalkBuilder::new(&start);
-    walk.hidden(false).require_git(false).parents(false).git_global(false).sort_by_file_path(Path::cmp);
+    walk.hidden(false)
+        .require_git(false)
+        .parents(false)
+        .git_global(false)
+        .sort_by_file_path(Path::cmp);
     let top = top_of_ignore_files(workspace.root());
-    for folder in start.ancestors().skip(1).filter(|folder| folder.starts_with(top)) {
-        walk.current_dir(folder).add_ignore(folder.join(".gitignore"));
+    for folder in start
+        .ancestors()
+        .skip(1)
+        .filter(|folder| folder.starts_with(top))
+    {
+        walk.current_dir(folder)
+            .add_ignore(folder.join(".gitignore"));
     }
-    let entries = walk.filter_entry(|entry| entry.file_name() != ".git").build().flatten();
-    Ok(entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file())).filter_map(move |entry| {
-        let path = entry.path().strip_prefix(workspace.root()).ok()?;
-        let from_start = entry.path().strip_prefix(&start).ok()?;
-        let wanted = |glob: &GlobMatcher| [path, from_start, entry.path()].iter().any(|form| glob.is_match(form));
-        matcher.as_ref().is_none_or(wanted).then(|| path.to_owned())
-    }))
+    let entries = walk
+        .filter_entry(|entry| entry.file_name() != ".git")
+        .build()
+        .flatten();
+    Ok(entries
+        .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
+        .filter_map(move |entry| {
+            let path = entry.path().strip_prefix(workspace.root()).ok()?;
+            let from_start = entry.path().strip_prefix(&start).ok()?;
+            let wanted = |glob: &GlobMatcher| {
+                [path, from_start, entry.path()]
+                    .iter()
+                    .any(|form| glob.is_match(form))
+            };
+            matcher.as_ref().is_none_or(wanted).then(|| path.to_owned())
+        }))
 }

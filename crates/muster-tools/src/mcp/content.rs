@@ -9,11 +9,16 @@ pub(super) fn as_output(result: CallToolResult) -> Output {
     if parts.is_empty() {
         parts.extend(result.structured_content.map(|value| value.to_string()));
     }
-    Output { is_error: result.is_error == Some(true), ..Output::text(parts.join("\n")) }
+    Output {
+        is_error: result.is_error == Some(true),
+        ..Output::text(parts.join("\n"))
+    }
 }
 
 fn as_text(block: ContentBlock) -> String {
-    let not_shown = |what: &str, base64: &str| format!("[{what}, about {} bytes, not shown]", base64.len() / 4 * 3);
+    let not_shown = |what: &str, base64: &str| {
+        format!("[{what}, about {} bytes, not shown]", base64.len() / 4 * 3)
+    };
     match block {
         ContentBlock::Text(text) => text.text,
         ContentBlock::Image(image) => not_shown(&image.mime_type, &image.data),

@@ -27,7 +27,11 @@ impl Log {
         // They come by another pipe than the news that the server has gone.
         tokio::time::sleep(Duration::from_millis(50)).await;
         let text = String::from_utf8_lossy(&lock(&self.0)).trim().to_owned();
-        if text.is_empty() { text } else { format!(". Its last words: {text}") }
+        if text.is_empty() {
+            text
+        } else {
+            format!(". Its last words: {text}")
+        }
     }
 }
 
@@ -66,7 +70,11 @@ impl Process {
                 kept.drain(..older);
             }
         });
-        let (output, input) = child.stdout.take().zip(child.stdin.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        let (output, input) = child
+            .stdout
+            .take()
+            .zip(child.stdin.take())
+            .ok_or(io::ErrorKind::BrokenPipe)?;
         Ok((Self { child, lifeline }, output, input))
     }
 

@@ -5,8 +5,8 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
-    Scope, path_beneath_rules,
+    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, Ruleset, RulesetAttr,
+    RulesetCreatedAttr, Scope, path_beneath_rules,
 };
 use rustix::thread::CapabilitySet;
 
@@ -15,7 +15,13 @@ use super::Policy;
 /// The newest rights that are used where the kernel has them; this one covers connecting to Unix sockets.
 const NEWEST: ABI = ABI::V9;
 /// Only these: root can read a disk through its device file.
-const READABLE_DEVICES: [&str; 5] = ["/dev/zero", "/dev/random", "/dev/urandom", "/dev/full", "/dev/shm"];
+const READABLE_DEVICES: [&str; 5] = [
+    "/dev/zero",
+    "/dev/random",
+    "/dev/urandom",
+    "/dev/full",
+    "/dev/shm",
+];
 /// Name look-ups go through these services' sockets.
 const RESOLVERS: [&str; 2] = ["/run/systemd/resolve", "/run/nscd"];
 
@@ -23,10 +29,19 @@ const RESOLVERS: [&str; 2] = ["/run/systemd/resolve", "/run/nscd"];
 pub fn sandbox_support(network: bool) -> Result<(), String> {
     let required = || Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     // Before version 3, any file could be truncated.
-    if required().handle_access(AccessFs::from_all(ABI::V3)).and_then(Ruleset::create).is_err() {
+    if required()
+        .handle_access(AccessFs::from_all(ABI::V3))
+        .and_then(Ruleset::create)
+        .is_err()
+    {
         return Err("the sandbox needs Linux 6.2 or later with Landlock turned on".to_owned());
     }
-    if !network && required().handle_access(AccessNet::ConnectTcp).and_then(Ruleset::create).is_err() {
+    if !network
+        && required()
+            .handle_access(AccessNet::ConnectTcp)
+            .and_then(Ruleset::create)
+            .is_err()
+    {
         return Err("`network: false` needs Linux 6.7 or later".to_owned());
     }
     Ok(())
@@ -38,11 +53,21 @@ impl Rules {
     pub fn new(policy: &Policy, hidden: &[PathBuf]) -> io::Result<Self> {
         sandbox_support(policy.network).map_err(io::Error::other)?;
         let mut readable = READABLE_DEVICES.map(PathBuf::from).to_vec();
-        all_except(Path::new("/"), &[hidden, &["/dev".into()]].concat(), &mut readable);
-        let own = [policy.temp.clone(), policy.cache.clone(), "/dev/null".into()];
+        all_except(
+            Path::new("/"),
+            &[hidden, &["/dev".into()]].concat(),
+            &mut readable,
+        );
+        let own = [
+            policy.temp.clone(),
+            policy.cache.clone(),
+            "/dev/null".into(),
+        ];
         let everything = AccessFs::from_all(NEWEST);
         let built = (|| {
-            let mut ruleset = Ruleset::default().handle_access(everything)?.scope(Scope::from_all(NEWEST))?;
+            let mut ruleset = Ruleset::default()
+                .handle_access(everything)?
+                .scope(Scope::from_all(NEWEST))?;
             if !policy.network {
                 ruleset = ruleset.handle_access(AccessNet::ConnectTcp | AccessNet::BindTcp)?;
             }
@@ -50,18 +75,26 @@ impl Rules {
                 .create()?
                 .add_rules(path_beneath_rules(["/"], BitFlags::from(AccessFs::ReadDir)))?
                 .add_rules(path_beneath_rules(readable, AccessFs::from_read(NEWEST)))?
-                .add_rules(path_beneath_rules(RESOLVERS, AccessFs::ResolveUnix | AccessFs::ReadDir))?
+                .add_rules(path_beneath_rules(
+                    RESOLVERS,
+                    AccessFs::ResolveUnix | AccessFs::ReadDir,
+                ))?
                 .add_rules(path_beneath_rules(
                     policy.writable.iter().chain(&own),
                     everything & !(AccessFs::MakeBlock | AccessFs::MakeChar),
                 ))
         })();
         let ruleset: Option<OwnedFd> = built.map_err(io::Error::other)?.into();
-        ruleset.map(Self).ok_or_else(|| io::Error::other("the kernel made no Landlock ruleset"))
+        ruleset
+            .map(Self)
+            .ok_or_else(|| io::Error::other("the kernel made no Landlock ruleset"))
     }
 
     /// Confines this process for good. Runs between fork and exec, so it only makes system calls.
-    #[allow(unsafe_code, reason = "the landlock crate's own call consumes its ruleset and may allocate")]
+    #[allow(
+        unsafe_code,
+        reason = "the landlock crate's own call consumes its ruleset and may allocate"
+    )]
     pub fn enter(&self) -> io::Result<()> {
         // With all its capabilities, root reads other processes' environments whatever Landlock says.
         // These are enough to work in a folder that belongs to another user.
@@ -98,5 +131,7 @@ fn all_except(folder: &Path, hidden: &[PathBuf], allowed: &mut Vec<PathBuf>) {
 
 /// Makes orphaned descendants this process's children, so that the supervisor can find them.
 pub(super) fn adopt_orphans() -> io::Result<()> {
-    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
+    Ok(rustix::process::set_child_subreaper(Some(
+        rustix::process::getpid(),
+    ))?)
 }

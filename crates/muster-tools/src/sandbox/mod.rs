@@ -86,7 +86,10 @@ pub struct Policy {
 
 impl Policy {
     fn variable(&self, name: &str) -> Option<PathBuf> {
-        self.variables.iter().find(|(known, value)| known == name && !value.is_empty()).map(|(_, value)| value.into())
+        self.variables
+            .iter()
+            .find(|(known, value)| known == name && !value.is_empty())
+            .map(|(_, value)| value.into())
     }
 }
 
@@ -104,7 +107,10 @@ pub struct Sandbox {
 impl Sandbox {
     /// A sandbox for `policy`.
     pub fn new(policy: Policy) -> Self {
-        Self { policy, setup: Mutex::default() }
+        Self {
+            policy,
+            setup: Mutex::default(),
+        }
     }
 
     fn setup(&self) -> io::Result<Arc<Setup>> {
@@ -114,7 +120,10 @@ impl Sandbox {
         }
         let policy = &self.policy;
         for folder in [&policy.temp, &policy.cache] {
-            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(folder)?;
         }
         // A rule can only be made for what exists. A name with an extension is meant as a file.
         policy
@@ -123,14 +132,29 @@ impl Sandbox {
             .filter(|path| !path.exists() && path.extension().is_none())
             .for_each(|folder| drop(std::fs::create_dir_all(folder)));
         let home = policy.variable("HOME");
-        let credentials = home.iter().flat_map(|home| CREDENTIALS.map(|name| home.join(name)));
-        let hidden = credentials.chain([policy.state.clone()]).filter_map(|path| path.canonicalize().ok());
-        let rules = policy.enforced.then(|| linux::Rules::new(policy, &hidden.collect::<Vec<_>>())).transpose()?;
-        Ok(slot.insert(Arc::new(Setup { variables: variables::for_commands(policy), rules })).clone())
+        let credentials = home
+            .iter()
+            .flat_map(|home| CREDENTIALS.map(|name| home.join(name)));
+        let hidden = credentials
+            .chain([policy.state.clone()])
+            .filter_map(|path| path.canonicalize().ok());
+        let rules = policy
+            .enforced
+            .then(|| linux::Rules::new(policy, &hidden.collect::<Vec<_>>()))
+            .transpose()?;
+        Ok(slot
+            .insert(Arc::new(Setup {
+                variables: variables::for_commands(policy),
+                rules,
+            }))
+            .clone())
     }
 
     /// A command that will run confined, in a session of its own with no terminal.
-    #[allow(unsafe_code, reason = "confinement has to happen between fork and exec")]
+    #[allow(
+        unsafe_code,
+        reason = "confinement has to happen between fork and exec"
+    )]
     pub(crate) fn command(&self, program: &str) -> io::Result<Command> {
         let setup = self.setup()?;
         let mut command = Command::new(program);

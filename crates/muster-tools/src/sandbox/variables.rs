@@ -5,10 +5,23 @@ use std::path::{Path, PathBuf};
 
 use super::Policy;
 
-const SECRET_WORDS: [&str; 8] =
-    ["AUTHORIZATION", "KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIALS"];
+const SECRET_WORDS: [&str; 8] = [
+    "AUTHORIZATION",
+    "KEY",
+    "APIKEY",
+    "TOKEN",
+    "SECRET",
+    "PASSWORD",
+    "PASSWD",
+    "CREDENTIALS",
+];
 /// Variables that hold credentials or lead to them under a name that does not say so.
-const SECRET_NAMES: [&str; 4] = ["SSH_AUTH_SOCK", "PGPASSWORD", "OTEL_EXPORTER_OTLP_HEADERS", "MUSTER_JOURNAL"];
+const SECRET_NAMES: [&str; 4] = [
+    "SSH_AUTH_SOCK",
+    "PGPASSWORD",
+    "OTEL_EXPORTER_OTLP_HEADERS",
+    "MUSTER_JOURNAL",
+];
 /// Variable, the usual place under the home folder, and whether the tool can work from a read-only one.
 const CACHES: [(&str, &str, bool); 7] = [
     ("CARGO_HOME", ".cargo", true),
@@ -31,7 +44,10 @@ pub fn sounds_secret(name: &str) -> bool {
     let upper = name.to_uppercase();
     // git numbers the settings that it is given this way, and fails if one of a pair is missing.
     SECRET_NAMES.contains(&&*upper)
-        || (upper.split(['_', '-']).any(|word| SECRET_WORDS.contains(&word)) && !upper.starts_with("GIT_CONFIG_KEY_"))
+        || (upper
+            .split(['_', '-'])
+            .any(|word| SECRET_WORDS.contains(&word))
+            && !upper.starts_with("GIT_CONFIG_KEY_"))
 }
 
 pub(super) fn for_commands(policy: &Policy) -> Vec<(OsString, OsString)> {
@@ -43,8 +59,15 @@ pub(super) fn for_commands(policy: &Policy) -> Vec<(OsString, OsString)> {
     }
     // The user's own caches hold programs that they later run unconfined, so commands get separate ones.
     for (name, usual, works_read_only) in CACHES {
-        let own = policy.variable(name).or_else(|| Some(policy.variable("HOME")?.join(usual)));
-        let opened = |own: &PathBuf| policy.writable.iter().any(|path| path.starts_with(own) || own.starts_with(path));
+        let own = policy
+            .variable(name)
+            .or_else(|| Some(policy.variable("HOME")?.join(usual)));
+        let opened = |own: &PathBuf| {
+            policy
+                .writable
+                .iter()
+                .any(|path| path.starts_with(own) || own.starts_with(path))
+        };
         // Offline, an empty cache is of no use.
         if own.as_ref().is_some_and(opened) || (works_read_only && !policy.network) {
             continue;
@@ -61,7 +84,10 @@ pub(super) fn for_commands(policy: &Policy) -> Vec<(OsString, OsString)> {
 /// Mirrors and linkers are set in the user's cargo home, and subcommands are installed there.
 fn share_cargo_settings(own: &Path, private: &Path) {
     let _ = std::fs::create_dir(private);
-    for name in ["config.toml", "bin"].into_iter().filter(|name| own.join(name).exists()) {
+    for name in ["config.toml", "bin"]
+        .into_iter()
+        .filter(|name| own.join(name).exists())
+    {
         // Fails where an earlier run made the link.
         let _ = std::os::unix::fs::symlink(own.join(name), private.join(name));
     }

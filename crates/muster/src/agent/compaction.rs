@@ -14,24 +14,42 @@ const SMALLEST_WINDOW: u64 = 1000;
 
 impl Conversation<'_> {
     fn window_of(&self, endpoint: &Endpoint) -> u64 {
-        self.ask.agent.context_tokens.map_or(endpoint.context_tokens, u64::from)
+        self.ask
+            .agent
+            .context_tokens
+            .map_or(endpoint.context_tokens, u64::from)
     }
 
     /// The smallest window among the agent's models, so that a fallback can take the conversation over.
     pub(super) fn window(&self) -> u64 {
-        let windows = self.run.endpoints_of(self.ask.agent).map(|endpoint| self.window_of(endpoint));
-        windows.chain(self.read(|transcript| transcript.window)).min().unwrap_or(SMALLEST_WINDOW)
+        let windows = self
+            .run
+            .endpoints_of(self.ask.agent)
+            .map(|endpoint| self.window_of(endpoint));
+        windows
+            .chain(self.read(|transcript| transcript.window))
+            .min()
+            .unwrap_or(SMALLEST_WINDOW)
     }
 
     pub(super) fn output_cap(&self, endpoint: &Endpoint) -> u64 {
         let usual = || endpoint.max_output_tokens.min(self.window() / 4);
-        self.ask.agent.max_output_tokens.map_or_else(usual, u64::from)
+        self.ask
+            .agent
+            .max_output_tokens
+            .map_or_else(usual, u64::from)
     }
 
     /// The tokens of `window` that a request may take.
     fn usable(&self, window: u64) -> u64 {
-        let cap = self.run.endpoints_of(self.ask.agent).map(|endpoint| self.output_cap(endpoint)).max();
-        window.saturating_sub(cap.unwrap_or_default()).max(window / 2)
+        let cap = self
+            .run
+            .endpoints_of(self.ask.agent)
+            .map(|endpoint| self.output_cap(endpoint))
+            .max();
+        window
+            .saturating_sub(cap.unwrap_or_default())
+            .max(window / 2)
     }
 
     /// The bytes for an opening prompt: half of what is free, which leaves the other half for the work.
@@ -42,14 +60,20 @@ impl Conversation<'_> {
 
     fn estimated_tokens(&self) -> u64 {
         self.read(|transcript| match &transcript.counted {
-            Some(counted) => counted.total + size_of(&transcript.messages, counted.messages) / BYTES_PER_TOKEN,
+            Some(counted) => {
+                counted.total + size_of(&transcript.messages, counted.messages) / BYTES_PER_TOKEN
+            }
             None => (self.setup.size + size_of(&transcript.messages, 0)) / BYTES_PER_TOKEN,
         })
     }
 
     fn replies(&self) -> usize {
         self.read(|transcript| {
-            transcript.messages.iter().filter(|message| matches!(message, Message::Assistant(_))).count()
+            transcript
+                .messages
+                .iter()
+                .filter(|message| matches!(message, Message::Assistant(_)))
+                .count()
         })
     }
 
@@ -59,31 +83,48 @@ impl Conversation<'_> {
     }
 
     /// The provider says that the request is too long, so the real window is smaller than the assumed one.
-    pub(super) async fn recover_from_overflow(&self, error: ModelError) -> Result<Result<(), ModelError>, Halt> {
+    pub(super) async fn recover_from_overflow(
+        &self,
+        error: ModelError,
+    ) -> Result<Result<(), ModelError>, Halt> {
         if let Some(window) = self.window_with_room_to_reply(&error) {
             self.record(Entry::Narrowed { window }, Change::default());
             return Ok(Ok(()));
         }
         let window = self.estimated_tokens().min(self.window()) / 4 * 3;
-        let is_shorter =
-            |prompt: &str| (prompt.len() as u64 + 64) < self.read(|transcript| size_of(&transcript.messages, 0));
+        let is_shorter = |prompt: &str| {
+            (prompt.len() as u64 + 64) < self.read(|transcript| size_of(&transcript.messages, 0))
+        };
         if window >= SMALLEST_WINDOW && self.replies() > 0 {
             return self.compact(window).await;
         }
         let prompt = self.opening(window).await;
-        if window < SMALLEST_WINDOW || !is_shorter(&prompt) || self.read(|transcript| transcript.turns) > 0 {
+        if window < SMALLEST_WINDOW
+            || !is_shorter(&prompt)
+            || self.read(|transcript| transcript.turns) > 0
+        {
             return Ok(Err(ModelError::new(
                 Fault::Overflow,
                 format!("the task does not fit the model's context window. {error}"),
             )));
         }
-        self.record(Entry::Compacted { prompt, kept: 0, window }, Change::default());
+        self.record(
+            Entry::Compacted {
+                prompt,
+                kept: 0,
+                window,
+            },
+            Change::default(),
+        );
         Ok(Ok(()))
     }
 
     /// A smaller window, and so a smaller output cap, where the server counts that cap and the prompt alone is short.
     fn window_with_room_to_reply(&self, error: &ModelError) -> Option<u64> {
-        let mut caps = self.run.endpoints_of(self.ask.agent).map(|endpoint| self.output_cap(endpoint));
+        let mut caps = self
+            .run
+            .endpoints_of(self.ask.agent)
+            .map(|endpoint| self.output_cap(endpoint));
         let cap = caps.find(|cap| error.message.contains(&cap.to_string()))?;
         let prompt = self.estimated_tokens();
         let window = (prompt + cap).min(self.window()) / 4 * 3;
@@ -97,23 +138,46 @@ impl Conversation<'_> {
             let room = self.prompt_room(window);
             let (history, kept) = self.read(|transcript| {
                 let kept = keepable(&transcript.messages, room / 2);
-                (as_prompt(&transcript.messages[..transcript.messages.len() - kept]), kept)
+                (
+                    as_prompt(&transcript.messages[..transcript.messages.len() - kept]),
+                    kept,
+                )
             });
-            let messages = [Message::User(history.clone().then(SUMMARISE).render(room * 3 / 2))];
-            match self.send(&Outgoing { messages: &messages, counted: None, is_summary: true }).await? {
+            let messages = [Message::User(
+                history.clone().then(SUMMARISE).render(room * 3 / 2),
+            )];
+            match self
+                .send(&Outgoing {
+                    messages: &messages,
+                    counted: None,
+                    is_summary: true,
+                })
+                .await?
+            {
                 Ok(received) => {
                     let summary = match received.reply.text.trim() {
-                        text if text.is_empty() || received.reply.stop == Stop::Refused => history.render(room / 2),
+                        text if text.is_empty() || received.reply.stop == Stop::Refused => {
+                            history.render(room / 2)
+                        }
                         text => muster_tools::excerpt(text, room / 2).into_owned(),
                     };
                     let prompt = format!(
                         "{}\n\n## Your work so far\n{summary}\n\nGo on from here.",
                         self.opening(window / 2).await
                     );
-                    self.record(Entry::Compacted { prompt, kept, window }, received.change);
+                    self.record(
+                        Entry::Compacted {
+                            prompt,
+                            kept,
+                            window,
+                        },
+                        received.change,
+                    );
                     return Ok(Ok(()));
                 }
-                Err(error) if error.fault == Fault::Overflow && window / 2 >= SMALLEST_WINDOW => window /= 2,
+                Err(error) if error.fault == Fault::Overflow && window / 2 >= SMALLEST_WINDOW => {
+                    window /= 2
+                }
                 Err(error) => return Ok(Err(error)),
             }
         }
@@ -122,22 +186,37 @@ impl Conversation<'_> {
 
 /// How many messages the last turn has, with its results, or 0 where it is too large or bound to its history.
 fn keepable(messages: &[Message], room: usize) -> usize {
-    let Some(start) = messages.iter().rposition(|message| matches!(message, Message::Assistant(_))) else { return 0 };
+    let Some(start) = messages
+        .iter()
+        .rposition(|message| matches!(message, Message::Assistant(_)))
+    else {
+        return 0;
+    };
     let is_bound = matches!(&messages[start], Message::Assistant(reply) if reply.has_reasoning());
-    if is_bound || start < 2 || size_of(messages, start) > room as u64 { 0 } else { messages.len() - start }
+    if is_bound || start < 2 || size_of(messages, start) > room as u64 {
+        0
+    } else {
+        messages.len() - start
+    }
 }
 
 /// The messages as text, because a request with no tools cannot hold calls on every provider.
 fn as_prompt(messages: &[Message]) -> Prompt {
-    messages.iter().fold(Prompt::new("This is the record of your work on a task."), |prompt, message| match message {
-        Message::User(text) => prompt.section("You were told", text),
-        Message::Assistant(reply) => {
-            let calls = reply.calls.iter().map(|call| format!("\n{}({})", call.name, call.arguments));
-            prompt.section("You", reply.text.clone() + &calls.collect::<String>())
-        }
-        Message::Results(results) => {
-            results.iter().fold(prompt, |prompt, result| prompt.section("Result", &result.text))
-        }
-        _ => prompt,
-    })
+    messages.iter().fold(
+        Prompt::new("This is the record of your work on a task."),
+        |prompt, message| match message {
+            Message::User(text) => prompt.section("You were told", text),
+            Message::Assistant(reply) => {
+                let calls = reply
+                    .calls
+                    .iter()
+                    .map(|call| format!("\n{}({})", call.name, call.arguments));
+                prompt.section("You", reply.text.clone() + &calls.collect::<String>())
+            }
+            Message::Results(results) => results.iter().fold(prompt, |prompt, result| {
+                prompt.section("Result", &result.text)
+            }),
+            _ => prompt,
+        },
+    )
 }

@@ -25,12 +25,24 @@ impl Expect<'_> {
         let validator = jsonschema::validator_for(schema).map_err(|error| error.to_string());
         let read = move |text: &str| {
             let validator = validator.as_ref().map_err(Clone::clone)?;
-            let (fitting, unfit): (Vec<_>, Vec<_>) =
-                json_values(text).into_iter().partition(|value| validator.is_valid(value));
+            let (fitting, unfit): (Vec<_>, Vec<_>) = json_values(text)
+                .into_iter()
+                .partition(|value| validator.is_valid(value));
             fitting.into_iter().next_back().ok_or_else(|| {
-                let errors = unfit.last().into_iter().flat_map(|value| validator.iter_errors(value)).take(8);
-                let errors: String =
-                    errors.map(|e| format!("\n- at `{}`: {}", e.instance_path(), brief(&e.to_string(), 200))).collect();
+                let errors = unfit
+                    .last()
+                    .into_iter()
+                    .flat_map(|value| validator.iter_errors(value))
+                    .take(8);
+                let errors: String = errors
+                    .map(|e| {
+                        format!(
+                            "\n- at `{}`: {}",
+                            e.instance_path(),
+                            brief(&e.to_string(), 200)
+                        )
+                    })
+                    .collect();
                 let fault = if unfit.is_empty() {
                     "is not JSON.".to_owned()
                 } else {
@@ -39,7 +51,12 @@ impl Expect<'_> {
                 format!("Your answer {fault}\nAnswer again with only the JSON.")
             })
         };
-        Self { read: Box::new(read), repairs: 1, schema: schema.clone(), schema_helps_at_once: true }
+        Self {
+            read: Box::new(read),
+            repairs: 1,
+            schema: schema.clone(),
+            schema_helps_at_once: true,
+        }
     }
 }
 
@@ -49,22 +66,27 @@ pub(crate) fn json_values(text: &str) -> Vec<Value> {
         return vec![whole];
     }
     let blocks = text.split("```").skip(1).step_by(2).take(MOST_STARTS);
-    let mut found: Vec<Value> =
-        blocks.filter_map(|block| serde_json::from_str(block.trim_start_matches("json")).ok()).collect();
+    let mut found: Vec<Value> = blocks
+        .filter_map(|block| serde_json::from_str(block.trim_start_matches("json")).ok())
+        .collect();
     if !found.is_empty() {
         return found;
     }
     let mut at = 0;
     for _ in 0..MOST_STARTS {
-        let Some(start) = text[at..].find(['{', '[']).map(|offset| at + offset) else { break };
+        let Some(start) = text[at..].find(['{', '[']).map(|offset| at + offset) else {
+            break;
+        };
         let rest = &text[start..];
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
         let read = match values.next() {
             Some(Ok(value)) => {
                 let (json, after) = rest.split_at(values.byte_offset());
                 // Prose has `[1]` and `[]` of its own.
-                let may_be_prose =
-                    json.trim_matches(['[', ']', '{', '}', ' ']).bytes().all(|byte| byte.is_ascii_digit());
+                let may_be_prose = json
+                    .trim_matches(['[', ']', '{', '}', ' '])
+                    .bytes()
+                    .all(|byte| byte.is_ascii_digit());
                 if !may_be_prose || stands_apart(&text[..start], after) {
                     found.push(value);
                 }
@@ -73,10 +95,17 @@ pub(crate) fn json_values(text: &str) -> Vec<Value> {
             // Going on inside broken JSON would take a fragment of it for the answer.
             Some(Err(error)) if error.is_eof() => break,
             Some(Err(error)) => {
-                let lines_before = rest.split_inclusive('\n').take(error.line().saturating_sub(1));
-                let good = lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
+                let lines_before = rest
+                    .split_inclusive('\n')
+                    .take(error.line().saturating_sub(1));
+                let good =
+                    lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
                 let is_meant_as_json = rest[1..].trim_start().starts_with(['"', '{']);
-                if is_meant_as_json { good.max(bracketed_length(rest)) } else { good }
+                if is_meant_as_json {
+                    good.max(bracketed_length(rest))
+                } else {
+                    good
+                }
             }
             None => break,
         };
@@ -87,8 +116,10 @@ pub(crate) fn json_values(text: &str) -> Vec<Value> {
 
 /// Whether what lies between the two texts has a line, a tag, or what follows a colon to itself.
 fn stands_apart(before: &str, after: &str) -> bool {
-    let (before, after) =
-        (before.trim_end_matches([' ', '\t', '`', '*']), after.trim_start_matches([' ', '`', '*', '.']));
+    let (before, after) = (
+        before.trim_end_matches([' ', '\t', '`', '*']),
+        after.trim_start_matches([' ', '`', '*', '.']),
+    );
     (before.is_empty() || before.ends_with(['\n', ':', '>']))
         && (after.is_empty() || after.starts_with(['\n', '\r', '<']))
 }
@@ -100,8 +131,14 @@ fn bracketed_length(text: &str) -> usize {
         depth += isize::from(b"{[".contains(&byte)) - isize::from(b"}]".contains(&byte));
         depth == 0
     });
-    let next_start = || text.as_bytes().windows(2).position(|pair| matches!(pair, b"\n{" | b"\n["));
-    closing.or_else(next_start).map_or(text.len(), |place| place + 1)
+    let next_start = || {
+        text.as_bytes()
+            .windows(2)
+            .position(|pair| matches!(pair, b"\n{" | b"\n["))
+    };
+    closing
+        .or_else(next_start)
+        .map_or(text.len(), |place| place + 1)
 }
 
 #[cfg(test)]
@@ -112,11 +149,20 @@ mod tests {
 
     #[test]
     fn json_is_found_among_prose() {
-        assert_eq!(json_values(r#"As [1] says, {"a": []} it is, [see above]."#), [json!({"a": []})]);
+        assert_eq!(
+            json_values(r#"As [1] says, {"a": []} it is, [see above]."#),
+            [json!({"a": []})]
+        );
         assert_eq!(json_values("The primes are [2, 3]."), [json!([2, 3])]);
         assert_eq!(json_values("<think>hm</think>[]"), [json!([])]);
-        assert_eq!(json_values("Use \"{\" to open.\n{\"a\" : 1} then."), [json!({"a": 1})]);
-        assert_eq!(json_values("Not {\"a\": oops}, but\n{\"a\": 1}"), [json!({"a": 1})]);
+        assert_eq!(
+            json_values("Use \"{\" to open.\n{\"a\" : 1} then."),
+            [json!({"a": 1})]
+        );
+        assert_eq!(
+            json_values("Not {\"a\": oops}, but\n{\"a\": 1}"),
+            [json!({"a": 1})]
+        );
     }
 
     #[test]

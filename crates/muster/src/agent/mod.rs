@@ -35,12 +35,11 @@ const DEFAULT_MAX_TURNS: u32 = 50;
 const REPEATS_TO_WARN: u32 = 3;
 const REPEATS_TO_FAIL: u32 = 6;
 const MOST_EMPTY_REPLIES: u32 = 6;
-const AFTER_CUT_TEXT: &str =
-    "The output limit cut your reply, and no tool call in it ran. Go on from exactly where it stopped.";
-const AFTER_CUT: &str = "The output limit cut your reply, and no tool call in it ran. Go on, in smaller steps.";
+const AFTER_CUT_TEXT: &str = "The output limit cut your reply, and no tool call in it ran. Go on from exactly where it stopped.";
+const AFTER_CUT: &str =
+    "The output limit cut your reply, and no tool call in it ran. Go on, in smaller steps.";
 const AFTER_EMPTY: &str = "Your reply was empty. Go on with the task, or give your answer.";
-const WHEN_REPEATING: &str =
-    "Warning: you made the same call three times and got the same result. Try something else, or give your answer.";
+const WHEN_REPEATING: &str = "Warning: you made the same call three times and got the same result. Try something else, or give your answer.";
 
 /// A request for one conversation.
 pub(crate) struct Ask<'a> {
@@ -61,7 +60,13 @@ pub(crate) struct Ask<'a> {
 }
 
 impl<'a> Ask<'a> {
-    pub fn new(run: &'a Context, key: String, task: &'a str, agent: &'a Agent, prompt: Prompt) -> Self {
+    pub fn new(
+        run: &'a Context,
+        key: String,
+        task: &'a str,
+        agent: &'a Agent,
+        prompt: Prompt,
+    ) -> Self {
         Self {
             key,
             task,
@@ -99,19 +104,38 @@ enum Next {
 pub(crate) async fn converse<'a>(run: &'a Context, mut ask: Ask<'a>) -> Result<Outcome, Halt> {
     let mut expect = ask.form.as_ref().map(|form| form.expect(run));
     if let (None, Some(schema)) = (&expect, &ask.agent.output_schema) {
-        ask.prompt = ask.prompt.then(format!("Answer with only JSON that fits this schema: {schema}"));
+        ask.prompt = ask.prompt.then(format!(
+            "Answer with only JSON that fits this schema: {schema}"
+        ));
         expect = Some(Expect::fitting(schema));
     }
-    let (log, session) = (format!("talk/{}", ask.key), run.places.session(&ask.key, ask.place));
+    let (log, session) = (
+        format!("talk/{}", ask.key),
+        run.places.session(&ask.key, ask.place),
+    );
     let transcript = contention::take_up(run, &log, &session).await?;
     if let Some(outcome) = transcript.outcome {
         return Ok(outcome);
     }
     let (setup, limit) = (run.setups.of(run, ask.agent), ask.timeout);
-    let conversation = Conversation { run, ask, expect, log, setup, session, transcript: Mutex::new(transcript) };
-    let timed_out = |_| Ok(conversation.failed(format!("timed out after {:?}", limit.unwrap_or_default()), false));
-    let result =
-        tokio::time::timeout(limit.unwrap_or(Duration::MAX), conversation.drive()).await.unwrap_or_else(timed_out);
+    let conversation = Conversation {
+        run,
+        ask,
+        expect,
+        log,
+        setup,
+        session,
+        transcript: Mutex::new(transcript),
+    };
+    let timed_out = |_| {
+        Ok(conversation.failed(
+            format!("timed out after {:?}", limit.unwrap_or_default()),
+            false,
+        ))
+    };
+    let result = tokio::time::timeout(limit.unwrap_or(Duration::MAX), conversation.drive())
+        .await
+        .unwrap_or_else(timed_out);
     match &result {
         Ok(outcome) => conversation.end(outcome),
         // The gate comes up again when this conversation is replayed, which reads the journal.
@@ -133,7 +157,11 @@ impl Conversation<'_> {
     fn record(&self, entry: Entry, change: Change) {
         let is_intent = matches!(entry, Entry::Intent { .. });
         let change = self.applied(entry, change);
-        if is_intent { self.run.recorder.record_synced(change) } else { self.run.recorder.record(change) }
+        if is_intent {
+            self.run.recorder.record_synced(change)
+        } else {
+            self.run.recorder.record(change)
+        }
     }
 
     fn applied(&self, entry: Entry, change: Change) -> Change {
@@ -151,20 +179,38 @@ impl Conversation<'_> {
         for to in self.read(|transcript| transcript.state).way_to(state) {
             let ((task, agent), from) = (self.labels(), self.read(|transcript| transcript.state));
             let calls = self.read(|transcript| tool_calls::in_brief(&transcript.open.calls));
-            self.record(Entry::Moved(to), Change::default().event(EventKind::State { task, agent, from, to, calls }));
+            self.record(
+                Entry::Moved(to),
+                Change::default().event(EventKind::State {
+                    task,
+                    agent,
+                    from,
+                    to,
+                    calls,
+                }),
+            );
         }
     }
 
     fn announce(&self, status: TaskStatus, verdict: Option<String>) -> Change {
         let (task, agent) = self.labels();
-        Change::default().event(EventKind::Agent { task, agent, conversation: self.ask.key.clone(), status, verdict })
+        Change::default().event(EventKind::Agent {
+            task,
+            agent,
+            conversation: self.ask.key.clone(),
+            status,
+            verdict,
+        })
     }
 
     async fn drive(&self) -> Result<Outcome, Halt> {
         if self.read(|transcript| transcript.messages.is_empty()) {
             let prompt = self.opening(self.window()).await;
             self.record(
-                Entry::Opening { agent: self.ask.agent.name.clone(), prompt },
+                Entry::Opening {
+                    agent: self.ask.agent.name.clone(),
+                    prompt,
+                },
                 self.announce(TaskStatus::Running, None),
             );
         }
@@ -187,38 +233,52 @@ impl Conversation<'_> {
         match transcript.messages.last() {
             _ if !transcript.open.calls.is_empty() => Next::RunTools,
             Some(Message::Assistant(reply)) => match (reply.stop, transcript.empty_replies) {
-                (Stop::Refused, _) => Next::Fail(format!("the model refused. {}", brief(&reply.text, 300))),
-                (_, MOST_EMPTY_REPLIES..) => {
-                    Next::Fail(format!("{MOST_EMPTY_REPLIES} replies in a row were empty, or cut before any text"))
+                (Stop::Refused, _) => {
+                    Next::Fail(format!("the model refused. {}", brief(&reply.text, 300)))
                 }
+                (_, MOST_EMPTY_REPLIES..) => Next::Fail(format!(
+                    "{MOST_EMPTY_REPLIES} replies in a row were empty, or cut before any text"
+                )),
                 (Stop::Cut, 0) => Next::Say(AFTER_CUT_TEXT, Why::GoOn),
                 (Stop::Cut, _) => Next::Say(AFTER_CUT, Why::GoOn),
                 (_, 0) => Next::Judge,
                 _ => Next::Say(AFTER_EMPTY, Why::GoOn),
             },
-            Some(Message::Results(_)) if transcript.repeats >= REPEATS_TO_FAIL => Next::Fail(format!(
-                "the agent was stuck: it made the same call {REPEATS_TO_FAIL} times with the same result"
-            )),
+            Some(Message::Results(_)) if transcript.repeats >= REPEATS_TO_FAIL => {
+                Next::Fail(format!(
+                    "the agent was stuck: it made the same call {REPEATS_TO_FAIL} times with the same result"
+                ))
+            }
             Some(Message::Results(_)) if transcript.repeats == REPEATS_TO_WARN => {
                 Next::Say(WHEN_REPEATING, Why::Warning)
             }
-            _ if transcript.turns >= max_turns => {
-                Next::Fail(format!("the agent reached max_turns ({max_turns}) without an answer"))
-            }
+            _ if transcript.turns >= max_turns => Next::Fail(format!(
+                "the agent reached max_turns ({max_turns}) without an answer"
+            )),
             _ => Next::CallModel,
         }
     }
 
     fn say(&self, text: &str, why: Why) -> Option<Outcome> {
-        self.record(Entry::Said { text: text.to_owned(), why }, Change::default());
+        self.record(
+            Entry::Said {
+                text: text.to_owned(),
+                why,
+            },
+            Change::default(),
+        );
         None
     }
 
     /// The prompt with what the blackboard and the agent's memory hold now, cut to fit `window`.
     async fn opening(&self, window: u64) -> String {
-        let background = collaboration::background(self.run, self.ask.agent, self.ask.prompt.head()).await;
-        let prompt =
-            background.into_iter().fold(self.ask.prompt.clone(), |prompt, (title, text)| prompt.section(title, text));
+        let background =
+            collaboration::background(self.run, self.ask.agent, self.ask.prompt.head()).await;
+        let prompt = background
+            .into_iter()
+            .fold(self.ask.prompt.clone(), |prompt, (title, text)| {
+                prompt.section(title, text)
+            });
         prompt.render(self.prompt_room(window))
     }
 
@@ -233,7 +293,9 @@ impl Conversation<'_> {
             self.read_mail().await?;
         }
         let error = match self.call_model().await? {
-            Err(error) if error.fault == Fault::Overflow => self.recover_from_overflow(error).await?.err(),
+            Err(error) if error.fault == Fault::Overflow => {
+                self.recover_from_overflow(error).await?.err()
+            }
             called => called.err(),
         };
         Ok(error.map(|error| self.failed(error.message, true)))
@@ -242,16 +304,33 @@ impl Conversation<'_> {
     /// Ends on an answer of the right form, or sends it back.
     fn judge(&self) -> Option<Outcome> {
         let outcome = self.outcome();
-        let Some(expect) = &self.expect else { return Some(outcome) };
+        let Some(expect) = &self.expect else {
+            return Some(outcome);
+        };
         // Asked to go on after a cut, some models start again instead.
-        let restarted = outcome.text.get(self.read(|transcript| transcript.cut_text.len())..).unwrap_or_default();
-        match (expect.read)(&outcome.text).or_else(|fault| (expect.read)(restarted).map_err(|_| fault)) {
-            Ok(value) => Some(Outcome { structured: Some(value), ..outcome }),
-            Err(fault) if self.read(|transcript| transcript.repairs) < expect.repairs => self.say(&fault, Why::Repair),
+        let restarted = outcome
+            .text
+            .get(self.read(|transcript| transcript.cut_text.len())..)
+            .unwrap_or_default();
+        match (expect.read)(&outcome.text)
+            .or_else(|fault| (expect.read)(restarted).map_err(|_| fault))
+        {
+            Ok(value) => Some(Outcome {
+                structured: Some(value),
+                ..outcome
+            }),
+            Err(fault) if self.read(|transcript| transcript.repairs) < expect.repairs => {
+                self.say(&fault, Why::Repair)
+            }
             Err(fault) => {
-                let fault = fault.rsplit_once('\n').map_or(&*fault, |(fault, _request)| fault);
+                let fault = fault
+                    .rsplit_once('\n')
+                    .map_or(&*fault, |(fault, _request)| fault);
                 Some(self.failed(
-                    format!("the model's answer was still wrong after it was told: {}", brief(fault, 600)),
+                    format!(
+                        "the model's answer was still wrong after it was told: {}",
+                        brief(fault, 600)
+                    ),
                     false,
                 ))
             }
@@ -270,7 +349,13 @@ impl Conversation<'_> {
     }
 
     fn failed(&self, message: String, by_provider: bool) -> Outcome {
-        Outcome { failure: Some(Failure { message, by_provider }), ..self.outcome() }
+        Outcome {
+            failure: Some(Failure {
+                message,
+                by_provider,
+            }),
+            ..self.outcome()
+        }
     }
 
     fn end(&self, outcome: &Outcome) {
@@ -279,8 +364,14 @@ impl Conversation<'_> {
             None => (AgentState::Idle, TaskStatus::Done),
         };
         self.move_to(state);
-        let verdict =
-            outcome.structured.as_ref().and_then(|value| value["verdict"].as_str()).map(|verdict| brief(verdict, 40));
-        self.record(Entry::Ended(outcome.clone()), self.announce(status, verdict));
+        let verdict = outcome
+            .structured
+            .as_ref()
+            .and_then(|value| value["verdict"].as_str())
+            .map(|verdict| brief(verdict, 40));
+        self.record(
+            Entry::Ended(outcome.clone()),
+            self.announce(status, verdict),
+        );
     }
 }

@@ -44,40 +44,79 @@ impl Conversation<'_> {
     pub(super) async fn call_model(&self) -> Result<Result<(), ModelError>, Halt> {
         let counted = self.read(|transcript| transcript.counted.clone());
         let lent = Lent(self, std::mem::take(&mut lock(&self.transcript).messages));
-        let outgoing = Outgoing { messages: &lent.1, counted: counted.as_ref(), is_summary: false };
-        let Received { model, mut reply, estimated, change } = match self.send(&outgoing).await? {
+        let outgoing = Outgoing {
+            messages: &lent.1,
+            counted: counted.as_ref(),
+            is_summary: false,
+        };
+        let Received {
+            model,
+            mut reply,
+            estimated,
+            change,
+        } = match self.send(&outgoing).await? {
             Ok(received) => received,
             Err(error) => return Ok(Err(error)),
         };
         self.record_risks_in(&reply.text);
         reply.prepare_to_follow(outgoing.messages);
-        let grew = |before: &Counted| before.model == model && size_of(outgoing.messages, before.messages) > 1000;
-        if !estimated && counted.as_ref().is_some_and(|before| grew(before) && reply.usage.input <= before.input) {
-            let advice =
-                "Give the server a larger window (for Ollama, OLLAMA_CONTEXT_LENGTH=64000) or set `context_tokens`";
-            self.run.risk(&format!("{model} seems to drop the start of long prompts. {advice}"));
+        let grew = |before: &Counted| {
+            before.model == model && size_of(outgoing.messages, before.messages) > 1000
+        };
+        if !estimated
+            && counted
+                .as_ref()
+                .is_some_and(|before| grew(before) && reply.usage.input <= before.input)
+        {
+            let advice = "Give the server a larger window (for Ollama, OLLAMA_CONTEXT_LENGTH=64000) or set `context_tokens`";
+            self.run.risk(&format!(
+                "{model} seems to drop the start of long prompts. {advice}"
+            ));
         }
         drop(lent);
-        self.record(Entry::Reply { model, reply, estimated }, change);
+        self.record(
+            Entry::Reply {
+                model,
+                reply,
+                estimated,
+            },
+            change,
+        );
         Ok(Ok(()))
     }
 
     fn record_risks_in(&self, text: &str) {
         let mut risks = text.lines().filter_map(risk_in);
-        risks.by_ref().take(RISKS_IN_A_REPLY).for_each(|risk| self.run.risk(risk));
+        risks
+            .by_ref()
+            .take(RISKS_IN_A_REPLY)
+            .for_each(|risk| self.run.risk(risk));
         if let more @ 1.. = risks.count() {
-            self.run.risk(&format!("and {more} more risks, which are in the transcript of `{}`", self.ask.task));
+            self.run.risk(&format!(
+                "and {more} more risks, which are in the transcript of `{}`",
+                self.ask.task
+            ));
         }
     }
 
     /// Tries the agent's models in order. An error is one that another try would not mend.
-    pub(super) async fn send(&self, outgoing: &Outgoing<'_>) -> Result<Result<Received, ModelError>, Halt> {
+    pub(super) async fn send(
+        &self,
+        outgoing: &Outgoing<'_>,
+    ) -> Result<Result<Received, ModelError>, Halt> {
         let mut down: Vec<String> = Vec::new();
         for endpoint in self.run.endpoints_of(self.ask.agent) {
             let error = match self.send_with_retries(endpoint, outgoing).await? {
                 Ok(received) if !down.is_empty() => {
-                    let first = self.run.endpoints_of(self.ask.agent).next().map_or("", |first| &first.id);
-                    self.run.risk(&format!("{first} was down, so the fallback model {} was used", endpoint.id));
+                    let first = self
+                        .run
+                        .endpoints_of(self.ask.agent)
+                        .next()
+                        .map_or("", |first| &first.id);
+                    self.run.risk(&format!(
+                        "{first} was down, so the fallback model {} was used",
+                        endpoint.id
+                    ));
                     return Ok(Ok(received));
                 }
                 Ok(received) => return Ok(Ok(received)),
@@ -86,18 +125,32 @@ impl Conversation<'_> {
             let problem = match error.fault {
                 Fault::Key => format!(
                     "refused the key{}",
-                    endpoint.key_env.as_ref().map_or_else(String::new, |name| format!(" in {name}"))
+                    endpoint
+                        .key_env
+                        .as_ref()
+                        .map_or_else(String::new, |name| format!(" in {name}"))
                 ),
                 Fault::Quota => "has no quota left".to_owned(),
                 Fault::Transient | Fault::RateLimit => {
                     down.push(format!("{}: {error}", endpoint.id));
                     continue;
                 }
-                fault => return Ok(Err(ModelError::new(fault, format!("{}: {error}", endpoint.id)))),
+                fault => {
+                    return Ok(Err(ModelError::new(
+                        fault,
+                        format!("{}: {error}", endpoint.id),
+                    )));
+                }
             };
-            return Err(self.run.stall(GateKind::Provider, format!("{} {problem}: {error}", endpoint.id)));
+            return Err(self.run.stall(
+                GateKind::Provider,
+                format!("{} {problem}: {error}", endpoint.id),
+            ));
         }
-        Err(self.run.stall(GateKind::Provider, format!("No model is answering. {}", down.join("; "))))
+        Err(self.run.stall(
+            GateKind::Provider,
+            format!("No model is answering. {}", down.join("; ")),
+        ))
     }
 
     async fn send_with_retries(
@@ -130,19 +183,32 @@ impl Conversation<'_> {
         let cache_key = format!("{}-{:.16}", self.run.id, self.ask.agent.name);
         let mut request = Request::new(outgoing.messages, self.output_cap(endpoint));
         if !outgoing.is_summary {
-            (request.system, request.tools, request.cache_key) = (&self.setup.system, &self.setup.tools, &cache_key);
+            (request.system, request.tools, request.cache_key) =
+                (&self.setup.system, &self.setup.tools, &cache_key);
             let at_once = endpoint.self_hosted && request.tools.is_empty();
             let is_repair = self.read(|transcript| transcript.repairs > 0);
-            let expect = self.expect.as_ref().filter(|expect| is_repair || (at_once && expect.schema_helps_at_once));
+            let expect = self
+                .expect
+                .as_ref()
+                .filter(|expect| is_repair || (at_once && expect.schema_helps_at_once));
             request.schema = expect.map(|expect| &expect.schema);
         }
-        let input = self.most_input(&request, outgoing.counted.filter(|counted| counted.model == endpoint.id));
+        let input = self.most_input(
+            &request,
+            outgoing
+                .counted
+                .filter(|counted| counted.model == endpoint.id),
+        );
         // A pause after a 429 is waited out with no budget held, and one that began meanwhile, below.
         self.run.health.ready(endpoint).await;
         let reservation = self
             .run
             .reserve(
-                Demand { input, cap: request.max_output_tokens, price: endpoint.price },
+                Demand {
+                    input,
+                    cap: request.max_output_tokens,
+                    price: endpoint.price,
+                },
                 self.ask.has_the_budget_alone,
             )
             .await?;
@@ -155,7 +221,11 @@ impl Conversation<'_> {
             if !outgoing.is_summary && !text.is_empty() {
                 self.run.recorder.show(|| {
                     let (task, agent) = self.labels();
-                    EventKind::Delta { task, agent, text: text.to_owned() }
+                    EventKind::Delta {
+                        task,
+                        agent,
+                        text: text.to_owned(),
+                    }
                 });
             }
         };
@@ -164,21 +234,45 @@ impl Conversation<'_> {
             Ok(mut reply) => {
                 let estimated = reply.usage.input == 0;
                 if estimated {
-                    let sent = if outgoing.is_summary { 0 } else { self.setup.size } + size_of(outgoing.messages, 0);
-                    let written = (reply.size() as u64).div_ceil(3).min(request.max_output_tokens);
-                    let output = if reply.usage.output == 0 { written } else { reply.usage.output };
+                    let sent = if outgoing.is_summary {
+                        0
+                    } else {
+                        self.setup.size
+                    } + size_of(outgoing.messages, 0);
+                    let written = (reply.size() as u64)
+                        .div_ceil(3)
+                        .min(request.max_output_tokens);
+                    let output = if reply.usage.output == 0 {
+                        written
+                    } else {
+                        reply.usage.output
+                    };
                     reply.usage = Usage::new(sent.div_ceil(3), output);
                 }
                 let change = self.call_event(endpoint, started, &reply.usage, estimated, None);
                 if estimated && self.run.has_budget() {
-                    self.run.risk(&format!("{} reports no usage, so the budget counts estimates", endpoint.id));
+                    self.run.risk(&format!(
+                        "{} reports no usage, so the budget counts estimates",
+                        endpoint.id
+                    ));
                 }
                 let change = change.totals(reservation.settle(Some(&reply.usage)));
-                Ok(Ok(Received { model: endpoint.id.clone(), reply, estimated, change }))
+                Ok(Ok(Received {
+                    model: endpoint.id.clone(),
+                    reply,
+                    estimated,
+                    change,
+                }))
             }
             Err(mut error) => {
                 error.message = self.run.resources.without_keys(error.message);
-                let change = self.call_event(endpoint, started, &Usage::default(), false, Some(error.message.clone()));
+                let change = self.call_event(
+                    endpoint,
+                    started,
+                    &Usage::default(),
+                    false,
+                    Some(error.message.clone()),
+                );
                 self.run.recorder.record(if error.maybe_billed {
                     change
                 } else {
@@ -193,10 +287,16 @@ impl Conversation<'_> {
     fn most_input(&self, request: &Request<'_>, counted: Option<&Counted>) -> u64 {
         let known = match counted {
             Some(counted) => counted.total + size_of(request.messages, counted.messages),
-            None if request.tools.is_empty() => request.system.len() as u64 + size_of(request.messages, 0),
+            None if request.tools.is_empty() => {
+                request.system.len() as u64 + size_of(request.messages, 0)
+            }
             None => HIDDEN_TOOL_TOKENS + self.setup.size + size_of(request.messages, 0),
         };
-        known + HIDDEN_TOKENS + request.schema.map_or(0, |schema| schema.to_string().len() as u64)
+        known
+            + HIDDEN_TOKENS
+            + request
+                .schema
+                .map_or(0, |schema| schema.to_string().len() as u64)
     }
 
     fn call_event(
@@ -231,8 +331,13 @@ pub(super) fn size_of(messages: &[Message], start: usize) -> u64 {
 /// The text after `RISK:`, where a line starts with that, list marks and emphasis aside.
 fn risk_in(line: &str) -> Option<&str> {
     let is_emphasis = |c: char| c.is_whitespace() || "*_`".contains(c);
-    let start = line.trim_start_matches(|c: char| is_emphasis(c) || c.is_ascii_digit() || "-+•>#.)".contains(c));
-    let rest = start.strip_prefix("RISK")?.trim_start_matches(is_emphasis).strip_prefix([':', '：'])?;
+    let start = line.trim_start_matches(|c: char| {
+        is_emphasis(c) || c.is_ascii_digit() || "-+•>#.)".contains(c)
+    });
+    let rest = start
+        .strip_prefix("RISK")?
+        .trim_start_matches(is_emphasis)
+        .strip_prefix([':', '：'])?;
     let text = rest.trim_matches(|c: char| c.is_whitespace() || "*_".contains(c));
     (!text.is_empty() && !text.trim_end_matches('.').eq_ignore_ascii_case("none")).then_some(text)
 }
@@ -241,7 +346,13 @@ fn risk_in(line: &str) -> Option<&str> {
 mod tests {
     #[test]
     fn a_risk_is_a_line_that_starts_with_the_word() {
-        for line in ["RISK: no `x`", "- **RISK:** no `x`", "2. *RISK*: no `x`", "**RISK: no `x`**\r", "RISK：no `x`"] {
+        for line in [
+            "RISK: no `x`",
+            "- **RISK:** no `x`",
+            "2. *RISK*: no `x`",
+            "**RISK: no `x`**\r",
+            "RISK：no `x`",
+        ] {
             assert_eq!(super::risk_in(line), Some("no `x`"), "{line}");
         }
         for line in ["There is a RISK: x", "RISKY: x", "RISK:", "RISK: None."] {

@@ -21,24 +21,41 @@ pub enum Passage {
     Reply { text: String },
     /// A tool call with its arguments as written. It has no result while it runs or waits at a gate.
     #[non_exhaustive]
-    Call { tool: String, arguments: String, result: Option<String>, is_error: bool },
+    Call {
+        tool: String,
+        arguments: String,
+        result: Option<String>,
+        is_error: bool,
+    },
     /// A check that the engine ran afterwards.
     #[non_exhaustive]
-    Check { command: String, passed: bool, output: String },
+    Check {
+        command: String,
+        passed: bool,
+        output: String,
+    },
     /// Why the conversation failed.
     #[non_exhaustive]
     Failure { text: String },
 }
 
-pub(crate) async fn passages(journal: &dyn Journal, run: &str, key: &str) -> Result<Vec<Passage>, JournalError> {
+pub(crate) async fn passages(
+    journal: &dyn Journal,
+    run: &str,
+    key: &str,
+) -> Result<Vec<Passage>, JournalError> {
     let (mut passages, mut first_call) = (Vec::new(), 0);
     for entry in journal.log(run, &format!("talk/{key}")).await? {
         match decode(&entry.body)? {
-            Entry::Opening { prompt: text, .. } | Entry::Said { text, .. } | Entry::Compacted { prompt: text, .. } => {
+            Entry::Opening { prompt: text, .. }
+            | Entry::Said { text, .. }
+            | Entry::Compacted { prompt: text, .. } => {
                 passages.push(Passage::Prompt { text });
             }
             Entry::Reply { reply, .. } => {
-                passages.extend((!reply.text.trim().is_empty()).then_some(Passage::Reply { text: reply.text }));
+                passages.extend(
+                    (!reply.text.trim().is_empty()).then_some(Passage::Reply { text: reply.text }),
+                );
                 first_call = passages.len();
                 let calls = reply.calls.into_iter();
                 passages.extend(calls.map(|call| Passage::Call {
@@ -48,20 +65,41 @@ pub(crate) async fn passages(journal: &dyn Journal, run: &str, key: &str) -> Res
                     is_error: false,
                 }));
             }
-            Entry::Result { call, text, is_error: failed, .. } => {
-                if let Some(Passage::Call { result, is_error, .. }) = passages.get_mut(first_call + call) {
+            Entry::Result {
+                call,
+                text,
+                is_error: failed,
+                ..
+            } => {
+                if let Some(Passage::Call {
+                    result, is_error, ..
+                }) = passages.get_mut(first_call + call)
+                {
                     (*result, *is_error) = (Some(text), failed);
                 }
             }
             Entry::Ended(outcome) => {
-                passages.extend(outcome.failure.map(|failure| Passage::Failure { text: failure.message }))
+                passages.extend(outcome.failure.map(|failure| Passage::Failure {
+                    text: failure.message,
+                }))
             }
             _ => {}
         }
     }
-    for entry in journal.logs_under(run, &format!("once/{key}/check/")).await? {
-        let Checked { command, passed, output } = decode(&entry.body)?;
-        passages.push(Passage::Check { command, passed, output });
+    for entry in journal
+        .logs_under(run, &format!("once/{key}/check/"))
+        .await?
+    {
+        let Checked {
+            command,
+            passed,
+            output,
+        } = decode(&entry.body)?;
+        passages.push(Passage::Check {
+            command,
+            passed,
+            output,
+        });
     }
     Ok(passages)
 }

@@ -15,7 +15,10 @@ pub(crate) struct Prompt {
 
 impl Prompt {
     pub fn new(head: impl Into<String>) -> Self {
-        Self { head: head.into(), ..Self::default() }
+        Self {
+            head: head.into(),
+            ..Self::default()
+        }
     }
 
     /// Adds a section, unless there is no text.
@@ -41,15 +44,18 @@ impl Prompt {
 
     /// The prompt in at most `room` bytes, unless its fixed text alone is longer.
     pub fn render(&self, room: usize) -> String {
-        let mut left =
-            room.saturating_sub(self.head.len() + self.tail.iter().map(|text| text.len() + 2).sum::<usize>());
+        let mut left = room.saturating_sub(
+            self.head.len() + self.tail.iter().map(|text| text.len() + 2).sum::<usize>(),
+        );
         let mut least = 0;
         let fitting = self.sections.iter().take_while(|(title, text)| {
             least += title.len() + text.len().min(LEAST_SHARE);
             least + LEAST_SHARE <= left
         });
         let shown = &self.sections[..fitting.count()];
-        left = left.saturating_sub(LEAST_SHARE + shown.iter().map(|(title, _)| title.len()).sum::<usize>());
+        left = left.saturating_sub(
+            LEAST_SHARE + shown.iter().map(|(title, _)| title.len()).sum::<usize>(),
+        );
         let share = fair_share(shown.iter().map(|(_, text)| text.len()).collect(), left);
 
         let mut text = self.head.clone();
@@ -57,9 +63,14 @@ impl Prompt {
             text.extend([title.as_str(), excerpt(body, share).trim_end()]);
         }
         if shown.len() < self.sections.len() {
-            text.push_str(&format!("\n\n[{} more sections did not fit]", self.sections.len() - shown.len()));
+            text.push_str(&format!(
+                "\n\n[{} more sections did not fit]",
+                self.sections.len() - shown.len()
+            ));
         }
-        self.tail.iter().for_each(|paragraph| text.extend(["\n\n", paragraph.trim_end()]));
+        self.tail
+            .iter()
+            .for_each(|paragraph| text.extend(["\n\n", paragraph.trim_end()]));
         text
     }
 }
@@ -83,16 +94,33 @@ mod tests {
 
     #[test]
     fn short_sections_stay_whole_and_long_ones_share_the_rest() {
-        let prompt =
-            Prompt::new("HEAD").section("a", "x".repeat(9000)).section("b", "SHORT").section("c", "y".repeat(5000));
+        let prompt = Prompt::new("HEAD")
+            .section("a", "x".repeat(9000))
+            .section("b", "SHORT")
+            .section("c", "y".repeat(5000));
         let text = prompt.then("TAIL").render(2000);
-        assert!(text.len() <= 2000 && text.starts_with("HEAD") && text.ends_with("TAIL") && text.contains("SHORT"));
-        assert!(text.matches('x').count().abs_diff(text.matches('y').count()) < 10 && text.matches('x').count() > 800);
+        assert!(
+            text.len() <= 2000
+                && text.starts_with("HEAD")
+                && text.ends_with("TAIL")
+                && text.contains("SHORT")
+        );
+        assert!(
+            text.matches('x')
+                .count()
+                .abs_diff(text.matches('y').count())
+                < 10
+                && text.matches('x').count() > 800
+        );
     }
 
     #[test]
     fn a_join_too_wide_for_any_cut_says_what_it_left_out() {
-        let text = (0..5000).fold(Prompt::new("HEAD"), |prompt, n| prompt.section(n, "z".repeat(99))).render(2000);
+        let text = (0..5000)
+            .fold(Prompt::new("HEAD"), |prompt, n| {
+                prompt.section(n, "z".repeat(99))
+            })
+            .render(2000);
         assert!(text.len() <= 2000 && text.contains("more sections did not fit"));
     }
 }

@@ -22,7 +22,13 @@ impl AgentState {
     /// The states on the way to `to`. Where there is no direct move, the way leads through thinking.
     pub(super) fn way_to(self, to: Self) -> impl Iterator<Item = Self> {
         use AgentState::{Acting, Error, Idle, Thinking, Waiting};
-        let is_direct = matches!((self, to), (Thinking, _) | (_, Thinking | Idle) | (Acting | Waiting, Error));
-        [(!is_direct).then_some(Thinking), Some(to)].into_iter().flatten().filter(move |_| self != to)
+        let is_direct = matches!(
+            (self, to),
+            (Thinking, _) | (_, Thinking | Idle) | (Acting | Waiting, Error)
+        );
+        [(!is_direct).then_some(Thinking), Some(to)]
+            .into_iter()
+            .flatten()
+            .filter(move |_| self != to)
     }
 }

@@ -138,16 +138,33 @@ impl Transcript {
         match entry {
             Entry::Opening { prompt, .. } => self.messages.push(Message::User(prompt)),
             Entry::Said { text, why } => self.said(text, why),
-            Entry::Reply { model, reply, estimated } => self.replied(model, reply, estimated),
+            Entry::Reply {
+                model,
+                reply,
+                estimated,
+            } => self.replied(model, reply, estimated),
             Entry::Intent { call, change } => {
-                self.written.extend(change.as_ref().map(|change| change.path.clone()));
+                self.written
+                    .extend(change.as_ref().map(|change| change.path.clone()));
                 let intent = self.open.intents.entry(call).or_default();
                 *intent = (intent.0 + 1, change);
                 self.acted = true;
             }
-            Entry::Result { call, text, is_error, .. } => self.answered(call, text, is_error),
-            Entry::Compacted { prompt, kept, window } => {
-                self.messages.splice(..self.messages.len().saturating_sub(kept), [Message::User(prompt)]);
+            Entry::Result {
+                call,
+                text,
+                is_error,
+                ..
+            } => self.answered(call, text, is_error),
+            Entry::Compacted {
+                prompt,
+                kept,
+                window,
+            } => {
+                self.messages.splice(
+                    ..self.messages.len().saturating_sub(kept),
+                    [Message::User(prompt)],
+                );
                 (self.counted, self.window) = (None, Some(window));
             }
             Entry::Narrowed { window } => self.window = Some(window),
@@ -159,11 +176,17 @@ impl Transcript {
 
     /// The last reply's text, after that of the cut replies that it continues.
     pub fn answer(&self) -> String {
-        let last = self.messages.iter().rev().find_map(|message| match message {
-            Message::Assistant(reply) => Some(reply),
-            _ => None,
-        });
-        let rest = last.filter(|reply| reply.stop != Stop::Cut).map_or("", |reply| &reply.text);
+        let last = self
+            .messages
+            .iter()
+            .rev()
+            .find_map(|message| match message {
+                Message::Assistant(reply) => Some(reply),
+                _ => None,
+            });
+        let rest = last
+            .filter(|reply| reply.stop != Stop::Cut)
+            .map_or("", |reply| &reply.text);
         format!("{}{rest}", self.cut_text)
     }
 
@@ -185,15 +208,34 @@ impl Transcript {
             _ if !reply.calls.is_empty() => self.cut_text.clear(),
             _ => {}
         }
-        let (input, total, messages) = (reply.usage.input, reply.usage.total(), self.messages.len() + 1);
-        self.counted = (!estimated).then_some(Counted { model, input, total, messages });
-        self.open =
-            OpenTurn { calls: reply.calls.clone(), results: vec![None; reply.calls.len()], intents: HashMap::new() };
+        let (input, total, messages) = (
+            reply.usage.input,
+            reply.usage.total(),
+            self.messages.len() + 1,
+        );
+        self.counted = (!estimated).then_some(Counted {
+            model,
+            input,
+            total,
+            messages,
+        });
+        self.open = OpenTurn {
+            calls: reply.calls.clone(),
+            results: vec![None; reply.calls.len()],
+            intents: HashMap::new(),
+        };
         self.messages.push(Message::Assistant(reply));
     }
 
     fn answered(&mut self, place: usize, text: String, is_error: bool) {
-        let Some((slot, call)) = self.open.results.get_mut(place).zip(self.open.calls.get(place)) else { return };
+        let Some((slot, call)) = self
+            .open
+            .results
+            .get_mut(place)
+            .zip(self.open.calls.get(place))
+        else {
+            return;
+        };
         *slot = Some(ToolResult::new(&call.id, text, is_error));
         if self.open.results.iter().any(Option::is_none) {
             return;
@@ -201,12 +243,15 @@ impl Transcript {
         let OpenTurn { calls, results, .. } = std::mem::take(&mut self.open);
         let results: Vec<ToolResult> = results.into_iter().flatten().collect();
         let mut hasher = DefaultHasher::new();
-        calls
-            .iter()
-            .zip(&results)
-            .for_each(|(call, result)| (&call.name, &call.arguments, &result.text).hash(&mut hasher));
+        calls.iter().zip(&results).for_each(|(call, result)| {
+            (&call.name, &call.arguments, &result.text).hash(&mut hasher)
+        });
         let turn = hasher.finish();
-        self.repeats = if turn == self.last_turn { self.repeats + 1 } else { 1 };
+        self.repeats = if turn == self.last_turn {
+            self.repeats + 1
+        } else {
+            1
+        };
         self.last_turn = turn;
         self.messages.push(Message::Results(results));
     }

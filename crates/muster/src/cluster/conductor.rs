@@ -42,15 +42,26 @@ pub(crate) struct Baton {
 
 impl Baton {
     pub(super) fn new(dispatcher: Arc<dyn Dispatcher>, term: u64) -> Self {
-        Self { dispatcher, term, floor: RwLock::default() }
+        Self {
+            dispatcher,
+            term,
+            floor: RwLock::default(),
+        }
     }
 }
 
 impl Context {
     /// On a fleet, returns once the conversation and its checks are in the journal. Elsewhere it does nothing.
     pub async fn delegate(&self, ask: &Ask<'_>, checks: &[String]) -> Result<(), Halt> {
-        let Seat::Conductor(baton) = &self.seat else { return Ok(()) };
-        if checks.is_empty() && matches!(self.log(&format!("talk/{}", ask.key)).await?.last(), Some(Entry::Ended(_))) {
+        let Seat::Conductor(baton) = &self.seat else {
+            return Ok(());
+        };
+        if checks.is_empty()
+            && matches!(
+                self.log(&format!("talk/{}", ask.key)).await?.last(),
+                Some(Entry::Ended(_))
+            )
+        {
             return Ok(());
         }
         let (commission, mut times_crowded) = (self.commission(ask, checks).await, 0);
@@ -65,7 +76,11 @@ impl Context {
                 true => (None, Some(baton.floor.write().await)),
                 false => (Some(baton.floor.read().await), None),
             };
-            let progress = baton.dispatcher.dispatch(&order).await.map_err(JournalError::Unavailable)?;
+            let progress = baton
+                .dispatcher
+                .dispatch(&order)
+                .await
+                .map_err(JournalError::Unavailable)?;
             drop(floor);
             self.recorder.sync().await;
             match progress {
@@ -100,7 +115,11 @@ impl Context {
             timeout: ask.timeout,
             checks: checks.to_vec(),
         };
-        self.recorder.record(Change::default().entry(commission_key(&name), 0, &commission).if_absent());
+        self.recorder.record(
+            Change::default()
+                .entry(commission_key(&name), 0, &commission)
+                .if_absent(),
+        );
         self.recorder.flush().await;
         name
     }

@@ -42,7 +42,11 @@ impl Worker {
     pub async fn new(engine: Engine) -> Result<Self, Error> {
         engine.0.require_shared_store()?;
         engine.0.journal.verify().await?;
-        Ok(Self { engine, crews: Arc::default(), is_draining: Arc::default() })
+        Ok(Self {
+            engine,
+            crews: Arc::default(),
+            is_draining: Arc::default(),
+        })
     }
 
     /// Has every conversation stop before its next model call.
@@ -51,7 +55,11 @@ impl Worker {
     }
 
     /// Takes a running run to its end or its next pause. Dropping the future leaves the run to another conductor.
-    pub async fn conduct(&self, id: &str, dispatcher: Arc<dyn Dispatcher>) -> Result<RunStatus, Error> {
+    pub async fn conduct(
+        &self,
+        id: &str,
+        dispatcher: Arc<dyn Dispatcher>,
+    ) -> Result<RunStatus, Error> {
         let shared = &self.engine.0;
         let row = match shared.find(id).await {
             Err(Error::UnknownRun(_)) => return Ok(RunStatus::Cancelled),
@@ -59,7 +67,9 @@ impl Worker {
         };
         let (status, is_new) = (RunStatus::stored_in(&row), row.last_event == 0);
         // A run is paused with no gate where one was decided just as the last conductor left.
-        if status.has_ended() || (status == RunStatus::Paused && !self.engine.gates(id).await?.is_empty()) {
+        if status.has_ended()
+            || (status == RunStatus::Paused && !self.engine.gates(id).await?.is_empty())
+        {
             return Ok(status);
         }
         let seat = Seat::Conductor(Baton::new(dispatcher, row.last_event));
@@ -67,17 +77,34 @@ impl Worker {
             Ok(run) => {
                 run.setups.store_all(&run);
                 let opening = run.opening(&["running", "paused"]);
-                Ok(run::drive(Arc::new(run), Box::new(()), opening).await?.status)
+                Ok(run::drive(Arc::new(run), Box::new(()), opening)
+                    .await?
+                    .status)
             }
             // Another worker has managed, so the fault may be this one's alone.
-            Err(error) if !is_new || matches!(error, Error::Store(_)) => Err(self.reported(id, error).await),
+            Err(error) if !is_new || matches!(error, Error::Store(_)) => {
+                Err(self.reported(id, error).await)
+            }
             Err(error) => {
-                let (journal, error) = (&*shared.journal, Some(format!("a worker cannot run it: {error}")));
-                let ending = Control::Ended(Ending { error, ..Ending::default() });
-                let change =
-                    Change::default().entry("control/ending", Standing::read(journal, id).await?.epoch, &ending);
+                let (journal, error) = (
+                    &*shared.journal,
+                    Some(format!("a worker cannot run it: {error}")),
+                );
+                let ending = Control::Ended(Ending {
+                    error,
+                    ..Ending::default()
+                });
+                let change = Change::default().entry(
+                    "control/ending",
+                    Standing::read(journal, id).await?.epoch,
+                    &ending,
+                );
                 journal
-                    .commit(id, vec![change.status(&["running"], RunStatus::Failed).into_write()], Durability::Disk)
+                    .commit(
+                        id,
+                        vec![change.status(&["running"], RunStatus::Failed).into_write()],
+                        Durability::Disk,
+                    )
                     .await?;
                 Ok(RunStatus::Failed)
             }
@@ -108,7 +135,9 @@ impl Worker {
                 Some(Reason::Stalled) => Ok(Progress::Stalled),
                 Some(Reason::HandedBack(progress)) => Ok(progress),
                 Some(Reason::Store(error)) => Err(error.into()),
-                Some(other) => Err(self.reported(&order.run, Error::Usage(other.to_string())).await),
+                Some(other) => Err(self
+                    .reported(&order.run, Error::Usage(other.to_string()))
+                    .await),
             }
         };
         tokio::select! {
@@ -122,8 +151,16 @@ impl Worker {
     /// The work will be tried again and again, so whoever watches the run has to know why.
     async fn reported(&self, run: &str, error: Error) -> Error {
         if !matches!(error, Error::Store(_)) {
-            let risk = run::risk(format!("a worker cannot take part, and keeps trying: {error}")).into_write();
-            let _ = self.engine.0.journal.commit(run, vec![risk], Durability::Process).await;
+            let risk = run::risk(format!(
+                "a worker cannot take part, and keeps trying: {error}"
+            ))
+            .into_write();
+            let _ = self
+                .engine
+                .0
+                .journal
+                .commit(run, vec![risk], Durability::Process)
+                .await;
         }
         error
     }
@@ -134,7 +171,16 @@ impl Worker {
         if RunStatus::stored_in(&row).has_ended() {
             return Err(Error::UnknownRun("it has ended".to_owned()));
         }
-        let run = Arc::new(shared.load(row, Seat::Worker { is_draining: self.is_draining.clone() }).await?);
+        let run = Arc::new(
+            shared
+                .load(
+                    row,
+                    Seat::Worker {
+                        is_draining: self.is_draining.clone(),
+                    },
+                )
+                .await?,
+        );
         let (failed, failure) = watch::channel(None);
         tokio::spawn(serve(run.clone(), failed, self.crews.clone(), order.term));
         Ok(Crew { run, failure })
@@ -142,13 +188,19 @@ impl Worker {
 }
 
 /// Writes for a crew until the store fails, or nobody has needed it for a while.
-async fn serve(run: Arc<Context>, failed: watch::Sender<Option<JournalError>>, crews: Arc<Crews>, term: u64) {
+async fn serve(
+    run: Arc<Context>,
+    failed: watch::Sender<Option<JournalError>>,
+    crews: Arc<Crews>,
+    term: u64,
+) {
     let (name, has_stopped) = ((run.id.clone(), term), AtomicBool::new(false));
     let absorb = |event: &EventKind| {
         if let EventKind::Run { status, .. } = event {
             has_stopped.store(*status != RunStatus::Running, Relaxed);
             if status.has_ended() {
-                run.gates.send_modify(|gates| gates.standing.cancelled = Some(status.to_string()));
+                run.gates
+                    .send_modify(|gates| gates.standing.cancelled = Some(status.to_string()));
             }
         }
         run.absorb(event);
@@ -158,7 +210,11 @@ async fn serve(run: Arc<Context>, failed: watch::Sender<Option<JournalError>>, c
         while idle < IDLE_SECONDS && (idle == 0 || !has_stopped.load(Relaxed)) {
             tokio::time::sleep(Duration::from_secs(1)).await;
             // The crew itself has one receiver, and each conversation another.
-            idle = if failed.receiver_count() > 1 { 0 } else { idle + 1 };
+            idle = if failed.receiver_count() > 1 {
+                0
+            } else {
+                idle + 1
+            };
         }
     };
     tokio::select! {
@@ -167,7 +223,14 @@ async fn serve(run: Arc<Context>, failed: watch::Sender<Option<JournalError>>, c
     }
     lock(&crews).remove(&name);
     drop(failed);
-    run.places.close(run.engine.find(&run.id).await.is_ok_and(|row| RunStatus::stored_in(&row).has_ended())).await;
+    run.places
+        .close(
+            run.engine
+                .find(&run.id)
+                .await
+                .is_ok_and(|row| RunStatus::stored_in(&row).has_ended()),
+        )
+        .await;
     run.resources.end_servers().await;
 }
 
@@ -184,9 +247,20 @@ async fn work_on(run: &Context, order: &Order) -> Result<(), Halt> {
     run.recorder.sync().await;
     run.refresh_blackboard().await?;
     let stored = run.log(&commission_key(&order.commission)).await?.pop();
-    let Commission { key, task, agent, prompt, form, folder, writable, timeout, checks } =
-        stored.ok_or_else(|| Halt::failed("the journal has no such order"))?;
-    let agent = agent.and_then(|name| run.team.find_agent(&name)).unwrap_or(&run.team.coordinator);
+    let Commission {
+        key,
+        task,
+        agent,
+        prompt,
+        form,
+        folder,
+        writable,
+        timeout,
+        checks,
+    } = stored.ok_or_else(|| Halt::failed("the journal has no such order"))?;
+    let agent = agent
+        .and_then(|name| run.team.find_agent(&name))
+        .unwrap_or(&run.team.coordinator);
     let place = match folder == run.places.main.workspace.root() {
         true => run.places.main.clone(),
         false => run
@@ -221,7 +295,12 @@ async fn work_on(run: &Context, order: &Order) -> Result<(), Halt> {
 impl Context {
     /// Commits past the recorder, for a place that another worker may take first without either being dead.
     pub async fn commit_unless_taken(&self, change: Change) -> Result<bool, Halt> {
-        match self.engine.journal.commit(&self.id, vec![change.into_write()], Durability::Process).await {
+        match self
+            .engine
+            .journal
+            .commit(&self.id, vec![change.into_write()], Durability::Process)
+            .await
+        {
             Err(JournalError::Conflict) => Ok(false),
             committed => Ok(committed.map(|_| true)?),
         }
@@ -230,7 +309,9 @@ impl Context {
     /// Takes in what agents on other workers have posted.
     pub async fn refresh_blackboard(&self) -> Result<(), Halt> {
         if self.seat.is_worker() {
-            self.blackboard.refresh(&*self.engine.journal, &self.id).await?;
+            self.blackboard
+                .refresh(&*self.engine.journal, &self.id)
+                .await?;
         }
         Ok(())
     }

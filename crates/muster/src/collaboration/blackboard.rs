@@ -44,7 +44,10 @@ struct Posts {
 
 impl Posts {
     fn add(&mut self, post: Post) {
-        let number = self.by_number.last_key_value().map_or(0, |(last, _)| last + 1);
+        let number = self
+            .by_number
+            .last_key_value()
+            .map_or(0, |(last, _)| last + 1);
         if let Some(replaced) = self.numbers.insert(post.name(), number) {
             self.by_number.remove(&replaced);
         }
@@ -76,8 +79,11 @@ impl Blackboard {
 
     /// Posts a value, and adds its entry to `change`.
     pub fn write(&self, agent: &str, key: &str, value: &str, change: Change) -> Change {
-        let post =
-            Post { agent: agent.to_owned(), key: key.to_owned(), value: excerpt(value, VALUE_BYTES).into_owned() };
+        let post = Post {
+            agent: agent.to_owned(),
+            key: key.to_owned(),
+            value: excerpt(value, VALUE_BYTES).into_owned(),
+        };
         let change = change.entry(crate::run::unique_key(LOGS), 0, &post);
         lock(&self.0).add(post);
         change
@@ -86,10 +92,20 @@ impl Blackboard {
     /// Whole values where `key` is given, as `key` or `agent/key`, and otherwise a digest.
     pub fn look_up(&self, agent: Option<&str>, key: Option<&str>) -> String {
         let posts = lock(&self.0);
-        let of_agent = posts.by_number.values().rev().filter(|post| agent.is_none_or(|agent| agent == post.agent));
-        let Some(key) = key else { return digest(of_agent) };
-        let found = of_agent.filter(|post| post.key == key || post.name() == key).take(20);
-        found.map(|post| format!("{}: {}\n", post.name(), post.value)).collect()
+        let of_agent = posts
+            .by_number
+            .values()
+            .rev()
+            .filter(|post| agent.is_none_or(|agent| agent == post.agent));
+        let Some(key) = key else {
+            return digest(of_agent);
+        };
+        let found = of_agent
+            .filter(|post| post.key == key || post.name() == key)
+            .take(20);
+        found
+            .map(|post| format!("{}: {}\n", post.name(), post.value))
+            .collect()
     }
 
     pub fn posts(&self) -> Vec<Post> {
@@ -105,7 +121,11 @@ impl Blackboard {
 fn digest<'a>(newest_first: impl Iterator<Item = &'a Post>) -> String {
     let mut text = String::new();
     for post in newest_first {
-        let line = format!("- {}: {}\n", brief(&post.name(), 100), brief(&post.value, DIGEST_LINE_CHARS));
+        let line = format!(
+            "- {}: {}\n",
+            brief(&post.name(), 100),
+            brief(&post.value, DIGEST_LINE_CHARS)
+        );
         if text.len() + line.len() > DIGEST_BYTES {
             return text + "(older entries are left out; memory_read finds them)\n";
         }

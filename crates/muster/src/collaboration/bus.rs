@@ -32,12 +32,22 @@ pub struct Mail {
 impl Mail {
     /// For one agent, or for all with `*`.
     pub fn to(agent: impl Into<String>, content: impl Into<String>) -> Self {
-        Self { from: "user".to_owned(), to: Some(agent.into()), topic: None, content: content.into() }
+        Self {
+            from: "user".to_owned(),
+            to: Some(agent.into()),
+            topic: None,
+            content: content.into(),
+        }
     }
 
     /// For a topic's subscribers.
     pub fn on(topic: impl Into<String>, content: impl Into<String>) -> Self {
-        Self { from: "user".to_owned(), to: None, topic: Some(topic.into()), content: content.into() }
+        Self {
+            from: "user".to_owned(),
+            to: None,
+            topic: Some(topic.into()),
+            content: content.into(),
+        }
     }
 
     fn recipients(&self, team: &Team) -> Result<Vec<String>, String> {
@@ -48,16 +58,23 @@ impl Mail {
             }
             (Some("*"), _) => Ok(others.map(|agent| agent.name.clone()).collect()),
             (Some(to), _) if team.find_agent(to).is_some() => Ok(vec![to.to_owned()]),
-            (Some(to), _) => Err(format!("there is no agent {}; {}", quoted(to), suggestion(to, team.agent_names()))),
-            (None, Some(topic)) => {
-                Ok(others.filter(|agent| agent.subscribe.contains(topic)).map(|agent| agent.name.clone()).collect())
-            }
+            (Some(to), _) => Err(format!(
+                "there is no agent {}; {}",
+                quoted(to),
+                suggestion(to, team.agent_names())
+            )),
+            (None, Some(topic)) => Ok(others
+                .filter(|agent| agent.subscribe.contains(topic))
+                .map(|agent| agent.name.clone())
+                .collect()),
             (None, None) => Err("give `to` or `topic`".to_owned()),
         }
     }
 
     fn as_read(&self) -> String {
-        let topic = self.topic.as_ref().map_or_else(String::new, |topic| format!(" on the topic {}", quoted(topic)));
+        let topic = self.topic.as_ref().map_or_else(String::new, |topic| {
+            format!(" on the topic {}", quoted(topic))
+        });
         format!("Message from {}{topic}:\n{}", self.from, self.content)
     }
 }
@@ -71,7 +88,9 @@ impl Subscription {
         let (sender, receiver) = mpsc::unbounded_channel();
         if let Some(run) = run {
             run.recorder.listen(move |event| match &event.kind {
-                EventKind::Message(mail) if mail.topic.as_ref() == Some(&topic) => sender.send(mail.clone()).is_ok(),
+                EventKind::Message(mail) if mail.topic.as_ref() == Some(&topic) => {
+                    sender.send(mail.clone()).is_ok()
+                }
                 _ => !sender.is_closed(),
             });
         }
@@ -99,8 +118,15 @@ struct Inboxes(HashMap<String, VecDeque<(String, String)>>);
 
 impl Inboxes {
     fn add(&mut self, key: &str, sent: Sent, is_delivered: impl Fn(&str) -> bool) {
-        for agent in sent.recipients.into_iter().filter(|agent| !is_delivered(agent)) {
-            self.0.entry(agent).or_default().push_back((key.to_owned(), sent.mail.as_read()));
+        for agent in sent
+            .recipients
+            .into_iter()
+            .filter(|agent| !is_delivered(agent))
+        {
+            self.0
+                .entry(agent)
+                .or_default()
+                .push_back((key.to_owned(), sent.mail.as_read()));
         }
     }
 }
@@ -108,29 +134,48 @@ impl Inboxes {
 const SENT: &str = "mail/sent/";
 
 fn delivery_key(sent: &str, agent: &str) -> String {
-    format!("mail/delivered/{}/{}", sent.trim_start_matches(SENT), crate::run::segment(agent))
+    format!(
+        "mail/delivered/{}/{}",
+        sent.trim_start_matches(SENT),
+        crate::run::segment(agent)
+    )
 }
 
 pub(crate) struct Bus(Mutex<Inboxes>);
 
 impl Bus {
     pub async fn read(journal: &dyn Journal, run: &str) -> Result<Self, JournalError> {
-        let (sent, delivered): (Vec<_>, Vec<_>) =
-            journal.logs_under(run, "mail/").await?.into_iter().partition(|e| e.key.starts_with(SENT));
+        let (sent, delivered): (Vec<_>, Vec<_>) = journal
+            .logs_under(run, "mail/")
+            .await?
+            .into_iter()
+            .partition(|e| e.key.starts_with(SENT));
         let delivered: HashSet<String> = delivered.into_iter().map(|entry| entry.key).collect();
         let mut inboxes = Inboxes::default();
         for entry in sent {
-            inboxes.add(&entry.key, decode(&entry.body)?, |agent| delivered.contains(&delivery_key(&entry.key, agent)));
+            inboxes.add(&entry.key, decode(&entry.body)?, |agent| {
+                delivered.contains(&delivery_key(&entry.key, agent))
+            });
         }
         Ok(Self(Mutex::new(inboxes)))
     }
 
     /// Queues a message. `store` gets its recipients and its change before any of them can collect it.
-    pub fn send<T>(&self, team: &Team, mail: Mail, store: impl FnOnce(&[String], Change) -> T) -> Result<T, String> {
-        let sent = Sent { recipients: mail.recipients(team)?, mail };
+    pub fn send<T>(
+        &self,
+        team: &Team,
+        mail: Mail,
+        store: impl FnOnce(&[String], Change) -> T,
+    ) -> Result<T, String> {
+        let sent = Sent {
+            recipients: mail.recipients(team)?,
+            mail,
+        };
         let mut inboxes = lock(&self.0);
         let key = crate::run::unique_key(SENT);
-        let change = Change::default().entry(&key, 0, &sent).event(EventKind::Message(sent.mail.clone()));
+        let change = Change::default()
+            .entry(&key, 0, &sent)
+            .event(EventKind::Message(sent.mail.clone()));
         let stored = store(&sent.recipients, change);
         inboxes.add(&key, sent, |_| false);
         Ok(stored)
@@ -139,7 +184,10 @@ impl Bus {
     /// Takes an agent's waiting messages, as many as fit `room` and at least one, with the record of their delivery.
     pub fn collect(&self, agent: &str, room: usize) -> Option<(String, Change)> {
         let mut inboxes = lock(&self.0);
-        let waiting = inboxes.0.get_mut(agent).filter(|waiting| !waiting.is_empty())?;
+        let waiting = inboxes
+            .0
+            .get_mut(agent)
+            .filter(|waiting| !waiting.is_empty())?;
         let (mut text, mut change) = (String::new(), Change::default());
         while let Some((key, message)) =
             waiting.pop_front_if(|(_, next)| text.is_empty() || text.len() + next.len() <= room)

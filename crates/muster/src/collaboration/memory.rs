@@ -33,8 +33,22 @@ pub struct Memory {
 }
 
 impl From<MemoryRow> for Memory {
-    fn from(MemoryRow { id, workspace, agent, text, importance }: MemoryRow) -> Self {
-        Self { id, workspace: workspace.into(), agent, text, importance }
+    fn from(
+        MemoryRow {
+            id,
+            workspace,
+            agent,
+            text,
+            importance,
+        }: MemoryRow,
+    ) -> Self {
+        Self {
+            id,
+            workspace: workspace.into(),
+            agent,
+            text,
+            importance,
+        }
     }
 }
 
@@ -44,7 +58,13 @@ pub trait MemoryStore: Send + Sync + 'static {
     /// Keeps a memory, unless one with its id is kept already.
     async fn keep(&self, memory: Memory) -> Result<(), ToolError>;
     /// The texts of the agent's memories that bear on `task`, best first.
-    async fn recall(&self, workspace: &Path, agent: &str, task: &str, limit: usize) -> Result<Vec<String>, ToolError>;
+    async fn recall(
+        &self,
+        workspace: &Path,
+        agent: &str,
+        task: &str,
+        limit: usize,
+    ) -> Result<Vec<String>, ToolError>;
 }
 
 /// The default: full-text search in the journal's own store.
@@ -52,22 +72,57 @@ pub(crate) struct JournalMemory(pub Arc<dyn Journal>);
 
 #[async_trait::async_trait]
 impl MemoryStore for JournalMemory {
-    async fn keep(&self, Memory { id, workspace, agent, text, importance }: Memory) -> Result<(), ToolError> {
+    async fn keep(
+        &self,
+        Memory {
+            id,
+            workspace,
+            agent,
+            text,
+            importance,
+        }: Memory,
+    ) -> Result<(), ToolError> {
         // Every memory has the same two labels, which would make every memory match.
-        let terms = terms(&text.replacen("Task: ", "", 1).replacen("\nResult: ", " ", 1));
-        let row = MemoryRow { id, workspace: workspace.to_string_lossy().into_owned(), agent, text, importance };
+        let terms = terms(
+            &text
+                .replacen("Task: ", "", 1)
+                .replacen("\nResult: ", " ", 1),
+        );
+        let row = MemoryRow {
+            id,
+            workspace: workspace.to_string_lossy().into_owned(),
+            agent,
+            text,
+            importance,
+        };
         Ok(self.0.remember(row, terms).await?)
     }
 
-    async fn recall(&self, workspace: &Path, agent: &str, task: &str, limit: usize) -> Result<Vec<String>, ToolError> {
+    async fn recall(
+        &self,
+        workspace: &Path,
+        agent: &str,
+        task: &str,
+        limit: usize,
+    ) -> Result<Vec<String>, ToolError> {
         let mut terms = terms(task);
         terms.truncate(QUERY_TERMS);
-        let rows = self.0.recall(&workspace.to_string_lossy(), agent, terms, limit as u32).await?;
+        let rows = self
+            .0
+            .recall(&workspace.to_string_lossy(), agent, terms, limit as u32)
+            .await?;
         Ok(rows.into_iter().map(|row| row.text).collect())
     }
 }
 
-pub(crate) async fn remember(run: &Context, agent: &Agent, key: &str, task: &str, result: &str, importance: f64) {
+pub(crate) async fn remember(
+    run: &Context,
+    agent: &Agent,
+    key: &str,
+    task: &str,
+    result: &str,
+    importance: f64,
+) {
     if !agent.memory {
         return;
     }
@@ -75,7 +130,11 @@ pub(crate) async fn remember(run: &Context, agent: &Agent, key: &str, task: &str
         id: format!("{:.12}", digest(format!("{}/{key}", run.id))),
         workspace: run.places.main.workspace.root().to_owned(),
         agent: agent.name.clone(),
-        text: format!("Task: {}\nResult: {}", brief(task, 200), excerpt(result.trim(), KEPT_BYTES)),
+        text: format!(
+            "Task: {}\nResult: {}",
+            brief(task, 200),
+            excerpt(result.trim(), KEPT_BYTES)
+        ),
         importance,
     };
     if let Err(error) = run.engine.memory.keep(memory).await {
@@ -87,8 +146,22 @@ pub(super) async fn recollection(run: &Context, agent: &Agent, task: &str) -> St
     if !agent.memory {
         return String::new();
     }
-    let recalled = run.engine.memory.recall(run.places.main.workspace.root(), &agent.name, task, RECALLED).await;
-    let texts =
-        recalled.inspect_err(|error| run.risk(&format!("memories could not be read: {error}"))).unwrap_or_default();
-    texts.iter().take(RECALLED).map(|text| format!("{}\n\n", excerpt(text, RECALLED_BYTES))).collect()
+    let recalled = run
+        .engine
+        .memory
+        .recall(
+            run.places.main.workspace.root(),
+            &agent.name,
+            task,
+            RECALLED,
+        )
+        .await;
+    let texts = recalled
+        .inspect_err(|error| run.risk(&format!("memories could not be read: {error}")))
+        .unwrap_or_default();
+    texts
+        .iter()
+        .take(RECALLED)
+        .map(|text| format!("{}\n\n", excerpt(text, RECALLED_BYTES)))
+        .collect()
 }

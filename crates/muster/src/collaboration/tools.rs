@@ -52,9 +52,22 @@ pub(crate) struct Question {
 
 impl Question {
     /// Who is asked and what, unless that would go round in a circle or too deep.
-    pub fn read<'a>(arguments: Value, team: &'a Team, askers: &[&str]) -> Result<(&'a Agent, String), ToolError> {
-        let Self { agent: name, question } = parse_arguments(arguments)?;
-        let unknown = || format!("there is no agent {}; {}", quoted(&name), suggestion(&name, team.agent_names()));
+    pub fn read<'a>(
+        arguments: Value,
+        team: &'a Team,
+        askers: &[&str],
+    ) -> Result<(&'a Agent, String), ToolError> {
+        let Self {
+            agent: name,
+            question,
+        } = parse_arguments(arguments)?;
+        let unknown = || {
+            format!(
+                "there is no agent {}; {}",
+                quoted(&name),
+                suggestion(&name, team.agent_names())
+            )
+        };
         let agent = team.find_agent(&name).ok_or_else(unknown)?;
         if askers.contains(&&*name) {
             return Err(format!(
@@ -64,9 +77,10 @@ impl Question {
             .into());
         }
         if askers.len() > DEEPEST_QUESTION {
-            return Err(
-                format!("questions go at most {DEEPEST_QUESTION} agents deep; answer with what you have").into()
-            );
+            return Err(format!(
+                "questions go at most {DEEPEST_QUESTION} agents deep; answer with what you have"
+            )
+            .into());
         }
         Ok((agent, question))
     }
@@ -82,10 +96,17 @@ pub(crate) fn team_tool_spec(name: &str, team: &Team, user: &Agent) -> Option<To
     };
     if !BLACKBOARD_TOOLS.contains(&name) {
         let described = |agent: &Agent| {
-            agent.role.as_ref().map_or(agent.name.clone(), |role| format!("{} ({})", agent.name, brief(role, 80)))
+            agent.role.as_ref().map_or(agent.name.clone(), |role| {
+                format!("{} ({})", agent.name, brief(role, 80))
+            })
         };
-        let others: Vec<String> =
-            team.agents.iter().filter(|agent| agent.name != user.name).take(50).map(described).collect();
+        let others: Vec<String> = team
+            .agents
+            .iter()
+            .filter(|agent| agent.name != user.name)
+            .take(50)
+            .map(described)
+            .collect();
         description.push_str(&format!(" Teammates: {}.", others.join(", ")));
     }
     Some(ToolSpec::new(name, description, parameters))
@@ -102,24 +123,45 @@ pub(crate) fn run_team_tool(
     match name {
         "memory_write" => {
             let MemoryWrite { key, value } = parse_arguments(arguments)?;
-            let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            let value = value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned);
             if key.len() + value.len() > VALUE_BYTES {
                 return Err("a note holds at most 16,000 bytes; write a file instead".into());
             }
-            Ok((format!("Noted as {agent}/{key}."), run.blackboard.write(agent, &key, &value, Change::default())))
+            Ok((
+                format!("Noted as {agent}/{key}."),
+                run.blackboard.write(agent, &key, &value, Change::default()),
+            ))
         }
         "memory_read" => {
             let MemoryRead { key, agent } = parse_arguments(arguments)?;
-            let found = run.blackboard.look_up(given(agent).as_deref(), given(key).as_deref());
-            Ok((if found.is_empty() { "There is no such note.".to_owned() } else { found }, Change::default()))
+            let found = run
+                .blackboard
+                .look_up(given(agent).as_deref(), given(key).as_deref());
+            Ok((
+                if found.is_empty() {
+                    "There is no such note.".to_owned()
+                } else {
+                    found
+                },
+                Change::default(),
+            ))
         }
         "send_message" => {
             let SendMessage { content, to, topic } = parse_arguments(arguments)?;
-            let mail = Mail { from: agent.to_owned(), to: given(to), topic: given(topic), content };
-            Ok(run.bus.send(&run.team, mail, |recipients, change| match recipients {
-                [] => ("Sent, but no agent is listening.".to_owned(), change),
-                _ => (format!("Sent to {}.", recipients.join(", ")), change),
-            })?)
+            let mail = Mail {
+                from: agent.to_owned(),
+                to: given(to),
+                topic: given(topic),
+                content,
+            };
+            Ok(run
+                .bus
+                .send(&run.team, mail, |recipients, change| match recipients {
+                    [] => ("Sent, but no agent is listening.".to_owned(), change),
+                    _ => (format!("Sent to {}.", recipients.join(", ")), change),
+                })?)
         }
         _ => Err(format!("the tool {} is not available in this process", quoted(name)).into()),
     }

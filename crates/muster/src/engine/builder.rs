@@ -12,11 +12,14 @@ use serde::de::DeserializeOwned;
 use super::Engine;
 use crate::cluster::Fleet;
 use crate::collaboration::JournalMemory;
-use crate::{Call, Decision, Effect, Error, Event, Gate, Halt, MemoryStore, Steps, Tool, ToolError};
+use crate::{
+    Call, Decision, Effect, Error, Event, Gate, Halt, MemoryStore, Steps, Tool, ToolError,
+};
 
 pub(crate) type Hook = Arc<dyn Fn(&Event) + Send + Sync>;
 type Decider = Box<dyn Fn(Gate) -> BoxFuture<'static, Option<Decision>> + Send + Sync>;
-type CustomFlow = Box<dyn Fn(Steps, String) -> BoxFuture<'static, Result<String, Halt>> + Send + Sync>;
+type CustomFlow =
+    Box<dyn Fn(Steps, String) -> BoxFuture<'static, Result<String, Halt>> + Send + Sync>;
 
 /// What all runs of one engine share.
 pub(crate) struct Shared {
@@ -55,39 +58,60 @@ pub struct EngineBuilder {
 impl EngineBuilder {
     /// The state folder. Default: `$MUSTER_HOME`, or `muster` in the platform's state folder.
     pub fn home(self, folder: impl Into<PathBuf>) -> Self {
-        Self { home: Some(folder.into()), ..self }
+        Self {
+            home: Some(folder.into()),
+            ..self
+        }
     }
 
     /// The folder that agents work in. Default: the current one.
     pub fn workspace(self, folder: impl Into<PathBuf>) -> Self {
-        Self { workspace: Some(folder.into()), ..self }
+        Self {
+            workspace: Some(folder.into()),
+            ..self
+        }
     }
 
     /// The variables that keys are read from and that commands get. Default: this process's.
     pub fn environment(self, environment: Environment) -> Self {
-        Self { environment: Some(environment), ..self }
+        Self {
+            environment: Some(environment),
+            ..self
+        }
     }
 
     /// For muster's own tests, which stop a run at chosen writes.
     #[doc(hidden)]
     pub fn journal(self, journal: Arc<dyn Journal>) -> Self {
-        Self { journal: Some(journal), ..self }
+        Self {
+            journal: Some(journal),
+            ..self
+        }
     }
 
     /// Keeps runs in PostgreSQL, given as `postgres://…`. Default: `$MUSTER_JOURNAL`. Needs the `cluster` feature.
     pub fn postgres(self, url: impl Into<String>) -> Self {
-        Self { postgres: Some(url.into()), ..self }
+        Self {
+            postgres: Some(url.into()),
+            ..self
+        }
     }
 
     /// For `muster-temporal`.
     #[doc(hidden)]
     pub fn fleet(self, fleet: impl Fleet) -> Self {
-        Self { fleet: Some(Box::new(fleet)), ..self }
+        Self {
+            fleet: Some(Box::new(fleet)),
+            ..self
+        }
     }
 
     /// Keeps agents' memories in a store of your own.
     pub fn memory(self, store: impl MemoryStore) -> Self {
-        Self { memory: Some(Box::new(store)), ..self }
+        Self {
+            memory: Some(Box::new(store)),
+            ..self
+        }
     }
 
     /// Supplies the model that teams name as `id`.
@@ -125,19 +149,27 @@ impl EngineBuilder {
         P: DeserializeOwned + JsonSchema + Send + 'static,
         F: Future<Output = Result<String, ToolError>> + Send + 'static,
     {
-        self.tools.push(AnyTool::from_fn(name, effect, move |params, call| {
-            let running = run(params, call);
-            async { running.await.map(Output::text) }
-        }));
+        self.tools
+            .push(AnyTool::from_fn(name, effect, move |params, call| {
+                let running = run(params, call);
+                async { running.await.map(Output::text) }
+            }));
         self
     }
 
     /// Adds a flow, to be run with [`Job::flow`](crate::Job::flow). It takes the job's input and gives the output.
-    pub fn flow<F>(mut self, name: impl Into<String>, flow: impl Fn(Steps, String) -> F + Send + Sync + 'static) -> Self
+    pub fn flow<F>(
+        mut self,
+        name: impl Into<String>,
+        flow: impl Fn(Steps, String) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Result<String, Halt>> + Send + 'static,
     {
-        self.flows.insert(name.into(), Box::new(move |steps, input| Box::pin(flow(steps, input))));
+        self.flows.insert(
+            name.into(),
+            Box::new(move |steps, input| Box::pin(flow(steps, input))),
+        );
         self
     }
 
@@ -156,7 +188,10 @@ impl EngineBuilder {
     where
         F: Future<Output = Option<Decision>> + Send + 'static,
     {
-        Self { decider: Some(Box::new(move |gate| Box::pin(decide(gate)))), ..self }
+        Self {
+            decider: Some(Box::new(move |gate| Box::pin(decide(gate)))),
+            ..self
+        }
     }
 
     /// Calls `hook` with every event of every run, state changes included. The run waits for it, so keep it quick.
@@ -169,8 +204,12 @@ impl EngineBuilder {
     pub fn build(self) -> Result<Engine, Error> {
         let environment = self.environment.unwrap_or_else(Environment::inherited);
         let home = self.home.or_else(|| default_home(&environment));
-        let home = home.ok_or_else(|| Error::Usage("there is no state folder: set MUSTER_HOME or HOME".to_owned()))?;
-        let url = self.postgres.or_else(|| environment.get("MUSTER_JOURNAL").map(str::to_owned));
+        let home = home.ok_or_else(|| {
+            Error::Usage("there is no state folder: set MUSTER_HOME or HOME".to_owned())
+        })?;
+        let url = self
+            .postgres
+            .or_else(|| environment.get("MUSTER_JOURNAL").map(str::to_owned));
         let journal = match (self.journal, &url) {
             (Some(journal), _) => journal,
             (None, Some(url)) => open_postgres(url, &environment, &home)?,
@@ -179,7 +218,9 @@ impl EngineBuilder {
         Ok(Engine(Arc::new(Shared {
             home: existing(&home)?,
             workspace: existing(self.workspace.as_deref().unwrap_or(Path::new(".")))?,
-            memory: self.memory.unwrap_or_else(|| Box::new(JournalMemory(journal.clone()))),
+            memory: self
+                .memory
+                .unwrap_or_else(|| Box::new(JournalMemory(journal.clone()))),
             models: self.models,
             tools: self.tools,
             flows: self.flows,
@@ -194,12 +235,21 @@ impl EngineBuilder {
 }
 
 #[cfg(feature = "cluster")]
-fn open_postgres(url: &str, environment: &Environment, home: &Path) -> Result<Arc<dyn Journal>, Error> {
+fn open_postgres(
+    url: &str,
+    environment: &Environment,
+    home: &Path,
+) -> Result<Arc<dyn Journal>, Error> {
     use std::os::unix::fs::DirBuilderExt;
     // Temporary files and caches stay on this machine. A folder that could not be made is reported by the caller.
-    let _ = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(home);
+    let _ = std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(home);
     let journal = muster_journal::PostgresJournal::open(url, environment.get("PGPASSWORD"));
-    Ok(Arc::new(journal.map_err(|error| Error::Usage(error.to_string()))?))
+    Ok(Arc::new(
+        journal.map_err(|error| Error::Usage(error.to_string()))?,
+    ))
 }
 
 #[cfg(not(feature = "cluster"))]
@@ -208,7 +258,11 @@ fn open_postgres(_: &str, _: &Environment, _: &Path) -> Result<Arc<dyn Journal>,
 }
 
 fn default_home(environment: &Environment) -> Option<PathBuf> {
-    let under = |variable: &str, rest: &str| environment.get(variable).map(|folder| Path::new(folder).join(rest));
+    let under = |variable: &str, rest: &str| {
+        environment
+            .get(variable)
+            .map(|folder| Path::new(folder).join(rest))
+    };
     under("MUSTER_HOME", "")
         .or_else(|| under("XDG_STATE_HOME", "muster"))
         .or_else(|| under("HOME", ".local/state/muster"))
@@ -216,8 +270,16 @@ fn default_home(environment: &Environment) -> Option<PathBuf> {
 
 /// The real path of a folder. It must be text, because runs are stored and found by it.
 fn existing(folder: &Path) -> Result<PathBuf, Error> {
-    let refused =
-        |why: &dyn std::fmt::Display| Error::Usage(format!("the folder {} cannot be used: {why}", folder.display()));
+    let refused = |why: &dyn std::fmt::Display| {
+        Error::Usage(format!(
+            "the folder {} cannot be used: {why}",
+            folder.display()
+        ))
+    };
     let real = folder.canonicalize().map_err(|error| refused(&error))?;
-    if real.to_str().is_some() { Ok(real) } else { Err(refused(&"its path is not UTF-8")) }
+    if real.to_str().is_some() {
+        Ok(real)
+    } else {
+        Err(refused(&"its path is not UTF-8"))
+    }
 }

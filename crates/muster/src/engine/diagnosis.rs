@@ -38,11 +38,26 @@ pub struct Finding {
 }
 
 impl Finding {
-    fn new(subject: &str, seen: Result<String, String>, status: FindingStatus, remedy: &str) -> Self {
+    fn new(
+        subject: &str,
+        seen: Result<String, String>,
+        status: FindingStatus,
+        remedy: &str,
+    ) -> Self {
         let subject = subject.to_owned();
         match seen {
-            Ok(detail) => Self { subject, status: FindingStatus::Works, detail, remedy: None },
-            Err(detail) => Self { subject, status, detail, remedy: Some(remedy.to_owned()) },
+            Ok(detail) => Self {
+                subject,
+                status: FindingStatus::Works,
+                detail,
+                remedy: None,
+            },
+            Err(detail) => Self {
+                subject,
+                status,
+                detail,
+                remedy: Some(remedy.to_owned()),
+            },
         }
     }
 }
@@ -51,13 +66,33 @@ impl Engine {
     /// Checks the store, the sandbox, the keys and the team. No model is called.
     pub async fn diagnose(&self, team: Team) -> Vec<Finding> {
         let shared = &self.0;
-        let store = shared.journal.verify().await.map(|()| format!("sound; state is in {}", shared.home.display()));
+        let store = shared
+            .journal
+            .verify()
+            .await
+            .map(|()| format!("sound; state is in {}", shared.home.display()));
         let catalog = shared.catalog(&team, &shared.workspace);
-        let set: Vec<&str> = catalog.key_variables().filter(|name| shared.environment.get(name).is_some()).collect();
-        let keys = if set.is_empty() { Err("no provider's key is set".to_owned()) } else { Ok(set.join(", ")) };
-        let models =
-            |found: crate::Inspection| found.models.into_iter().map(|(model, _)| model).collect::<Vec<_>>().join(", ");
-        let team = self.inspect(team).await.map(|found| format!("valid, on {}", models(found)));
+        let set: Vec<&str> = catalog
+            .key_variables()
+            .filter(|name| shared.environment.get(name).is_some())
+            .collect();
+        let keys = if set.is_empty() {
+            Err("no provider's key is set".to_owned())
+        } else {
+            Ok(set.join(", "))
+        };
+        let models = |found: crate::Inspection| {
+            found
+                .models
+                .into_iter()
+                .map(|(model, _)| model)
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        let team = self
+            .inspect(team)
+            .await
+            .map(|found| format!("valid, on {}", models(found)));
         vec![
             Finding::new(
                 "store",
@@ -89,16 +124,35 @@ impl Engine {
     /// Makes at most five tiny calls to a model, outside any budget. `team` supplies its `providers`.
     pub async fn probe(&self, team: &Team, model: &str) -> Result<Vec<Finding>, Error> {
         let catalog = self.0.catalog(team, &self.0.workspace);
-        let endpoint = self.0.endpoint(&catalog, team, &team.coordinator, model, false)?;
-        let keys = endpoint.key_env.iter().filter_map(|name| self.0.environment.get(name)).filter(|key| key.len() >= 8);
-        let resources = Resources { keys: keys.map(str::to_owned).collect(), ..Resources::default() };
+        let endpoint = self
+            .0
+            .endpoint(&catalog, team, &team.coordinator, model, false)?;
+        let keys = endpoint
+            .key_env
+            .iter()
+            .filter_map(|name| self.0.environment.get(name))
+            .filter(|key| key.len() >= 8);
+        let resources = Resources {
+            keys: keys.map(str::to_owned).collect(),
+            ..Resources::default()
+        };
         let finding = |probed: muster_model::Probed| {
-            let status = if probed.is_essential { FindingStatus::Broken } else { FindingStatus::Limited };
+            let status = if probed.is_essential {
+                FindingStatus::Broken
+            } else {
+                FindingStatus::Limited
+            };
             let (problem, remedy) = probed.problem.unzip();
-            let seen = problem.map_or(Ok(endpoint.id.clone()), |problem| Err(resources.without_keys(problem)));
+            let seen = problem.map_or(Ok(endpoint.id.clone()), |problem| {
+                Err(resources.without_keys(problem))
+            });
             Finding::new(probed.ability, seen, status, &remedy.unwrap_or_default())
         };
-        Ok(muster_model::probe(&endpoint).await.into_iter().map(finding).collect())
+        Ok(muster_model::probe(&endpoint)
+            .await
+            .into_iter()
+            .map(finding)
+            .collect())
     }
 }
 
@@ -124,14 +178,27 @@ impl Shared {
         };
         let tried = async {
             std::fs::create_dir_all(&inside)?;
-            let session = Session::new(Arc::new(Workspace::open(&inside)?), Arc::new(Sandbox::new(policy)));
-            session.run("touch here && ! touch ../beside", ".".as_ref(), Duration::from_secs(10)).await
+            let session = Session::new(
+                Arc::new(Workspace::open(&inside)?),
+                Arc::new(Sandbox::new(policy)),
+            );
+            session
+                .run(
+                    "touch here && ! touch ../beside",
+                    ".".as_ref(),
+                    Duration::from_secs(10),
+                )
+                .await
         };
         let tried = tried.await;
         let _ = std::fs::remove_dir_all(&folder);
         match tried.map_err(|error| error.to_string())? {
-            finished if !finished.succeeded() => Err(format!("a trial command gave: {}", finished.describe())),
-            _ if sandbox_support(false).is_err() => Ok("confines writes; `network: false` needs Linux 6.7".to_owned()),
+            finished if !finished.succeeded() => {
+                Err(format!("a trial command gave: {}", finished.describe()))
+            }
+            _ if sandbox_support(false).is_err() => {
+                Ok("confines writes; `network: false` needs Linux 6.7".to_owned())
+            }
             _ => Ok("confines writes, and the network where a team asks".to_owned()),
         }
     }

@@ -24,15 +24,31 @@ impl Run {
     pub(super) fn spawn(context: Context, ownership: Ownership) -> Self {
         let opening = context.opening(&["running", "paused", "interrupted", "failed"]);
         let (context, (sender, events)) = (Arc::new(context), mpsc::unbounded_channel());
-        context.recorder.listen(move |event| sender.send(event.clone()).is_ok());
-        let (id, control) =
-            (context.id.clone(), Control { run: Arc::downgrade(&context), stop: context.interrupt.clone() });
-        Self { id, control, events, driver: tokio::spawn(drive(context, ownership, opening)) }
+        context
+            .recorder
+            .listen(move |event| sender.send(event.clone()).is_ok());
+        let (id, control) = (
+            context.id.clone(),
+            Control {
+                run: Arc::downgrade(&context),
+                stop: context.interrupt.clone(),
+            },
+        );
+        Self {
+            id,
+            control,
+            events,
+            driver: tokio::spawn(drive(context, ownership, opening)),
+        }
     }
 
     /// A run that workers drive. Interrupting it only stops this process from following.
     pub(super) fn elsewhere(engine: super::Engine, row: muster_journal::RunRow) -> Self {
-        let (id, control, (sender, events)) = (row.id.clone(), Control::detached(), mpsc::unbounded_channel());
+        let (id, control, (sender, events)) = (
+            row.id.clone(),
+            Control::detached(),
+            mpsc::unbounded_channel(),
+        );
         let stop = control.stop.clone();
         let driver = tokio::spawn(async move {
             tokio::select! {
@@ -41,12 +57,22 @@ impl Run {
             }
             engine.report(&row.id).await
         });
-        Self { id, control, events, driver }
+        Self {
+            id,
+            control,
+            events,
+            driver,
+        }
     }
 
     pub(super) fn ended(report: Report) -> Self {
         let (id, events) = (report.run.clone(), mpsc::unbounded_channel().1);
-        Self { id, control: Control::detached(), events, driver: tokio::spawn(async { Ok(report) }) }
+        Self {
+            id,
+            control: Control::detached(),
+            events,
+            driver: tokio::spawn(async { Ok(report) }),
+        }
     }
 
     /// The id under which it is stored.
@@ -67,14 +93,19 @@ impl Run {
     /// Waits until the run ends, pauses at a gate or is interrupted.
     pub async fn finish(mut self) -> Result<Report, Error> {
         self.events.close();
-        (&mut self.driver).await.map_err(|error| Error::Store(format!("run {} stopped: {error}", self.id)))?
+        (&mut self.driver)
+            .await
+            .map_err(|error| Error::Store(format!("run {} stopped: {error}", self.id)))?
     }
 }
 
 impl Stream for Run {
     type Item = Event;
 
-    fn poll_next(mut self: Pin<&mut Self>, context: &mut std::task::Context<'_>) -> Poll<Option<Event>> {
+    fn poll_next(
+        mut self: Pin<&mut Self>,
+        context: &mut std::task::Context<'_>,
+    ) -> Poll<Option<Event>> {
         self.events.poll_recv(context)
     }
 }
@@ -94,7 +125,10 @@ pub struct Control {
 
 impl Control {
     fn detached() -> Self {
-        Self { run: Weak::new(), stop: Arc::default() }
+        Self {
+            run: Weak::new(),
+            stop: Arc::default(),
+        }
     }
 
     /// Stops the run and kills its commands. It can be resumed.
@@ -104,8 +138,13 @@ impl Control {
 
     /// Sends a message, which each recipient reads once, at its next model call.
     pub fn publish(&self, mail: Mail) -> Result<(), Error> {
-        let run = self.run.upgrade().ok_or_else(|| Error::Usage("the run is not going in this process".to_owned()))?;
-        run.bus.send(&run.team, mail, |_, change| run.recorder.record(change)).map_err(Error::Usage)
+        let run = self
+            .run
+            .upgrade()
+            .ok_or_else(|| Error::Usage("the run is not going in this process".to_owned()))?;
+        run.bus
+            .send(&run.team, mail, |_, change| run.recorder.record(change))
+            .map_err(Error::Usage)
     }
 
     /// Listens to the messages sent to `topic` from now on.

@@ -41,29 +41,63 @@ impl Engine {
         // With no tasks, any goal would bring in the coordinator.
         let goal = team.tasks.is_empty().then(String::new);
         let definition = shared.define(team, Flow::Team { goal }).await?;
-        let resources = shared.resolve(&definition, &shared.workspace, definition.team.limits.cost.is_some())?;
+        let resources = shared.resolve(
+            &definition,
+            &shared.workspace,
+            definition.team.limits.cost.is_some(),
+        )?;
         let (team, endpoints) = (&definition.team, resources.endpoints.values());
-        let commands: BTreeSet<String> = team.tasks.iter().flat_map(|task| task.checks.iter().cloned()).collect();
+        let commands: BTreeSet<String> = team
+            .tasks
+            .iter()
+            .flat_map(|task| task.checks.iter().cloned())
+            .collect();
         let runs_commands = !commands.is_empty() || resources.tools.contains_key("bash");
-        let mut writable =
-            Places::opened_folders(shared, &shared.workspace, if runs_commands { &team.sandbox.write } else { &[] });
+        let mut writable = Places::opened_folders(
+            shared,
+            &shared.workspace,
+            if runs_commands {
+                &team.sandbox.write
+            } else {
+                &[]
+            },
+        );
         if runs_commands || resources.tools.values().any(|tool| tool.changes_files) {
             writable.insert(0, shared.workspace.clone());
         }
         let agents = players(&definition.flow, team).into_iter();
         let servers = super::servers::servers_in_use(&definition);
         let reach = |server: &McpServer| {
-            server.url.iter().chain(&server.command).chain(&server.args).cloned().collect::<Vec<_>>().join(" ")
+            server
+                .url
+                .iter()
+                .chain(&server.command)
+                .chain(&server.args)
+                .cloned()
+                .collect::<Vec<_>>()
+                .join(" ")
         };
         Ok(Inspection {
-            servers: servers.iter().map(|(name, server)| ((*name).clone(), reach(server))).collect(),
-            agents: agents.map(|agent| (agent.name.clone(), agent.tools.clone().unwrap_or_default())).collect(),
+            servers: servers
+                .iter()
+                .map(|(name, server)| ((*name).clone(), reach(server)))
+                .collect(),
+            agents: agents
+                .map(|agent| (agent.name.clone(), agent.tools.clone().unwrap_or_default()))
+                .collect(),
             tasks: team.tasks.len(),
-            models: endpoints.clone().map(|endpoint| (endpoint.id.clone(), endpoint.address.clone())).collect(),
+            models: endpoints
+                .clone()
+                .map(|endpoint| (endpoint.id.clone(), endpoint.address.clone()))
+                .collect(),
             variables: endpoints
                 .filter_map(|endpoint| endpoint.key_env.clone())
                 .chain(team.sandbox.env.clone())
-                .chain(servers.values().flat_map(|server| server.variables().map(str::to_owned)))
+                .chain(
+                    servers
+                        .values()
+                        .flat_map(|server| server.variables().map(str::to_owned)),
+                )
                 .collect(),
             network: runs_commands && team.sandbox.allows_network(),
             commands,

@@ -21,7 +21,8 @@ pub use self::inspection::Inspection;
 use crate::cluster::Seat;
 use crate::event::now_millis;
 use crate::run::{
-    self, Amendment, Change, Context, DEFINITION_KEY, Definition, Resources, Standing, Trust, decode, store_decision,
+    self, Amendment, Change, Context, DEFINITION_KEY, Definition, Resources, Standing, Trust,
+    decode, store_decision,
 };
 use crate::team::DEFAULT_FILE;
 use crate::terms::brief;
@@ -61,17 +62,26 @@ pub struct Resume(Amendment);
 impl Resume {
     /// Gives failed tasks, and those that they blocked, a fresh start. Finished work stays.
     pub fn retry_failed(self) -> Self {
-        Self(Amendment { retry_failed: true, ..self.0 })
+        Self(Amendment {
+            retry_failed: true,
+            ..self.0
+        })
     }
 
     /// Sets a new total for the budget in tokens.
     pub fn max_tokens(self, tokens: u64) -> Self {
-        Self(Amendment { tokens: Some(tokens), ..self.0 })
+        Self(Amendment {
+            tokens: Some(tokens),
+            ..self.0
+        })
     }
 
     /// Sets a new total for the budget in US dollars.
     pub fn max_cost(self, dollars: f64) -> Self {
-        Self(Amendment { cost: Some(dollars), ..self.0 })
+        Self(Amendment {
+            cost: Some(dollars),
+            ..self.0
+        })
     }
 }
 
@@ -94,14 +104,20 @@ impl Engine {
         match file {
             Some(file) => {
                 let path = self.0.workspace.join(file);
-                if path.canonicalize().is_ok_and(|named| trust.file.canonicalize().is_ok_and(|usual| usual == named)) {
+                if path
+                    .canonicalize()
+                    .is_ok_and(|named| trust.file.canonicalize().is_ok_and(|usual| usual == named))
+                {
                     trust.restore();
                 }
                 Ok(Team::load_named(&path, file)?)
             }
             None if !trust.file.exists() => {
                 // Running without it would drop its budget and gates.
-                if let Some(near) = NEAR_NAMES.iter().find(|name| self.0.workspace.join(name).exists()) {
+                if let Some(near) = NEAR_NAMES
+                    .iter()
+                    .find(|name| self.0.workspace.join(name).exists())
+                {
                     return Err(Error::Usage(format!(
                         "{near} is not read: name it {DEFAULT_FILE}, or pass `-t {near}`"
                     )));
@@ -128,10 +144,22 @@ impl Engine {
         // Workers have their own keys, tools and sandbox, so this process needs none.
         let resources = match fleet {
             Some(_) => shared.require_shared_store().map(|()| None)?,
-            None => Some(shared.equip(&definition, &shared.workspace, definition.team.limits.cost.is_some()).await?),
+            None => Some(
+                shared
+                    .equip(
+                        &definition,
+                        &shared.workspace,
+                        definition.team.limits.cost.is_some(),
+                    )
+                    .await?,
+            ),
         };
         definition.team.source = None;
-        let first_task = definition.team.tasks.first().map(|task| task.description.as_str());
+        let first_task = definition
+            .team
+            .tasks
+            .first()
+            .map(|task| task.description.as_str());
         let row = RunRow {
             id: std::iter::repeat_with(|| fastrand::choice(ID_ALPHABET))
                 .flatten()
@@ -140,31 +168,51 @@ impl Engine {
                 .collect(),
             workspace: shared.workspace.to_string_lossy().into_owned(),
             flow: definition.flow.name().to_owned(),
-            title: brief(definition.flow.subject().or(first_task).unwrap_or_default(), 100),
+            title: brief(
+                definition.flow.subject().or(first_task).unwrap_or_default(),
+                100,
+            ),
             status: RunStatus::Running.stored_name().to_owned(),
             created: now_millis(),
             fleet: fleet.unwrap_or_default(),
             ..RunRow::default()
         };
-        let first = Change::default().entry(DEFINITION_KEY, 0, &definition).into_write();
+        let first = Change::default()
+            .entry(DEFINITION_KEY, 0, &definition)
+            .into_write();
         let Some(resources) = resources else {
             shared.journal.create(row.clone(), first).await?;
             shared.wake(&row).await?;
             return Ok(Run::elsewhere(self.clone(), row));
         };
-        let ownership = shared.journal.claim(&row.id).await?.ok_or_else(|| Error::RunIsLive(row.id.clone()))?;
+        let ownership = shared
+            .journal
+            .claim(&row.id)
+            .await?
+            .ok_or_else(|| Error::RunIsLive(row.id.clone()))?;
         shared.journal.create(row.clone(), first).await?;
-        Ok(Run::spawn(Context::load(shared.clone(), row, definition, resources, Seat::Alone).await?, ownership))
+        Ok(Run::spawn(
+            Context::load(shared.clone(), row, definition, resources, Seat::Alone).await?,
+            ownership,
+        ))
     }
 
     /// Goes on with a stored run, in the workspace that it started in. An ended run gives its stored result.
     pub async fn resume(&self, run: &str, Resume(amendment): Resume) -> Result<Run, Error> {
         let (shared, journal) = (&self.0, &*self.0.journal);
-        if amendment.cost.is_some_and(|dollars| !(0.0..f64::MAX).contains(&dollars)) {
-            return Err(Error::Usage("the limit on cost must be 0 or more".to_owned()));
+        if amendment
+            .cost
+            .is_some_and(|dollars| !(0.0..f64::MAX).contains(&dollars))
+        {
+            return Err(Error::Usage(
+                "the limit on cost must be 0 or more".to_owned(),
+            ));
         }
         let id = shared.find(run).await?.id;
-        let ownership = journal.claim(&id).await?.ok_or_else(|| Error::RunIsLive(id.clone()))?;
+        let ownership = journal
+            .claim(&id)
+            .await?
+            .ok_or_else(|| Error::RunIsLive(id.clone()))?;
         let row = shared.find(&id).await?;
         let status = RunStatus::stored_in(&row);
         if status.has_ended() && !(status == RunStatus::Failed && amendment.retry_failed) {
@@ -172,7 +220,9 @@ impl Engine {
         }
         if amendment.cost.is_some() && row.totals.unpriced_calls > 0 {
             let advice = "so its cost is unknown and cannot be limited; limit its tokens instead";
-            return Err(Error::Usage(format!("run {id} has called a model with no price, {advice}")));
+            return Err(Error::Usage(format!(
+                "run {id} has called a model with no price, {advice}"
+            )));
         }
         if !row.fleet.is_empty() {
             if status == RunStatus::Running && amendment != Amendment::default() {
@@ -184,23 +234,44 @@ impl Engine {
         }
         let (definition, resources) = shared.reopen(&row, amendment).await?;
         shared.amend(&id, amendment).await?;
-        let context =
-            Context::load(shared.clone(), shared.find(&id).await?, definition, resources, Seat::Alone).await?;
+        let context = Context::load(
+            shared.clone(),
+            shared.find(&id).await?,
+            definition,
+            resources,
+            Seat::Alone,
+        )
+        .await?;
         Ok(Run::spawn(context, ownership))
     }
 }
 
 impl Shared {
     async fn stored(&self, run: &str) -> Result<(Definition, Standing), Error> {
-        let stored = self.journal.log(run, DEFINITION_KEY).await?.pop().map(|entry| entry.body).unwrap_or_default();
+        let stored = self
+            .journal
+            .log(run, DEFINITION_KEY)
+            .await?
+            .pop()
+            .map(|entry| entry.body)
+            .unwrap_or_default();
         Ok((decode(&stored)?, Standing::read(&*self.journal, run).await?))
     }
 
     /// A stored run's definition, and all that it needs in this process.
-    async fn reopen(&self, row: &RunRow, amendment: Amendment) -> Result<(Definition, Resources), Error> {
+    async fn reopen(
+        &self,
+        row: &RunRow,
+        amendment: Amendment,
+    ) -> Result<(Definition, Resources), Error> {
         let (definition, standing) = self.stored(&row.id).await?;
-        let has_cost_limit = amendment.cost.or(standing.limits(&definition.team).1).is_some();
-        let resources = self.equip(&definition, row.workspace.as_ref(), has_cost_limit).await?;
+        let has_cost_limit = amendment
+            .cost
+            .or(standing.limits(&definition.team).1)
+            .is_some();
+        let resources = self
+            .equip(&definition, row.workspace.as_ref(), has_cost_limit)
+            .await?;
         Ok((definition, resources))
     }
 
@@ -213,11 +284,20 @@ impl Shared {
     async fn amend(&self, id: &str, amendment: Amendment) -> Result<(), Error> {
         let (journal, standing) = (&*self.journal, Standing::read(&*self.journal, id).await?);
         if amendment != Amendment::default() {
-            let change =
-                Change::default().entry("control/amendment", standing.amendments, &run::Control::Amended(amendment));
-            journal.commit(id, vec![change.into_write()], Durability::Disk).await?;
+            let change = Change::default().entry(
+                "control/amendment",
+                standing.amendments,
+                &run::Control::Amended(amendment),
+            );
+            journal
+                .commit(id, vec![change.into_write()], Durability::Disk)
+                .await?;
         }
-        for gate in standing.open.iter().filter(|gate| gate.kind.is_a_condition()) {
+        for gate in standing
+            .open
+            .iter()
+            .filter(|gate| gate.kind.is_a_condition())
+        {
             match store_decision(journal, id, gate, Decision::approve()).await {
                 Ok(()) | Err(JournalError::Conflict) => {}
                 Err(error) => return Err(error.into()),

@@ -8,8 +8,12 @@ pub(super) async fn debate(steps: &Steps, topic: &str, rounds: u32) -> Result<St
     for round in 1..=rounds {
         let mut speeches = Vec::new();
         for (side, stance) in [("pro", "for"), ("con", "against")] {
-            let prompt = record.clone().then(format!("Round {round} of {rounds}. Argue {stance} the motion."));
-            let speech = steps.ask_about(&format!("debate/round/{round}/{side}"), side, prompt).await?;
+            let prompt = record.clone().then(format!(
+                "Round {round} of {rounds}. Argue {stance} the motion."
+            ));
+            let speech = steps
+                .ask_about(&format!("debate/round/{round}/{side}"), side, prompt)
+                .await?;
             speeches.push(format!("{side}: {}", speech.text));
             record = record.section(format_args!("Round {round}, {stance}"), speech.text);
         }
@@ -17,5 +21,8 @@ pub(super) async fn debate(steps: &Steps, topic: &str, rounds: u32) -> Result<St
             steps.between_rounds("debate", round, &speeches.join("\n\n"))?;
         }
     }
-    Ok(steps.ask_about("debate/judge", "judge", record.then("Give your ruling.")).await?.text)
+    Ok(steps
+        .ask_about("debate/judge", "judge", record.then("Give your ruling."))
+        .await?
+        .text)
 }

@@ -42,10 +42,16 @@ pub(crate) async fn run(run: Arc<Context>) -> Result<Ending, Halt> {
         Flow::Plan { goal } => team::plan_only(steps, goal.as_deref().unwrap_or_default()).await,
         Flow::Agent { .. } => team::run(steps, None).await,
         Flow::Deliver(delivery) => deliver::deliver(steps, delivery).await.map(Ending::from),
-        Flow::Debate { topic, rounds } => debate::debate(steps, topic, *rounds).await.map(Ending::from),
+        Flow::Debate { topic, rounds } => debate::debate(steps, topic, *rounds)
+            .await
+            .map(Ending::from),
         Flow::Roleplay { goal } => roleplay::roleplay(steps, goal).await.map(Ending::from),
         Flow::Custom { name, input } => {
-            let flow = run.engine.flows.get(name).ok_or_else(|| Halt::failed(format!("there is no flow `{name}`")))?;
+            let flow = run
+                .engine
+                .flows
+                .get(name)
+                .ok_or_else(|| Halt::failed(format!("there is no flow `{name}`")))?;
             flow(steps.clone(), input.clone()).await.map(Ending::from)
         }
     }

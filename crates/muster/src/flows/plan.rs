@@ -22,10 +22,14 @@ pub(super) async fn ask_for_plan(
 ) -> Result<Vec<Task>, Halt> {
     let (run, team) = (&*steps.run, &steps.run.team);
     let roster: String = team.agents.iter().map(introduction).collect();
-    let mut prompt = Prompt::new(format!("{}\n\nAgents:{roster}\n\nGoal: {goal}", PLAN.trim()));
+    let mut prompt = Prompt::new(format!(
+        "{}\n\nAgents:{roster}\n\nGoal: {goal}",
+        PLAN.trim()
+    ));
     if let Some((plan, message)) = rejected {
-        prompt =
-            prompt.section("Your last plan", plan).then(format!("A person rejected it: {message}\nWrite a new plan."));
+        prompt = prompt.section("Your last plan", plan).then(format!(
+            "A person rejected it: {message}\nWrite a new plan."
+        ));
     }
     let key = format!("plan/round/{round}");
     let ask = || Ask {
@@ -33,23 +37,47 @@ pub(super) async fn ask_for_plan(
         ..Ask::new(run, String::new(), &key, &team.coordinator, prompt.clone())
     };
     let outcome = steps.converse(&key, Tolerate::Nothing, ask).await?;
-    serde_json::from_value(outcome.structured.unwrap_or_default()).map_err(|error| Halt::failed(error.to_string()))
+    serde_json::from_value(outcome.structured.unwrap_or_default())
+        .map_err(|error| Halt::failed(error.to_string()))
 }
 
 pub(super) fn expect(run: &crate::run::Context) -> Expect<'_> {
-    let is_small = run.endpoints_of(&run.team.coordinator).next().is_some_and(|endpoint| endpoint.self_hosted);
+    let is_small = run
+        .endpoints_of(&run.team.coordinator)
+        .next()
+        .is_some_and(|endpoint| endpoint.self_hosted);
     let read = Box::new(|text: &str| read_plan(text, &run.team).map(|tasks| json!(tasks)));
-    Expect { read, repairs: REPAIRS, schema: schema(&run.team, is_small), schema_helps_at_once: true }
+    Expect {
+        read,
+        repairs: REPAIRS,
+        schema: schema(&run.team, is_small),
+        schema_helps_at_once: true,
+    }
 }
 
 fn introduction(agent: &Agent) -> String {
-    let role = agent.role.clone().or_else(|| agent.instructions.as_deref().map(|text| crate::terms::brief(text, 200)));
-    let skills = (!agent.capabilities.is_empty()).then(|| format!(" ({})", agent.capabilities.join(", ")));
-    format!("\n- {}: {}{}", agent.name, role.unwrap_or_default(), skills.unwrap_or_default())
+    let role = agent.role.clone().or_else(|| {
+        agent
+            .instructions
+            .as_deref()
+            .map(|text| crate::terms::brief(text, 200))
+    });
+    let skills =
+        (!agent.capabilities.is_empty()).then(|| format!(" ({})", agent.capabilities.join(", ")));
+    format!(
+        "\n- {}: {}{}",
+        agent.name,
+        role.unwrap_or_default(),
+        skills.unwrap_or_default()
+    )
 }
 
 fn schema(team: &Team, is_small: bool) -> Value {
-    let id = if is_small { json!({"type": "string", "enum": SMALL_MODEL_IDS}) } else { json!({"type": "string"}) };
+    let id = if is_small {
+        json!({"type": "string", "enum": SMALL_MODEL_IDS})
+    } else {
+        json!({"type": "string"})
+    };
     let task = json!({
         "type": "object",
         "properties": {
@@ -71,9 +99,15 @@ fn schema(team: &Team, is_small: bool) -> Value {
 
 /// The last list of tasks in a reply, or the words that send it back.
 fn read_plan(text: &str, team: &Team) -> Result<Vec<Task>, String> {
-    let is_task = |item: &Value| ["description", "id", "title"].iter().any(|key| !item[key].is_null());
+    let is_task = |item: &Value| {
+        ["description", "id", "title"]
+            .iter()
+            .any(|key| !item[key].is_null())
+    };
     let values = json_values(text);
-    let mut lists = values.iter().filter_map(|value| value.get("tasks").unwrap_or(value).as_array());
+    let mut lists = values
+        .iter()
+        .filter_map(|value| value.get("tasks").unwrap_or(value).as_array());
     let faults = match lists.rfind(|items| items.iter().any(is_task)) {
         None => vec!["it has no valid JSON list of tasks".to_owned()],
         Some(items) if items.iter().any(has_its_words_elsewhere) => {
@@ -101,18 +135,32 @@ fn has_its_words_elsewhere(item: &Value) -> bool {
             && !key.starts_with("depend")
             && value.as_str().is_some_and(|text| text.trim().contains(' '))
     };
-    item["description"].is_null() && item["title"].is_null() && item.as_object().into_iter().flatten().any(is_sentence)
+    item["description"].is_null()
+        && item["title"].is_null()
+        && item.as_object().into_iter().flatten().any(is_sentence)
 }
 
 /// Reads four things and no more: a model never sets checks or limits.
 fn task_from(item: &Value) -> Task {
-    let field = |names: &[&str]| names.iter().map(|name| &item[name]).find(|value| !value.is_null());
+    let field = |names: &[&str]| {
+        names
+            .iter()
+            .map(|name| &item[name])
+            .find(|value| !value.is_null())
+    };
     let text = |value: &Value| {
-        Some(value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned()))
-            .filter(|text| !text.is_empty())
+        Some(
+            value
+                .as_str()
+                .map_or_else(|| value.to_string(), |text| text.trim().to_owned()),
+        )
+        .filter(|text| !text.is_empty())
     };
     let text_of = |names: &[&str]| field(names).and_then(text);
-    let mut task = Task::new(text_of(&["id"]).unwrap_or_default(), text_of(&["description"]).unwrap_or_default());
+    let mut task = Task::new(
+        text_of(&["id"]).unwrap_or_default(),
+        text_of(&["description"]).unwrap_or_default(),
+    );
     task.title = text_of(&["title"]);
     task.agent = text_of(&["agent", "assignee"]);
     task.depends_on = match field(&["depends_on", "dependsOn", "depends", "dependencies"]) {
@@ -125,8 +173,13 @@ fn task_from(item: &Value) -> Task {
 /// A plan as a person reads it.
 pub(super) fn describe(tasks: &[Task]) -> String {
     let line = |task: &Task| {
-        let after = (!task.depends_on.is_empty()).then(|| format!(", after {}", task.depends_on.join(", ")));
-        let checks: String = task.checks.iter().map(|check| format!("\n  check: {check}")).collect();
+        let after = (!task.depends_on.is_empty())
+            .then(|| format!(", after {}", task.depends_on.join(", ")));
+        let checks: String = task
+            .checks
+            .iter()
+            .map(|check| format!("\n  check: {check}"))
+            .collect();
         format!(
             "- {} ({}{}): {}{checks}",
             task.id,
@@ -154,13 +207,19 @@ mod tests {
 
     #[test]
     fn a_fragment_of_a_broken_plan_is_not_a_plan() {
-        assert!(read(r#"{"tasks": [{"id": "a", "steps": [{"id": "inner"}]}, {"id": "b",]}"#).is_err());
+        assert!(
+            read(r#"{"tasks": [{"id": "a", "steps": [{"id": "inner"}]}, {"id": "b",]}"#).is_err()
+        );
         assert!(read(r#"[{"id": "a", "steps": [{"id": "inner"}]}, {"id": "#).is_err());
     }
 
     #[test]
     fn instructions_under_another_key_are_not_lost() {
-        assert!(read(r#"[{"id": "t1", "task": "Write the parser."}]"#).unwrap_err().contains("`description`"));
+        assert!(
+            read(r#"[{"id": "t1", "task": "Write the parser."}]"#)
+                .unwrap_err()
+                .contains("`description`")
+        );
     }
 
     proptest! {

@@ -5,27 +5,58 @@ use crate::{GateKind, Halt};
 /// A plan, the work, and a critique of the work.
 pub(super) async fn roleplay(steps: &Steps, goal: &str) -> Result<String, Halt> {
     let brief = Prompt::new(format!("Goal: {goal}"));
-    let brief = brief.clone().section("The plan", agreed_plan(steps, brief).await?);
-    let work = steps.ask_about("roleplay/work", "executor", brief.clone().then("Do the work.")).await?.text;
-    let brief = brief.section("The work", &work).then("Write your critique of the work.");
-    let critique = steps.ask_about("roleplay/critique", "critic", brief).await?.text;
-    Ok(format!("{}\n\n## Critique\n\n{}", work.trim(), critique.trim()))
+    let brief = brief
+        .clone()
+        .section("The plan", agreed_plan(steps, brief).await?);
+    let work = steps
+        .ask_about(
+            "roleplay/work",
+            "executor",
+            brief.clone().then("Do the work."),
+        )
+        .await?
+        .text;
+    let brief = brief
+        .section("The work", &work)
+        .then("Write your critique of the work.");
+    let critique = steps
+        .ask_about("roleplay/critique", "critic", brief)
+        .await?
+        .text;
+    Ok(format!(
+        "{}\n\n## Critique\n\n{}",
+        work.trim(),
+        critique.trim()
+    ))
 }
 
 /// With `approve: [plan]`, a rejection's message sends the plan back.
 async fn agreed_plan(steps: &Steps, mut brief: Prompt) -> Result<String, Halt> {
     let (mut key, mut tries) = ("roleplay/plan".to_owned(), 1);
     loop {
-        let plan = steps.ask_about(&key, "planner", brief.clone().then("Write the plan.")).await?.text;
+        let plan = steps
+            .ask_about(&key, "planner", brief.clone().then("Write the plan."))
+            .await?
+            .text;
         if !steps.run.team.approves("plan") {
             return Ok(plan);
         }
-        let decision = steps.gate(&key, GateKind::Plan, format!("Carry out this plan?\n\n{plan}")).await?;
+        let decision = steps
+            .gate(
+                &key,
+                GateKind::Plan,
+                format!("Carry out this plan?\n\n{plan}"),
+            )
+            .await?;
         if decision.is_approval() {
             return Ok(plan);
         }
-        let message = decision.message.ok_or_else(|| Halt::cancelled("the plan was rejected"))?;
-        brief = brief.section("A plan that was rejected", plan).section("Why", message);
+        let message = decision
+            .message
+            .ok_or_else(|| Halt::cancelled("the plan was rejected"))?;
+        brief = brief
+            .section("A plan that was rejected", plan)
+            .section("Why", message);
         tries += 1;
         key = format!("roleplay/plan/{tries}");
     }

@@ -44,7 +44,10 @@ impl Halt {
 
     /// Whether the step only waits for a decision, and will be reached again.
     pub fn is_pause(&self) -> bool {
-        matches!(self.0, Reason::Paused | Reason::Stalled | Reason::HandedBack(_))
+        matches!(
+            self.0,
+            Reason::Paused | Reason::Stalled | Reason::HandedBack(_)
+        )
     }
 }
 
@@ -70,7 +73,12 @@ pub struct Steps {
 
 impl Steps {
     /// Has one of the team's agents work on `prompt` until it answers.
-    pub async fn ask(&self, key: &str, agent: &str, prompt: impl Into<String>) -> Result<Answer, Halt> {
+    pub async fn ask(
+        &self,
+        key: &str,
+        agent: &str,
+        prompt: impl Into<String>,
+    ) -> Result<Answer, Halt> {
         self.ask_about(key, agent, Prompt::new(prompt)).await
     }
 
@@ -80,18 +88,33 @@ impl Steps {
     }
 
     /// Gives a person's decision, and pauses the run until there is one.
-    pub async fn gate(&self, key: &str, kind: GateKind, prompt: impl Into<String>) -> Result<Decision, Halt> {
+    pub async fn gate(
+        &self,
+        key: &str,
+        kind: GateKind,
+        prompt: impl Into<String>,
+    ) -> Result<Decision, Halt> {
         if kind.is_a_condition() {
-            return Err(Halt::failed(format!("only the engine opens {kind} gates, since a resume approves them")));
+            return Err(Halt::failed(format!(
+                "only the engine opens {kind} gates, since a resume approves them"
+            )));
         }
         self.run.gate(key, kind, || prompt.into())
     }
 
     /// With `approve: [rounds]`, a person decides whether the round after `ended` starts.
     pub(crate) fn between_rounds(&self, key: &str, ended: u32, result: &str) -> Result<(), Halt> {
-        let prompt = || format!("Round {ended} is over:\n\n{}\n\nStart the next?", muster_tools::excerpt(result, 4000));
+        let prompt = || {
+            format!(
+                "Round {ended} is over:\n\n{}\n\nStart the next?",
+                muster_tools::excerpt(result, 4000)
+            )
+        };
         if self.run.team.approves("rounds")
-            && !self.run.gate(&format!("{key}/after/{ended}"), GateKind::Round, prompt)?.is_approval()
+            && !self
+                .run
+                .gate(&format!("{key}/after/{ended}"), GateKind::Round, prompt)?
+                .is_approval()
         {
             return Err(Halt::cancelled(format!("round {} was rejected", ended + 1)));
         }
@@ -99,17 +122,35 @@ impl Steps {
     }
 
     pub(crate) fn agent(&self, name: &str) -> Result<&Agent, Halt> {
-        let unknown =
-            || format!("the team has no agent {}; {}", quoted(name), suggestion(name, self.run.team.agent_names()));
-        self.run.team.find_agent(name).ok_or_else(|| Halt::failed(unknown()))
+        let unknown = || {
+            format!(
+                "the team has no agent {}; {}",
+                quoted(name),
+                suggestion(name, self.run.team.agent_names())
+            )
+        };
+        self.run
+            .team
+            .find_agent(name)
+            .ok_or_else(|| Halt::failed(unknown()))
     }
 
-    pub(crate) async fn ask_about(&self, key: &str, agent: &str, prompt: Prompt) -> Result<Answer, Halt> {
+    pub(crate) async fn ask_about(
+        &self,
+        key: &str,
+        agent: &str,
+        prompt: Prompt,
+    ) -> Result<Answer, Halt> {
         let agent = self.agent(agent)?;
         let outcome = self
-            .converse(key, Tolerate::Nothing, || Ask::new(&self.run, String::new(), key, agent, prompt.clone()))
+            .converse(key, Tolerate::Nothing, || {
+                Ask::new(&self.run, String::new(), key, agent, prompt.clone())
+            })
             .await?;
-        Ok(Answer { text: outcome.text, structured: outcome.structured })
+        Ok(Answer {
+            text: outcome.text,
+            structured: outcome.structured,
+        })
     }
 
     /// A failure ends the run, and `resume --retry-failed` then starts a fresh conversation for the step.
@@ -121,20 +162,30 @@ impl Steps {
     ) -> Result<Outcome, Halt> {
         let mut conversation = key.to_owned();
         loop {
-            let ask = Ask { key: conversation.clone(), ..ask() };
+            let ask = Ask {
+                key: conversation.clone(),
+                ..ask()
+            };
             let (agent, subject) = (ask.agent, ask.prompt.head().to_owned());
             self.run.delegate(&ask, &[]).await?;
             let outcome = converse(&self.run, ask).await?;
             self.run.places.end_sessions(&conversation).await;
             match &outcome.failure {
-                None => collaboration::remember(&self.run, agent, key, &subject, &outcome.text, 0.5).await,
-                Some(failure) if tolerate == Tolerate::TheAgentsFailure && !failure.by_provider => {}
+                None => {
+                    collaboration::remember(&self.run, agent, key, &subject, &outcome.text, 0.5)
+                        .await
+                }
+                Some(failure) if tolerate == Tolerate::TheAgentsFailure && !failure.by_provider => {
+                }
                 Some(_) if outcome.epoch < self.run.epoch => {
                     conversation = format!("{key}/retry/{}", outcome.epoch + 1);
                     continue;
                 }
                 Some(failure) => {
-                    return Err(Halt::failed(format!("{} failed in {key}: {}", agent.name, failure.message)));
+                    return Err(Halt::failed(format!(
+                        "{} failed in {key}: {}",
+                        agent.name, failure.message
+                    )));
                 }
             }
             return Ok(outcome);

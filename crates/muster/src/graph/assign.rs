@@ -20,7 +20,11 @@ fn stems(text: &str) -> HashSet<String> {
 
 /// An agent's terms, each set with its weight.
 fn profile(agent: &Agent) -> [(HashSet<String>, usize); 3] {
-    let role = format!("{} {}", agent.name, agent.role.as_deref().unwrap_or_default());
+    let role = format!(
+        "{} {}",
+        agent.name,
+        agent.role.as_deref().unwrap_or_default()
+    );
     [
         (stems(&agent.capabilities.join(" ")), 3),
         (stems(&role), 2),
@@ -40,8 +44,16 @@ pub(super) struct Assigner<'a> {
 impl<'a> Assigner<'a> {
     /// `assigned` is how many tasks have been given out already.
     pub fn new(team: &'a Team, assigned: usize) -> Self {
-        let matching = team.agents.iter().filter(|_| team.scheduler == Scheduler::CapabilityMatch);
-        Self { team, profiles: matching.map(profile).collect(), busy: vec![0; team.agents.len()], turn: assigned }
+        let matching = team
+            .agents
+            .iter()
+            .filter(|_| team.scheduler == Scheduler::CapabilityMatch);
+        Self {
+            team,
+            profiles: matching.map(profile).collect(),
+            busy: vec![0; team.agents.len()],
+            turn: assigned,
+        }
     }
 
     /// The agent's place in the team.
@@ -49,9 +61,16 @@ impl<'a> Assigner<'a> {
         let wanted = LazyCell::new(|| stems(&format!("{} {}", task.id, task.description)));
         let fit = |agent: usize| {
             let sets = self.profiles.get(agent).into_iter().flatten();
-            sets.map(|(known, weight)| known.intersection(&wanted).count() * weight).sum::<usize>()
+            sets.map(|(known, weight)| known.intersection(&wanted).count() * weight)
+                .sum::<usize>()
         };
-        let load = |agent: usize| if self.team.scheduler == Scheduler::RoundRobin { 0 } else { self.busy[agent] };
+        let load = |agent: usize| {
+            if self.team.scheduler == Scheduler::RoundRobin {
+                0
+            } else {
+                self.busy[agent]
+            }
+        };
         let in_turn = (0..self.busy.len()).map(|nth| (self.turn + nth) % self.busy.len());
         let chosen = in_turn.min_by_key(|agent| (std::cmp::Reverse(fit(*agent)), load(*agent)))?;
         self.turn = chosen + 1;

@@ -19,19 +19,34 @@ pub(super) struct Attempt<'a> {
 
 impl Attempt<'_> {
     pub async fn make(self, prompt: Prompt) -> Result<Step, Halt> {
-        let Self { run, task, agent, .. } = self;
+        let Self {
+            run, task, agent, ..
+        } = self;
         let ask = Ask {
             timeout: task.timeout.map(|span| span.0),
             ..Ask::new(run, self.key.clone(), &task.id, agent, prompt)
         };
         run.delegate(&ask, &task.checks).await?;
-        let (Outcome { text, structured, .. }, error) = converse_and_check(run, ask, &task.checks).await?;
+        let (
+            Outcome {
+                text, structured, ..
+            },
+            error,
+        ) = converse_and_check(run, ask, &task.checks).await?;
         if let Some(error) = error {
-            return Ok(Step::Failed { error, is_last: self.failures >= task.retries, epoch: run.epoch });
+            return Ok(Step::Failed {
+                error,
+                is_last: self.failures >= task.retries,
+                epoch: run.epoch,
+            });
         }
-        let importance = 0.5 + 0.25 * f64::from(u8::from(!task.checks.is_empty()) + u8::from(self.failures > 0));
+        let importance =
+            0.5 + 0.25 * f64::from(u8::from(!task.checks.is_empty()) + u8::from(self.failures > 0));
         collaboration::remember(run, agent, &self.key, &task.description, &text, importance).await;
-        Ok(Step::Done { output: text, structured })
+        Ok(Step::Done {
+            output: text,
+            structured,
+        })
     }
 }
 
@@ -41,11 +56,23 @@ pub(crate) async fn converse_and_check<'a>(
     ask: Ask<'a>,
     checks: &[String],
 ) -> Result<(Outcome, Option<String>), Halt> {
-    let deadline = ask.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    let deadline = ask
+        .timeout
+        .and_then(|timeout| Instant::now().checked_add(timeout));
     let (key, task, agent, place) = (ask.key.clone(), ask.task, &ask.agent.name, ask.place);
     let outcome = converse(run, ask).await?;
-    let mut error = outcome.failure.as_ref().map(|failure| failure.message.clone());
-    let checker = Checker { run, key: &key, task, agent, session: &run.places.session(&key, place), deadline };
+    let mut error = outcome
+        .failure
+        .as_ref()
+        .map(|failure| failure.message.clone());
+    let checker = Checker {
+        run,
+        key: &key,
+        task,
+        agent,
+        session: &run.places.session(&key, place),
+        deadline,
+    };
     for (place, command) in checks.iter().enumerate() {
         if error.is_none() {
             error = checker.check(place, command).await?.failure();

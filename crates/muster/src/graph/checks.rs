@@ -41,14 +41,21 @@ impl Checker<'_> {
     pub async fn check(&self, place: usize, command: &str) -> Result<Checked, Halt> {
         let work = async {
             let (run, started) = (self.run, Instant::now());
-            let timeout = self.deadline.map_or(DEFAULT_TIMEOUT, |deadline| deadline.saturating_duration_since(started));
+            let timeout = self.deadline.map_or(DEFAULT_TIMEOUT, |deadline| {
+                deadline.saturating_duration_since(started)
+            });
             run.recorder.flush().await;
             let _armed = run.tripwire.arm();
             let (passed, output) = match self.session.run(command, Path::new("."), timeout).await {
                 // Agents name files by relative paths, so that is how they should read of them.
                 Ok(finished) => {
                     let root = format!("{}/", self.session.workspace.root().display());
-                    (finished.succeeded(), run.resources.without_keys(finished.describe()).replace(&root, ""))
+                    (
+                        finished.succeeded(),
+                        run.resources
+                            .without_keys(finished.describe())
+                            .replace(&root, ""),
+                    )
                 }
                 Err(error) => (false, format!("it did not start: {error}")),
             };
@@ -61,10 +68,15 @@ impl Checker<'_> {
                 is_error: !passed,
                 duration_ms: started.elapsed().as_millis() as u64,
             };
-            let checked =
-                Checked { command: command.to_owned(), passed, output: excerpt(&output, OUTPUT_BYTES).into_owned() };
+            let checked = Checked {
+                command: command.to_owned(),
+                passed,
+                output: excerpt(&output, OUTPUT_BYTES).into_owned(),
+            };
             Ok((checked, Change::default().event(event)))
         };
-        self.run.once(&format!("{}/check/{place}", self.key), work).await
+        self.run
+            .once(&format!("{}/check/{place}", self.key), work)
+            .await
     }
 }

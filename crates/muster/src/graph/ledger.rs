@@ -57,9 +57,18 @@ impl Progress {
                 (report.output, report.structured, report.error) = (Some(output), structured, None);
                 TaskStatus::Done
             }
-            Step::Failed { error, is_last, epoch } => {
-                (report.error, self.failures, self.failed_in_epoch) = (Some(error), self.failures + 1, epoch);
-                if is_last { TaskStatus::Failed } else { TaskStatus::Pending }
+            Step::Failed {
+                error,
+                is_last,
+                epoch,
+            } => {
+                (report.error, self.failures, self.failed_in_epoch) =
+                    (Some(error), self.failures + 1, epoch);
+                if is_last {
+                    TaskStatus::Failed
+                } else {
+                    TaskStatus::Pending
+                }
             }
             Step::Blocked => TaskStatus::Blocked,
             Step::Skipped => TaskStatus::Skipped,
@@ -75,7 +84,11 @@ fn apply(tasks: &mut Vec<Progress>, record: Record) {
     match record {
         Record::Listed(list) => {
             let pending = |(id, agent)| Progress {
-                report: TaskReport { id, agent, ..TaskReport::default() },
+                report: TaskReport {
+                    id,
+                    agent,
+                    ..TaskReport::default()
+                },
                 ..Progress::default()
             };
             *tasks = list.into_iter().map(pending).collect();
@@ -89,7 +102,10 @@ fn apply(tasks: &mut Vec<Progress>, record: Record) {
 }
 
 /// The tasks of all of a run's graphs.
-pub(crate) async fn reports(journal: &dyn Journal, run: &str) -> Result<Vec<TaskReport>, JournalError> {
+pub(crate) async fn reports(
+    journal: &dyn Journal,
+    run: &str,
+) -> Result<Vec<TaskReport>, JournalError> {
     let mut graphs: Vec<(String, Vec<Progress>)> = Vec::new();
     for entry in journal.logs_under(run, "graph/").await? {
         if entry.seq == 0 {
@@ -99,7 +115,11 @@ pub(crate) async fn reports(journal: &dyn Journal, run: &str) -> Result<Vec<Task
             apply(tasks, decode(&entry.body)?);
         }
     }
-    Ok(graphs.into_iter().flat_map(|(_, tasks)| tasks).map(|task| task.report).collect())
+    Ok(graphs
+        .into_iter()
+        .flat_map(|(_, tasks)| tasks)
+        .map(|task| task.report)
+        .collect())
 }
 
 pub(super) struct Ledger<'a> {
@@ -112,7 +132,12 @@ pub(super) struct Ledger<'a> {
 impl<'a> Ledger<'a> {
     /// Reads the graph's progress, or lists it where it is new.
     pub async fn open(run: &'a Context, key: &str, tasks: &[Task]) -> Result<Self, Halt> {
-        let mut ledger = Self { run, log: format!("graph/{key}"), entries: 0, tasks: Vec::new() };
+        let mut ledger = Self {
+            run,
+            log: format!("graph/{key}"),
+            entries: 0,
+            tasks: Vec::new(),
+        };
         for record in run.log(&ledger.log).await? {
             ledger.entries += 1;
             apply(&mut ledger.tasks, record);
@@ -124,12 +149,26 @@ impl<'a> Ledger<'a> {
                 agent: task.agent.clone(),
                 depends_on: task.depends_on.clone(),
             };
-            let list = Record::Listed(tasks.iter().map(|task| (task.id.clone(), task.agent.clone())).collect());
+            let list = Record::Listed(
+                tasks
+                    .iter()
+                    .map(|task| (task.id.clone(), task.agent.clone()))
+                    .collect(),
+            );
             let change = ledger.applied(list, Change::default());
-            run.recorder.record(change.event(EventKind::Plan { tasks: tasks.iter().map(planned).collect() }));
+            run.recorder.record(change.event(EventKind::Plan {
+                tasks: tasks.iter().map(planned).collect(),
+            }));
         }
-        if !ledger.tasks.iter().map(|task| &task.report.id).eq(tasks.iter().map(|task| &task.id)) {
-            return Err(Halt::failed(format!("the graph `{key}` has other tasks than when this run first reached it")));
+        if !ledger
+            .tasks
+            .iter()
+            .map(|task| &task.report.id)
+            .eq(tasks.iter().map(|task| &task.id))
+        {
+            return Err(Halt::failed(format!(
+                "the graph `{key}` has other tasks than when this run first reached it"
+            )));
         }
         Ok(ledger)
     }
@@ -146,11 +185,26 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn record(&mut self, place: usize, step: Step, change: Change) {
-        let error = if let Step::Failed { error, .. } = &step { Some(brief(error, 400)) } else { None };
+        let error = if let Step::Failed { error, .. } = &step {
+            Some(brief(error, 400))
+        } else {
+            None
+        };
         let change = self.applied(Record::Task(place, step), change);
-        let TaskReport { id, agent, status, attempts, .. } = &self.tasks[place].report;
-        let event =
-            EventKind::Task { task: id.clone(), agent: agent.clone(), status: *status, attempt: *attempts, error };
+        let TaskReport {
+            id,
+            agent,
+            status,
+            attempts,
+            ..
+        } = &self.tasks[place].report;
+        let event = EventKind::Task {
+            task: id.clone(),
+            agent: agent.clone(),
+            status: *status,
+            attempt: *attempts,
+            error,
+        };
         self.run.recorder.record(change.event(event));
     }
 }

@@ -74,24 +74,44 @@ pub(crate) async fn run_graph(
     tasks: &[Task],
 ) -> Result<Vec<TaskReport>, Halt> {
     let invalid = |faults: Vec<crate::team::Fault>| {
-        Halt::failed(faults.iter().map(|fault| fault.sentence()).collect::<Vec<_>>().join("; "))
+        Halt::failed(
+            faults
+                .iter()
+                .map(|fault| fault.sentence())
+                .collect::<Vec<_>>()
+                .join("; "),
+        )
     };
     let shape = check_tasks(tasks, &run.team).map_err(invalid)?;
     let ledger = Ledger::open(run, key, tasks).await?;
-    let assigned =
-        tasks.iter().zip(&ledger.tasks).filter(|(task, now)| task.agent.is_none() && now.report.agent.is_some());
+    let assigned = tasks
+        .iter()
+        .zip(&ledger.tasks)
+        .filter(|(task, now)| task.agent.is_none() && now.report.agent.is_some());
     let is_done = |place: &&usize| ledger.status(**place) == TaskStatus::Done;
     let graph = Graph {
-        work_behind: if run.team.scheduler == Scheduler::DependencyFirst { shape.work_behind() } else { Vec::new() },
+        work_behind: if run.team.scheduler == Scheduler::DependencyFirst {
+            shape.work_behind()
+        } else {
+            Vec::new()
+        },
         assigner: Assigner::new(&run.team, assigned.count()),
         agent_places: run.team.agent_names().zip(0..).collect(),
-        unmet: shape.needs.iter().map(|needs| needs.len() - needs.iter().filter(is_done).count()).collect(),
+        unmet: shape
+            .needs
+            .iter()
+            .map(|needs| needs.len() - needs.iter().filter(is_done).count())
+            .collect(),
         ready: BinaryHeap::new(),
         in_progress: FuturesUnordered::new(),
         free_slots: run.team.limits.tasks_at_once(),
         parked: Vec::new(),
         stalled: HashSet::new(),
-        open_round: if run.team.approves("rounds") { 0 } else { u32::MAX },
+        open_round: if run.team.approves("rounds") {
+            0
+        } else {
+            u32::MAX
+        },
         later: Vec::new(),
         run,
         key,
@@ -110,7 +130,9 @@ impl Graph<'_> {
         loop {
             if std::mem::replace(&mut decisions, run.decisions()) != decisions {
                 self.stalled.clear();
-                std::mem::take(&mut self.parked).into_iter().for_each(|place| self.make_ready(place));
+                std::mem::take(&mut self.parked)
+                    .into_iter()
+                    .for_each(|place| self.make_ready(place));
             }
             while self.free_slots > 0
                 && let Some((_, _, Reverse(place))) = self.ready.pop()
@@ -121,7 +143,14 @@ impl Graph<'_> {
                 match (self.parked.is_empty(), self.later.is_empty()) {
                     (false, _) => return Err(Halt(Reason::Paused)),
                     (true, false) => self.open_next_round()?,
-                    (true, true) => return Ok(self.ledger.tasks.into_iter().map(|task| task.report).collect()),
+                    (true, true) => {
+                        return Ok(self
+                            .ledger
+                            .tasks
+                            .into_iter()
+                            .map(|task| task.report)
+                            .collect());
+                    }
                 }
                 continue;
             }
@@ -136,22 +165,31 @@ impl Graph<'_> {
     /// Goes on from what the journal holds, which may end in the middle of any of these steps.
     fn pick_up(&mut self) {
         let with_status = |graph: &Self, status| {
-            (0..graph.tasks.len()).filter(|place| graph.ledger.status(*place) == status).collect::<Vec<_>>()
+            (0..graph.tasks.len())
+                .filter(|place| graph.ledger.status(*place) == status)
+                .collect::<Vec<_>>()
         };
         let revived = with_status(self, TaskStatus::Failed)
             .into_iter()
             .filter(|place| self.ledger.tasks[*place].failed_in_epoch < self.run.epoch);
         let revived: Vec<usize> = revived.collect();
         if !revived.is_empty() {
-            for place in with_status(self, TaskStatus::Blocked).into_iter().chain(revived) {
+            for place in with_status(self, TaskStatus::Blocked)
+                .into_iter()
+                .chain(revived)
+            {
                 self.ledger.record(place, Step::Revived, Change::default());
             }
         }
         for place in 0..self.tasks.len() {
             match self.ledger.status(place) {
                 TaskStatus::Failed | TaskStatus::Blocked => self.block_descendants(place),
-                TaskStatus::Pending if self.ledger.tasks[place].failures > 0 => self.wait_to_retry(place),
-                TaskStatus::Pending | TaskStatus::Running | TaskStatus::Skipped if self.unmet[place] == 0 => {
+                TaskStatus::Pending if self.ledger.tasks[place].failures > 0 => {
+                    self.wait_to_retry(place)
+                }
+                TaskStatus::Pending | TaskStatus::Running | TaskStatus::Skipped
+                    if self.unmet[place] == 0 =>
+                {
                     self.make_ready(place)
                 }
                 _ => {}
@@ -164,7 +202,11 @@ impl Graph<'_> {
             return self.later.push(place);
         }
         let is_under_way = self.ledger.tasks[place].report.attempts > 0;
-        self.ready.push((is_under_way, self.work_behind.get(place).copied().unwrap_or_default(), Reverse(place)));
+        self.ready.push((
+            is_under_way,
+            self.work_behind.get(place).copied().unwrap_or_default(),
+            Reverse(place),
+        ));
     }
 
     fn wait_to_retry(&mut self, place: usize) {
@@ -177,28 +219,54 @@ impl Graph<'_> {
 
     fn start(&mut self, place: usize) -> Result<(), Halt> {
         let (run, task) = (self.run, &self.tasks[place]);
-        let named =
-            self.ledger.tasks[place].report.agent.as_deref().and_then(|name| self.agent_places.get(name).copied());
-        let agent =
-            named.or_else(|| self.assigner.choose(task)).ok_or_else(|| Halt::failed("the team has no agents"))?;
+        let named = self.ledger.tasks[place]
+            .report
+            .agent
+            .as_deref()
+            .and_then(|name| self.agent_places.get(name).copied());
+        let agent = named
+            .or_else(|| self.assigner.choose(task))
+            .ok_or_else(|| Halt::failed("the team has no agents"))?;
         if self.stalled.contains(&agent) {
             self.parked.push(place);
             return Ok(());
         }
         if self.ledger.status(place) != TaskStatus::Running {
-            self.ledger.record(place, Step::Started { agent: run.team.agents[agent].name.clone() }, Change::default());
+            self.ledger.record(
+                place,
+                Step::Started {
+                    agent: run.team.agents[agent].name.clone(),
+                },
+                Change::default(),
+            );
         }
         let progress = &self.ledger.tasks[place];
-        let key = format!("{}/{}/attempt/{}", self.key, segment(&task.id), progress.report.attempts);
+        let key = format!(
+            "{}/{}/attempt/{}",
+            self.key,
+            segment(&task.id),
+            progress.report.attempts
+        );
         let (attempt, prompt) = (
-            Attempt { run, key, task, agent: &run.team.agents[agent], failures: progress.failures },
+            Attempt {
+                run,
+                key,
+                task,
+                agent: &run.team.agents[agent],
+                failures: progress.failures,
+            },
             self.prompt(place),
         );
         self.free_slots -= 1;
         self.assigner.busy[agent] += 1;
         let decisions = run.decisions();
         self.in_progress.push(Box::pin(async move {
-            Woken::Attempted { place, agent, decisions, result: attempt.make(prompt).await }
+            Woken::Attempted {
+                place,
+                agent,
+                decisions,
+                result: attempt.make(prompt).await,
+            }
         }));
         Ok(())
     }
@@ -218,17 +286,29 @@ impl Graph<'_> {
         }
         prompt = prompt.section(
             "The last attempt failed. Mend this",
-            self.ledger.tasks[place].report.error.as_deref().unwrap_or_default(),
+            self.ledger.tasks[place]
+                .report
+                .error
+                .as_deref()
+                .unwrap_or_default(),
         );
         match task.checks.is_empty() {
             true => prompt,
-            false => prompt.then(format!("When you have answered, this must pass: `{}`", task.checks.join("`, `"))),
+            false => prompt.then(format!(
+                "When you have answered, this must pass: `{}`",
+                task.checks.join("`, `")
+            )),
         }
     }
 
     fn take_in(&mut self, woken: Woken) -> Result<(), Halt> {
         let (place, agent, decisions, result) = match woken {
-            Woken::Attempted { place, agent, decisions, result } => (place, agent, decisions, result),
+            Woken::Attempted {
+                place,
+                agent,
+                decisions,
+                result,
+            } => (place, agent, decisions, result),
             Woken::WaitedToRetry(place) => {
                 self.make_ready(place);
                 return Ok(());
@@ -239,9 +319,12 @@ impl Graph<'_> {
         match result {
             Ok(step) => self.conclude(place, agent, step),
             // Its gate may have been decided while its other calls ran.
-            Err(halt) if halt.is_pause() && decisions != self.run.decisions() => self.make_ready(place),
+            Err(halt) if halt.is_pause() && decisions != self.run.decisions() => {
+                self.make_ready(place)
+            }
             Err(halt) if halt.is_pause() => {
-                self.stalled.extend(matches!(halt.0, Reason::Stalled).then_some(agent));
+                self.stalled
+                    .extend(matches!(halt.0, Reason::Stalled).then_some(agent));
                 self.parked.push(place);
             }
             Err(halt) => return Err(halt),
@@ -254,7 +337,12 @@ impl Graph<'_> {
         if let Step::Done { output, .. } = &step
             && self.run.shares_memory_with(agent)
         {
-            change = self.run.blackboard.write(&agent.name, &format!("task:{}", self.tasks[place].id), output, change);
+            change = self.run.blackboard.write(
+                &agent.name,
+                &format!("task:{}", self.tasks[place].id),
+                output,
+                change,
+            );
         }
         self.ledger.record(place, step, change);
         match self.ledger.status(place) {
@@ -286,7 +374,10 @@ impl Graph<'_> {
         // Tasks that `--retry-failed` has brought back were not among those that were approved before.
         let key = format!("{}/round/{round}/{}", self.key, self.run.epoch);
         if self.next_round().next().is_some()
-            && !self.run.gate(&key, GateKind::Round, || self.round_prompt())?.is_approval()
+            && !self
+                .run
+                .gate(&key, GateKind::Round, || self.round_prompt())?
+                .is_approval()
         {
             for place in 0..self.tasks.len() {
                 if self.ledger.status(place) == TaskStatus::Pending {
@@ -296,26 +387,57 @@ impl Graph<'_> {
             return Err(Halt::cancelled(format!("round {} was rejected", round + 1)));
         }
         self.open_round = round;
-        std::mem::take(&mut self.later).into_iter().for_each(|place| self.make_ready(place));
+        std::mem::take(&mut self.later)
+            .into_iter()
+            .for_each(|place| self.make_ready(place));
         Ok(())
     }
 
     fn next_round(&self) -> impl Iterator<Item = usize> {
-        self.later.iter().copied().filter(|place| self.shape.round[*place] == self.open_round + 1)
+        self.later
+            .iter()
+            .copied()
+            .filter(|place| self.shape.round[*place] == self.open_round + 1)
     }
 
     fn round_prompt(&self) -> String {
-        let finished = self.ledger.tasks.iter().zip(&self.shape.round).filter(|(_, round)| **round == self.open_round);
+        let finished = self
+            .ledger
+            .tasks
+            .iter()
+            .zip(&self.shape.round)
+            .filter(|(_, round)| **round == self.open_round);
         let finished = finished.take(LISTED_AT_A_GATE).map(|(task, _)| {
-            let TaskReport { id, status, output, error, .. } = &task.report;
+            let TaskReport {
+                id,
+                status,
+                output,
+                error,
+                ..
+            } = &task.report;
             format!(
                 "\n- {} {status}: {}",
                 quoted(id),
-                brief(output.as_ref().or(error.as_ref()).map_or("", String::as_str), 200)
+                brief(
+                    output
+                        .as_ref()
+                        .or(error.as_ref())
+                        .map_or("", String::as_str),
+                    200
+                )
             )
         });
-        let next = self.next_round().take(LISTED_AT_A_GATE).map(|place| &self.tasks[place]);
-        let next = next.map(|task| format!("\n- {}: {}", quoted(&task.id), brief(&task.description, 200)));
+        let next = self
+            .next_round()
+            .take(LISTED_AT_A_GATE)
+            .map(|place| &self.tasks[place]);
+        let next = next.map(|task| {
+            format!(
+                "\n- {}: {}",
+                quoted(&task.id),
+                brief(&task.description, 200)
+            )
+        });
         let (finished, next) = (finished.collect::<String>(), next.collect::<String>());
         format!(
             "Round {} is over:{finished}\nStart the next, with {} task(s)?{next}",

@@ -30,7 +30,9 @@ impl Shape {
             });
         }
         let mut waiting: Vec<usize> = needs.iter().map(Vec::len).collect();
-        let mut order: Vec<usize> = (0..needs.len()).filter(|task| waiting[*task] == 0).collect();
+        let mut order: Vec<usize> = (0..needs.len())
+            .filter(|task| waiting[*task] == 0)
+            .collect();
         let (mut round, mut next) = (vec![0; needs.len()], 0);
         while let Some(&task) = order.get(next) {
             next += 1;
@@ -42,7 +44,12 @@ impl Shape {
         }
         match waiting.iter().position(|count| *count > 0) {
             Some(stuck) => Err(cycle_from(stuck, &needs, &waiting)),
-            None => Ok(Self { needs, feeds, round, order }),
+            None => Ok(Self {
+                needs,
+                feeds,
+                round,
+                order,
+            }),
         }
     }
 
@@ -50,19 +57,34 @@ impl Shape {
     pub fn work_behind(&self) -> Vec<(u32, u32)> {
         let count = self.order.len();
         let mut work = vec![(0, 0); count];
-        let descendants = self.order.iter().copied().filter(|task| !self.needs[*task].is_empty());
-        let sample: Vec<usize> = descendants.step_by(count.div_ceil(COUNTED_TASKS).max(1)).collect();
+        let descendants = self
+            .order
+            .iter()
+            .copied()
+            .filter(|task| !self.needs[*task].is_empty());
+        let sample: Vec<usize> = descendants
+            .step_by(count.div_ceil(COUNTED_TASKS).max(1))
+            .collect();
         for group in sample.chunks(128) {
             let mut reaches = vec![0_u128; count];
-            group.iter().enumerate().for_each(|(bit, task)| reaches[*task] = 1 << bit);
+            group
+                .iter()
+                .enumerate()
+                .for_each(|(bit, task)| reaches[*task] = 1 << bit);
             for &task in self.order.iter().rev() {
-                let below = self.feeds[task].iter().fold(0, |all, fed| all | reaches[*fed]);
+                let below = self.feeds[task]
+                    .iter()
+                    .fold(0, |all, fed| all | reaches[*fed]);
                 work[task].0 += below.count_ones();
                 reaches[task] |= below;
             }
         }
         for &task in self.order.iter().rev() {
-            work[task].1 = self.feeds[task].iter().map(|fed| work[*fed].1 + 1).max().unwrap_or_default();
+            work[task].1 = self.feeds[task]
+                .iter()
+                .map(|fed| work[*fed].1 + 1)
+                .max()
+                .unwrap_or_default();
         }
         work
     }
@@ -73,9 +95,15 @@ fn cycle_from(start: usize, needs: &[Vec<usize>], waiting: &[usize]) -> Vec<usiz
     let (mut seen, mut path, mut task) = (HashSet::new(), Vec::new(), start);
     while seen.insert(task) {
         path.push(task);
-        task = needs[task].iter().copied().find(|need| waiting[*need] > 0).unwrap_or(task);
+        task = needs[task]
+            .iter()
+            .copied()
+            .find(|need| waiting[*need] > 0)
+            .unwrap_or(task);
     }
-    path.into_iter().skip_while(|earlier| *earlier != task).collect()
+    path.into_iter()
+        .skip_while(|earlier| *earlier != task)
+        .collect()
 }
 
 #[cfg(test)]
@@ -91,6 +119,9 @@ mod tests {
 
     #[test]
     fn a_cycle_is_named_without_the_tasks_that_hang_from_it() {
-        assert_eq!(Shape::new(vec![vec![1], vec![3, 2], vec![1], vec![]]).unwrap_err(), [1, 2]);
+        assert_eq!(
+            Shape::new(vec![vec![1], vec![3, 2], vec![1], vec![]]).unwrap_err(),
+            [1, 2]
+        );
     }
 }

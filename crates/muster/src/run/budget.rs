@@ -26,7 +26,10 @@ pub(crate) struct Budget(watch::Sender<Ledger>);
 
 impl Budget {
     pub fn new(totals: Totals) -> Self {
-        Self(watch::Sender::new(Ledger { totals, in_flight: 0 }))
+        Self(watch::Sender::new(Ledger {
+            totals,
+            in_flight: 0,
+        }))
     }
 }
 
@@ -40,25 +43,43 @@ pub(crate) struct Demand {
 
 impl Demand {
     fn held(&self) -> Totals {
-        let held_cost = self.price.map_or(0.0, |price| price.worst_case(self.input, self.cap));
-        Totals { held_tokens: signed(self.input + self.cap), held_cost, ..Totals::default() }
+        let held_cost = self
+            .price
+            .map_or(0.0, |price| price.worst_case(self.input, self.cap));
+        Totals {
+            held_tokens: signed(self.input + self.cap),
+            held_cost,
+            ..Totals::default()
+        }
     }
 
     /// The largest cap, up to its own, with which it stays inside both limits.
-    fn affordable_cap(&self, totals: &Totals, (max_tokens, max_cost): (Option<u64>, Option<f64>)) -> u64 {
-        let by_tokens = max_tokens.map(|most| most.saturating_sub(charged_tokens(totals)).saturating_sub(self.input));
+    fn affordable_cap(
+        &self,
+        totals: &Totals,
+        (max_tokens, max_cost): (Option<u64>, Option<f64>),
+    ) -> u64 {
+        let by_tokens = max_tokens.map(|most| {
+            most.saturating_sub(charged_tokens(totals))
+                .saturating_sub(self.input)
+        });
         let by_cost = max_cost.map(|most| {
             let Some(price) = self.price else { return 0 };
             let for_input = price.worst_case(self.input, 0);
-            let (left, each) =
-                (most - totals.cost - totals.held_cost - for_input, price.worst_case(self.input, 1) - for_input);
+            let (left, each) = (
+                most - totals.cost - totals.held_cost - for_input,
+                price.worst_case(self.input, 1) - for_input,
+            );
             match (left >= 0.0, each > 0.0) {
                 (true, true) => (left / each) as u64,
                 (true, false) => u64::MAX,
                 (false, _) => 0,
             }
         });
-        [by_tokens, by_cost].into_iter().flatten().fold(self.cap, u64::min)
+        [by_tokens, by_cost]
+            .into_iter()
+            .flatten()
+            .fold(self.cap, u64::min)
     }
 }
 
@@ -82,10 +103,14 @@ pub(crate) struct Reservation<'a> {
 impl Reservation<'_> {
     /// Gives the change to the run's totals, to be stored with the reply. `None` is a call that cost nothing.
     pub fn settle(self, usage: Option<&Usage>) -> Totals {
-        let mut change =
-            Totals { held_tokens: -self.held.held_tokens, held_cost: -self.held.held_cost, ..Totals::default() };
+        let mut change = Totals {
+            held_tokens: -self.held.held_tokens,
+            held_cost: -self.held.held_cost,
+            ..Totals::default()
+        };
         if let Some(usage) = usage {
-            (change.input_tokens, change.output_tokens) = (signed(usage.input), signed(usage.output));
+            (change.input_tokens, change.output_tokens) =
+                (signed(usage.input), signed(usage.output));
             change.cost = self.price.map_or(0.0, |price| price.cost(usage));
             change.unpriced_calls = self.price.is_none().into();
         }
@@ -121,11 +146,20 @@ impl Context {
             ledger.totals += held;
             ledger.in_flight += 1;
         });
-        Ok(Reservation { budget: &self.budget, held, price: demand.price, cap: demand.cap })
+        Ok(Reservation {
+            budget: &self.budget,
+            held,
+            price: demand.price,
+            cap: demand.cap,
+        })
     }
 
     fn held_for(&self, demand: &Demand) -> Totals {
-        if self.has_budget() { demand.held() } else { Totals::default() }
+        if self.has_budget() {
+            demand.held()
+        } else {
+            Totals::default()
+        }
     }
 
     fn fitted(&self, demand: Demand, totals: &Totals) -> Result<Demand, Halt> {
@@ -139,13 +173,15 @@ impl Context {
 
     async fn hold_here(&self, demand: Demand) -> Result<Demand, Halt> {
         let has_room = |ledger: &Ledger| {
-            ledger.in_flight == 0 || demand.affordable_cap(&ledger.totals, self.limits()) == demand.cap
+            ledger.in_flight == 0
+                || demand.affordable_cap(&ledger.totals, self.limits()) == demand.cap
         };
         // The sender is part of `self`, so the channel cannot close.
         let _ = self.budget.0.subscribe().wait_for(has_room).await;
         let totals = self.budget.0.borrow().totals;
         let demand = self.fitted(demand, &totals)?;
-        self.recorder.record(Change::default().totals(self.held_for(&demand)));
+        self.recorder
+            .record(Change::default().totals(self.held_for(&demand)));
         Ok(demand)
     }
 
@@ -154,16 +190,28 @@ impl Context {
         let (journal, (max_tokens, max_cost)) = (&self.engine.journal, self.limits());
         self.recorder.flush().await;
         loop {
-            let totals = journal.runs(&self.id, None, 1).await?.pop().unwrap_or_default().totals;
+            let totals = journal
+                .runs(&self.id, None, 1)
+                .await?
+                .pop()
+                .unwrap_or_default()
+                .totals;
             if !is_alone && demand.affordable_cap(&totals, self.limits()) < demand.cap {
                 return Err(Halt(Reason::HandedBack(Progress::Crowded)));
             }
             let fitted = self.fitted(demand, &totals)?;
-            let ceiling = (max_tokens.and_then(|most| most.try_into().ok()), max_cost.map(|most| most + ROUNDING));
+            let ceiling = (
+                max_tokens.and_then(|most| most.try_into().ok()),
+                max_cost.map(|most| most + ROUNDING),
+            );
             match journal
                 .commit(
                     &self.id,
-                    vec![Write { totals: fitted.held(), ceiling, ..Write::default() }],
+                    vec![Write {
+                        totals: fitted.held(),
+                        ceiling,
+                        ..Write::default()
+                    }],
                     Durability::Process,
                 )
                 .await
@@ -175,7 +223,11 @@ impl Context {
     }
 
     fn shortfall(&self, totals: &Totals, demand: Demand) -> String {
-        let needed = Demand { cap: demand.cap.min(LOWEST_CAP), ..demand }.held();
+        let needed = Demand {
+            cap: demand.cap.min(LOWEST_CAP),
+            ..demand
+        }
+        .held();
         let (max_tokens, max_cost) = self.limits();
         let tokens = max_tokens.map(|most| {
             format!(
@@ -192,12 +244,21 @@ impl Context {
             ),
             None => "There is a cost limit, and the model has no price.".to_owned(),
         });
-        let lost = (totals.held_tokens > 0)
-            .then(|| format!("That counts {} tokens for calls whose answers were lost.", totals.held_tokens));
-        [Some("No further call fits the budget.".to_owned()), tokens, cost, lost]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(" ")
+        let lost = (totals.held_tokens > 0).then(|| {
+            format!(
+                "That counts {} tokens for calls whose answers were lost.",
+                totals.held_tokens
+            )
+        });
+        [
+            Some("No further call fits the budget.".to_owned()),
+            tokens,
+            cost,
+            lost,
+        ]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(" ")
     }
 }

@@ -11,17 +11,30 @@ use crate::flows::{self, Reason};
 use crate::{Error, EventKind, Halt, Report, RunStatus};
 
 /// `opening` moves the run to `running`.
-pub(crate) async fn drive(run: Arc<Context>, ownership: Ownership, opening: Change) -> Result<Report, Error> {
+pub(crate) async fn drive(
+    run: Arc<Context>,
+    ownership: Ownership,
+    opening: Change,
+) -> Result<Report, Error> {
     let driven = own(&run, ownership, opening).await;
     run.places.close(false).await;
     run.resources.end_servers().await;
     run.recorder.close();
-    let advice = |error| Error::Store(format!("{error}. Run {} stopped, and all that it had stored is kept", run.id));
+    let advice = |error| {
+        Error::Store(format!(
+            "{error}. Run {} stopped, and all that it had stored is kept",
+            run.id
+        ))
+    };
     driven.map_err(advice)?;
     run.engine.report(&run.id).await
 }
 
-async fn own(run: &Arc<Context>, mut ownership: Ownership, mut opening: Change) -> Result<(), JournalError> {
+async fn own(
+    run: &Arc<Context>,
+    mut ownership: Ownership,
+    mut opening: Change,
+) -> Result<(), JournalError> {
     let (journal, absorb) = (&*run.engine.journal, |event: &EventKind| run.absorb(event));
     loop {
         if !commit_status(run, opening).await? {
@@ -33,8 +46,9 @@ async fn own(run: &Arc<Context>, mut ownership: Ownership, mut opening: Change) 
             error = run.keep_asking() => return Err(error),
             error = run.recorder.keep_writing(&absorb) => return Err(error),
         };
-        let closing = ending
-            .map_or_else(Change::default, |e| Change::default().entry("control/ending", run.epoch, &Control::Ended(e)));
+        let closing = ending.map_or_else(Change::default, |e| {
+            Change::default().entry("control/ending", run.epoch, &Control::Ended(e))
+        });
         let is_stored = commit_status(run, closing.status(&["running"], status)).await?;
         drop(ownership);
         // Whoever decided a gate while this process was leaving saw a live owner, and left the run to it.
@@ -50,13 +64,23 @@ async fn own(run: &Arc<Context>, mut ownership: Ownership, mut opening: Change) 
         } else {
             Some(Box::new(()) as Ownership)
         };
-        let Some(claimed) = claimed else { return Ok(()) };
+        let Some(claimed) = claimed else {
+            return Ok(());
+        };
         // Another owner may have come and gone, and then this process's picture of the run is stale.
-        let news = journal.events(&run.id, run.recorder.published(), u32::MAX).await?;
-        if news.iter().any(|row| matches!(super::decode(&row.body), Ok(EventKind::Run { .. }))) {
+        let news = journal
+            .events(&run.id, run.recorder.published(), u32::MAX)
+            .await?;
+        if news
+            .iter()
+            .any(|row| matches!(super::decode(&row.body), Ok(EventKind::Run { .. })))
+        {
             return Ok(());
         }
-        (ownership, opening) = (claimed, Change::default().status(&["paused"], RunStatus::Running));
+        (ownership, opening) = (
+            claimed,
+            Change::default().status(&["paused"], RunStatus::Running),
+        );
     }
 }
 
@@ -72,7 +96,12 @@ async fn commit_status(run: &Context, change: Change) -> Result<bool, JournalErr
 
 /// The new status, the ending if it is one, and how many decisions the flow has seen.
 async fn work(run: &Arc<Context>) -> Result<(RunStatus, Option<Ending>, usize), JournalError> {
-    let failure = |error: String| Some(Ending { error: Some(error), ..Ending::default() });
+    let failure = |error: String| {
+        Some(Ending {
+            error: Some(error),
+            ..Ending::default()
+        })
+    };
     let mut decisions = 0;
     let (status, ending) = tokio::select! {
         biased;
@@ -99,13 +128,16 @@ async fn replay_until_settled(run: &Arc<Context>, decisions: &mut usize) -> Resu
     loop {
         *decisions = run.decisions();
         let flow = AssertUnwindSafe(flows::run(run.clone())).catch_unwind();
-        let result = flow.await.unwrap_or_else(|_| Err(Halt::failed("the flow panicked")));
+        let result = flow
+            .await
+            .unwrap_or_else(|_| Err(Halt::failed("the flow panicked")));
         if !result.as_ref().is_err_and(Halt::is_pause) {
             return result;
         }
         // The next pass reads the journal.
         run.recorder.flush().await;
-        run.until(|gates| gates.standing.decided.len() > *decisions || gates.to_ask.is_empty()).await;
+        run.until(|gates| gates.standing.decided.len() > *decisions || gates.to_ask.is_empty())
+            .await;
         if run.decisions() == *decisions {
             return result;
         }

@@ -20,8 +20,17 @@ pub(crate) struct Gates {
 
 impl Gates {
     pub fn new(standing: Standing, has_decider: bool) -> Self {
-        let to_ask = standing.open.iter().filter(|_| has_decider).cloned().collect();
-        Self { standing, to_ask, has_decider }
+        let to_ask = standing
+            .open
+            .iter()
+            .filter(|_| has_decider)
+            .cloned()
+            .collect();
+        Self {
+            standing,
+            to_ask,
+            has_decider,
+        }
     }
 }
 
@@ -36,10 +45,21 @@ pub(crate) async fn store_decision(
         .entry(
             format!("control/gate/{}", gate.id),
             1,
-            &Control::Decided { id: gate.id.clone(), decision: decision.clone() },
+            &Control::Decided {
+                id: gate.id.clone(),
+                decision: decision.clone(),
+            },
         )
-        .event(EventKind::Gate { id: gate.id.clone(), kind: gate.kind, prompt: None, decision: Some(decision) });
-    journal.commit(run, vec![change.into_write()], Durability::Disk).await.map(drop)
+        .event(EventKind::Gate {
+            id: gate.id.clone(),
+            kind: gate.kind,
+            prompt: None,
+            decision: Some(decision),
+        });
+    journal
+        .commit(run, vec![change.into_write()], Durability::Disk)
+        .await
+        .map(drop)
 }
 
 impl Context {
@@ -48,7 +68,12 @@ impl Context {
     }
 
     /// The decision at the gate named `key`, or a pause. The gate is opened the first time.
-    pub fn gate(&self, key: &str, kind: GateKind, prompt: impl FnOnce() -> String) -> Result<Decision, Halt> {
+    pub fn gate(
+        &self,
+        key: &str,
+        kind: GateKind,
+        prompt: impl FnOnce() -> String,
+    ) -> Result<Decision, Halt> {
         let id = Self::gate_id(key, kind);
         let is_open = {
             let standing = &self.gates.borrow().standing;
@@ -58,7 +83,11 @@ impl Context {
             standing.open.iter().any(|gate| gate.id == id)
         };
         if !is_open {
-            self.open(Gate { id, kind, prompt: prompt() });
+            self.open(Gate {
+                id,
+                kind,
+                prompt: prompt(),
+            });
         }
         Err(Halt(Reason::Paused))
     }
@@ -70,15 +99,27 @@ impl Context {
             (standing.has_open(kind), standing.conditions_decided)
         };
         if !is_open {
-            self.open(Gate { id: Self::gate_id(&format!("{kind}/{number}"), kind), kind, prompt });
+            self.open(Gate {
+                id: Self::gate_id(&format!("{kind}/{number}"), kind),
+                kind,
+                prompt,
+            });
         }
         Halt(Reason::Stalled)
     }
 
     fn open(&self, gate: Gate) {
-        let event =
-            EventKind::Gate { id: gate.id.clone(), kind: gate.kind, prompt: Some(gate.prompt.clone()), decision: None };
-        let change = Change::default().entry(format!("control/gate/{}", gate.id), 0, &Control::Opened(gate.clone()));
+        let event = EventKind::Gate {
+            id: gate.id.clone(),
+            kind: gate.kind,
+            prompt: Some(gate.prompt.clone()),
+            decision: None,
+        };
+        let change = Change::default().entry(
+            format!("control/gate/{}", gate.id),
+            0,
+            &Control::Opened(gate.clone()),
+        );
         if self.take_in(gate) {
             self.recorder.record(change.event(event).if_absent());
         }
@@ -103,7 +144,11 @@ impl Context {
 
     pub fn has_approved(&self, kind: GateKind) -> bool {
         let (gates, prefix) = (self.gates.borrow(), format!("{kind}-"));
-        gates.standing.decided.iter().any(|(id, decision)| id.starts_with(&prefix) && decision.is_approval())
+        gates
+            .standing
+            .decided
+            .iter()
+            .any(|(id, decision)| id.starts_with(&prefix) && decision.is_approval())
     }
 
     pub fn decisions(&self) -> usize {
@@ -119,19 +164,36 @@ impl Context {
     /// Acts on an event that may have come from another process.
     pub fn absorb(&self, event: &EventKind) {
         match event {
-            EventKind::Gate { id, decision: Some(decision), .. } => self.gates.send_modify(|gates| {
+            EventKind::Gate {
+                id,
+                decision: Some(decision),
+                ..
+            } => self.gates.send_modify(|gates| {
                 if gates.standing.decide(id, decision.clone()) == Some(GateKind::Provider) {
                     self.health.reset();
                 }
             }),
-            EventKind::Gate { id, kind, prompt: Some(prompt), .. } => {
-                self.take_in(Gate { id: id.clone(), kind: *kind, prompt: prompt.clone() });
+            EventKind::Gate {
+                id,
+                kind,
+                prompt: Some(prompt),
+                ..
+            } => {
+                self.take_in(Gate {
+                    id: id.clone(),
+                    kind: *kind,
+                    prompt: prompt.clone(),
+                });
             }
             EventKind::Risk { text } => {
                 self.note_risk(text);
             }
-            EventKind::Run { status: RunStatus::Cancelled, .. } => {
-                self.gates.send_modify(|gates| gates.standing.cancelled = Some("cancelled".to_owned()));
+            EventKind::Run {
+                status: RunStatus::Cancelled,
+                ..
+            } => {
+                self.gates
+                    .send_modify(|gates| gates.standing.cancelled = Some("cancelled".to_owned()));
             }
             _ => {}
         }
@@ -147,12 +209,15 @@ impl Context {
             {
                 return error;
             }
-            self.gates.send_modify(|gates| drop(gates.to_ask.pop_front()));
+            self.gates
+                .send_modify(|gates| drop(gates.to_ask.pop_front()));
         }
     }
 
     async fn ask(&self, gate: Gate) -> Result<(), JournalError> {
-        let Some(decider) = &self.engine.decider else { return Ok(()) };
+        let Some(decider) = &self.engine.decider else {
+            return Ok(());
+        };
         let decided = || self.until(|gates| gates.standing.decided.contains_key(&gate.id));
         self.recorder.flush().await;
         let decision = tokio::select! {
@@ -161,9 +226,14 @@ impl Context {
             decision = async { decider(gate.clone()).await } => decision,
         };
         let is_sound = |decision: &Decision| {
-            decision.check(gate.kind).and_then(|()| Amendment::check_unit(&gate, decision, self.limits())).is_ok()
+            decision
+                .check(gate.kind)
+                .and_then(|()| Amendment::check_unit(&gate, decision, self.limits()))
+                .is_ok()
         };
-        let Some(decision) = decision.filter(is_sound) else { return Ok(()) };
+        let Some(decision) = decision.filter(is_sound) else {
+            return Ok(());
+        };
         match store_decision(&*self.engine.journal, &self.id, &gate, decision).await {
             // Whoever won, the decision comes back as an event.
             Ok(()) | Err(JournalError::Conflict) => decided().await,

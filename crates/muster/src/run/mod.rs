@@ -82,15 +82,28 @@ impl Context {
         let standing = Standing::read(journal, &row.id).await?;
         let places = Places::open(&engine, &row, &definition, &resources.keys)?;
         Ok(Self {
-            recorder: Recorder::new(engine.journal.clone(), &row, &engine.hooks, seat.is_worker()),
+            recorder: Recorder::new(
+                engine.journal.clone(),
+                &row,
+                &engine.hooks,
+                seat.is_worker(),
+            ),
             epoch: standing.epoch,
-            gates: watch::Sender::new(Gates::new(standing, engine.decider.is_some() && matches!(seat, Seat::Alone))),
+            gates: watch::Sender::new(Gates::new(
+                standing,
+                engine.decider.is_some() && matches!(seat, Seat::Alone),
+            )),
             budget: Budget::new(row.totals),
             health: Health::default(),
             setups: Setups::read(journal, &row.id).await?,
             bus: Bus::read(journal, &row.id).await?,
             blackboard: Blackboard::read(journal, &row.id).await?,
-            tripwire: Tripwire::set(&row.id, places.main.workspace.root(), &definition, &engine.home),
+            tripwire: Tripwire::set(
+                &row.id,
+                places.main.workspace.root(),
+                &definition,
+                &engine.home,
+            ),
             interrupt: Arc::default(),
             id: row.id,
             is_sandboxed: definition.sandboxed,
@@ -108,21 +121,34 @@ impl Context {
         if !self.is_sandboxed {
             self.risk("the sandbox is off, so commands can do all that you can");
         }
-        let models: std::collections::BTreeSet<String> =
-            self.resources.endpoints.values().map(|endpoint| endpoint.id.clone()).collect();
+        let models: std::collections::BTreeSet<String> = self
+            .resources
+            .endpoints
+            .values()
+            .map(|endpoint| endpoint.id.clone())
+            .collect();
         Change::default().start(from, Vec::from_iter(models), self.limits())
     }
 
     /// An agent's models, in their fallback order.
     pub fn endpoints_of<'a>(&'a self, agent: &'a Agent) -> impl Iterator<Item = &'a Endpoint> {
-        let names = if agent.model.is_empty() { &self.team.model } else { &agent.model };
-        names.iter().filter_map(|name| self.resources.endpoints.get(name))
+        let names = if agent.model.is_empty() {
+            &self.team.model
+        } else {
+            &agent.model
+        };
+        names
+            .iter()
+            .filter_map(|name| self.resources.endpoints.get(name))
     }
 
     /// One log of this run, decoded.
     pub async fn log<T: DeserializeOwned>(&self, key: &str) -> Result<Vec<T>, Halt> {
         let entries = self.engine.journal.log(&self.id, key).await?;
-        Ok(entries.iter().map(|entry| decode(&entry.body)).collect::<Result<_, _>>()?)
+        Ok(entries
+            .iter()
+            .map(|entry| decode(&entry.body))
+            .collect::<Result<_, _>>()?)
     }
 
     /// Does `work` unless its result is stored under `key`. A crash in the middle of it means that it runs again.
@@ -164,13 +190,19 @@ impl Context {
 
     /// Whether a person has to allow each call of this tool.
     pub fn gates_tool(&self, tool: &str) -> bool {
-        self.team.approve.iter().any(|gated| self.resources.granted_by(gated, false).contains(&tool))
+        self.team
+            .approve
+            .iter()
+            .any(|gated| self.resources.granted_by(gated, false).contains(&tool))
     }
 }
 
 pub(crate) fn risk(text: String) -> Change {
     let key = format!("control/risk/{:.16}", muster_tools::digest(&text));
-    Change::default().entry(key, 0, &Control::Risk(text.clone())).event(EventKind::Risk { text }).if_absent()
+    Change::default()
+        .entry(key, 0, &Control::Risk(text.clone()))
+        .event(EventKind::Risk { text })
+        .if_absent()
 }
 
 /// A key under `prefix` that no other worker will pick.
@@ -191,7 +223,9 @@ pub(crate) fn segment(text: &str) -> String {
     if text.len() > 200 {
         return muster_tools::digest(text);
     }
-    text.replace('%', "%25").replace('/', "%2F").replace('\0', "%00")
+    text.replace('%', "%25")
+        .replace('/', "%2F")
+        .replace('\0', "%00")
 }
 
 impl From<JournalError> for Halt {

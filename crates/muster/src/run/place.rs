@@ -41,7 +41,12 @@ pub(crate) struct Places {
 }
 
 impl Places {
-    pub fn open(engine: &Shared, row: &RunRow, definition: &Definition, keys: &[String]) -> Result<Self, Error> {
+    pub fn open(
+        engine: &Shared,
+        row: &RunRow,
+        definition: &Definition,
+        keys: &[String],
+    ) -> Result<Self, Error> {
         let (root, settings) = (Path::new(&row.workspace), &definition.team.sandbox);
         let policy = Policy {
             enforced: definition.sandboxed,
@@ -49,15 +54,29 @@ impl Places {
             writable: Self::opened_folders(engine, root, &settings.write),
             state: engine.home.clone(),
             temp: Self::temp_folder(&engine.home, &row.id),
-            cache: engine.home.join(format!("caches/{:.12}", digest(&row.workspace))),
-            variables: engine.environment.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
+            cache: engine
+                .home
+                .join(format!("caches/{:.12}", digest(&row.workspace))),
+            variables: engine
+                .environment
+                .iter()
+                .map(|(name, value)| (name.to_owned(), value.to_owned()))
+                .collect(),
             keys: keys.to_vec(),
             passed: settings.env.clone(),
         };
         let main = Place::open(root, root, &policy);
-        let main =
-            main.map_err(|error| Error::Usage(format!("the workspace {} cannot be opened: {error}", root.display())))?;
-        Ok(Self { main, policy, sessions: Mutex::default() })
+        let main = main.map_err(|error| {
+            Error::Usage(format!(
+                "the workspace {} cannot be opened: {error}",
+                root.display()
+            ))
+        })?;
+        Ok(Self {
+            main,
+            policy,
+            sessions: Mutex::default(),
+        })
     }
 
     pub fn temp_folder(home: &Path, run: &str) -> PathBuf {
@@ -67,7 +86,11 @@ impl Places {
     /// `sandbox.write`, as absolute paths.
     pub fn opened_folders(engine: &Shared, workspace: &Path, given: &[String]) -> Vec<PathBuf> {
         let absolute = |path: &String| workspace.join(engine.environment.expand_home(path));
-        given.iter().map(absolute).map(|path| path.canonicalize().unwrap_or(path)).collect()
+        given
+            .iter()
+            .map(absolute)
+            .map(|path| path.canonicalize().unwrap_or(path))
+            .collect()
     }
 
     /// A place in `root` whose commands can write `writable`, and not the rest of the workspace.
@@ -77,7 +100,10 @@ impl Places {
 
     pub fn session(&self, key: &str, place: &Place) -> Arc<Session> {
         let new = || Arc::new(Session::new(place.workspace.clone(), place.sandbox.clone()));
-        lock(&self.sessions).entry(format!("{key}/")).or_insert_with(new).clone()
+        lock(&self.sessions)
+            .entry(format!("{key}/"))
+            .or_insert_with(new)
+            .clone()
     }
 
     /// Ends the session of this key, and those of the conversations that it started.

@@ -10,7 +10,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use muster_journal::{Durability, Entry, EventRow, Journal, JournalError, RunRow, StatusChange, Totals, Write};
+use muster_journal::{
+    Durability, Entry, EventRow, Journal, JournalError, RunRow, StatusChange, Totals, Write,
+};
 use muster_tools::lock;
 use serde::Serialize;
 use tokio::sync::{Notify, oneshot, watch};
@@ -37,13 +39,22 @@ fn json(value: &impl Serialize) -> String {
 
 impl Change {
     pub fn entry(mut self, key: impl Into<String>, seq: u32, body: &impl Serialize) -> Self {
-        self.write.entries.push(Entry { number: 0, key: key.into(), seq, body: json(body) });
+        self.write.entries.push(Entry {
+            number: 0,
+            key: key.into(),
+            seq,
+            body: json(body),
+        });
         self
     }
 
     pub fn event(mut self, kind: EventKind) -> Self {
         let time = now_millis();
-        self.write.events.push(EventRow { seq: 0, time, body: json(&kind) });
+        self.write.events.push(EventRow {
+            seq: 0,
+            time,
+            body: json(&kind),
+        });
         self.events.push((time, kind));
         self
     }
@@ -54,8 +65,16 @@ impl Change {
     }
 
     pub fn status(mut self, from: &'static [&'static str], status: RunStatus) -> Self {
-        self.write.status = Some(StatusChange { from, to: status.stored_name() });
-        self.event(EventKind::Run { status, models: Vec::new(), max_tokens: None, max_cost: None })
+        self.write.status = Some(StatusChange {
+            from,
+            to: status.stored_name(),
+        });
+        self.event(EventKind::Run {
+            status,
+            models: Vec::new(),
+            max_tokens: None,
+            max_cost: None,
+        })
     }
 
     /// Moves a run to `running`, and says what it runs on.
@@ -66,8 +85,16 @@ impl Change {
         (max_tokens, max_cost): (Option<u64>, Option<f64>),
     ) -> Self {
         let status = RunStatus::Running;
-        self.write.status = Some(StatusChange { from, to: status.stored_name() });
-        self.event(EventKind::Run { status, models, max_tokens, max_cost })
+        self.write.status = Some(StatusChange {
+            from,
+            to: status.stored_name(),
+        });
+        self.event(EventKind::Run {
+            status,
+            models,
+            max_tokens,
+            max_cost,
+        })
     }
 
     /// For one entry that several workers may come to at once.
@@ -116,7 +143,11 @@ impl Recorder {
             queued: Notify::new(),
             published,
             // Every worker sees every event, so only the conductor reports them.
-            hooks: if is_worker { Vec::new() } else { hooks.to_vec() },
+            hooks: if is_worker {
+                Vec::new()
+            } else {
+                hooks.to_vec()
+            },
             listeners: Mutex::default(),
             lost: is_worker.then(watch::Sender::default),
         }
@@ -173,7 +204,12 @@ impl Recorder {
     pub fn show(&self, kind: impl FnOnce() -> EventKind) {
         if !self.hooks.is_empty() || !lock(&self.listeners).is_empty() {
             let seq = self.published();
-            self.publish(&Event { run: self.run.clone(), seq, time: SystemTime::now(), kind: kind() });
+            self.publish(&Event {
+                run: self.run.clone(),
+                seq,
+                time: SystemTime::now(),
+                kind: kind(),
+            });
         }
     }
 
@@ -197,7 +233,13 @@ impl Recorder {
     }
 
     pub async fn commit(&self, absorb: &(dyn Fn(&EventKind) + Sync)) -> Result<(), JournalError> {
-        let Queue { writes, events, durability, waiting, must_catch_up } = std::mem::take(&mut *lock(&self.queue));
+        let Queue {
+            writes,
+            events,
+            durability,
+            waiting,
+            must_catch_up,
+        } = std::mem::take(&mut *lock(&self.queue));
         let published = self.published();
         let newest = match &self.lost {
             _ if writes.is_empty() => Some(published),
@@ -208,10 +250,17 @@ impl Recorder {
             self.catch_up(absorb).await?;
         } else {
             for (seq, (time, kind)) in (published + 1..).zip(events) {
-                self.publish(&Event { run: self.run.clone(), seq, time: time_of(time), kind });
+                self.publish(&Event {
+                    run: self.run.clone(),
+                    seq,
+                    time: time_of(time),
+                    kind,
+                });
             }
         }
-        waiting.into_iter().for_each(|waiter| waiter.send(()).unwrap_or_default());
+        waiting
+            .into_iter()
+            .for_each(|waiter| waiter.send(()).unwrap_or_default());
         Ok(())
     }
 
@@ -221,16 +270,33 @@ impl Recorder {
         writes: Vec<Write>,
         lost: &watch::Sender<HashSet<String>>,
     ) -> Result<Option<u64>, JournalError> {
-        let is_lost = |write: &Write| write.entries.iter().any(|entry| lost.borrow().contains(&entry.key));
+        let is_lost = |write: &Write| {
+            write
+                .entries
+                .iter()
+                .any(|entry| lost.borrow().contains(&entry.key))
+        };
         if !writes.iter().any(is_lost) {
-            match self.journal.commit(&self.run, writes.clone(), Durability::Disk).await {
+            match self
+                .journal
+                .commit(&self.run, writes.clone(), Durability::Disk)
+                .await
+            {
                 Err(JournalError::Conflict) => {}
                 committed => return committed.map(Some),
             }
         }
         for write in writes.into_iter().filter(|write| !is_lost(write)) {
-            let keys: Vec<String> = write.entries.iter().map(|entry| entry.key.clone()).collect();
-            match self.journal.commit(&self.run, vec![write], Durability::Disk).await {
+            let keys: Vec<String> = write
+                .entries
+                .iter()
+                .map(|entry| entry.key.clone())
+                .collect();
+            match self
+                .journal
+                .commit(&self.run, vec![write], Durability::Disk)
+                .await
+            {
                 Err(JournalError::Conflict) => lost.send_modify(|lost| lost.extend(keys)),
                 committed => committed.map(drop)?,
             }
@@ -239,7 +305,11 @@ impl Recorder {
     }
 
     pub async fn catch_up(&self, absorb: &(dyn Fn(&EventKind) + Sync)) -> Result<(), JournalError> {
-        for row in self.journal.events(&self.run, self.published(), u32::MAX).await? {
+        for row in self
+            .journal
+            .events(&self.run, self.published(), u32::MAX)
+            .await?
+        {
             let event = Event::from_row(&self.run, &row)?;
             absorb(&event.kind);
             self.publish(&event);

@@ -27,8 +27,14 @@ pub(crate) struct Resources {
 impl Resources {
     /// The tools that one name in a team file stands for.
     pub fn granted_by<'a>(&'a self, listed: &'a str, only_reading: bool) -> Vec<&'a str> {
-        let Some(grants) = self.grants.get(listed) else { return vec![listed] };
-        grants.iter().filter(|grant| grant.is_read_only || !only_reading).map(|grant| grant.tool.as_str()).collect()
+        let Some(grants) = self.grants.get(listed) else {
+            return vec![listed];
+        };
+        grants
+            .iter()
+            .filter(|grant| grant.is_read_only || !only_reading)
+            .map(|grant| grant.tool.as_str())
+            .collect()
     }
 
     /// Takes keys out of text that is about to be stored or shown.

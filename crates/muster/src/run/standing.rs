@@ -32,10 +32,19 @@ impl Amendment {
     pub fn from_answer(text: &str) -> Option<Self> {
         let text = text.trim();
         Some(match text.strip_prefix('$') {
-            Some(dollars) => {
-                Self { cost: Some(dollars.parse().ok().filter(|d| (0.0..f64::MAX).contains(d))?), ..Self::default() }
-            }
-            None => Self { tokens: Some(text.parse().ok()?), ..Self::default() },
+            Some(dollars) => Self {
+                cost: Some(
+                    dollars
+                        .parse()
+                        .ok()
+                        .filter(|d| (0.0..f64::MAX).contains(d))?,
+                ),
+                ..Self::default()
+            },
+            None => Self {
+                tokens: Some(text.parse().ok()?),
+                ..Self::default()
+            },
         })
     }
 
@@ -46,13 +55,20 @@ impl Amendment {
         (tokens, cost): (Option<u64>, Option<f64>),
     ) -> Result<(), String> {
         let is_top_up = gate.kind == GateKind::Budget && decision.choice == Choice::Answered;
-        match decision.message.as_deref().filter(|_| is_top_up).and_then(Self::from_answer) {
+        match decision
+            .message
+            .as_deref()
+            .filter(|_| is_top_up)
+            .and_then(Self::from_answer)
+        {
             Some(Self { cost: Some(_), .. }) if cost.is_none() => {
                 Err("this run is limited in tokens, so answer with a number of tokens".to_owned())
             }
-            Some(Self { tokens: Some(_), .. }) if tokens.is_none() => {
-                Err("this run is limited in dollars, so answer with an amount such as '$5'".to_owned())
-            }
+            Some(Self {
+                tokens: Some(_), ..
+            }) if tokens.is_none() => Err(
+                "this run is limited in dollars, so answer with an amount such as '$5'".to_owned(),
+            ),
             _ => Ok(()),
         }
     }
@@ -68,7 +84,10 @@ pub(crate) struct Ending {
 
 impl From<String> for Ending {
     fn from(output: String) -> Self {
-        Self { output: Some(output), ..Self::default() }
+        Self {
+            output: Some(output),
+            ..Self::default()
+        }
     }
 }
 
@@ -110,14 +129,21 @@ impl Standing {
 
     /// Closes a gate, and gives its kind if it was open.
     pub fn decide(&mut self, id: &str, decision: Decision) -> Option<GateKind> {
-        let kind = self.open.remove(self.open.iter().position(|gate| gate.id == id)?).kind;
+        let kind = self
+            .open
+            .remove(self.open.iter().position(|gate| gate.id == id)?)
+            .kind;
         if kind.is_a_condition() {
             self.conditions_decided += 1;
             match decision.choice {
                 Choice::Rejected => self.cancelled = Some(format!("the {kind} gate was rejected")),
-                Choice::Answered => {
-                    self.amend(decision.message.as_deref().and_then(Amendment::from_answer).unwrap_or_default())
-                }
+                Choice::Answered => self.amend(
+                    decision
+                        .message
+                        .as_deref()
+                        .and_then(Amendment::from_answer)
+                        .unwrap_or_default(),
+                ),
                 Choice::Approved => {}
             }
         }
@@ -131,7 +157,10 @@ impl Standing {
 
     /// The limits on tokens and cost, as they stand after top-ups.
     pub fn limits(&self, team: &Team) -> (Option<u64>, Option<f64>) {
-        (self.max_tokens.or(team.limits.tokens), self.max_cost.or(team.limits.cost))
+        (
+            self.max_tokens.or(team.limits.tokens),
+            self.max_cost.or(team.limits.cost),
+        )
     }
 
     pub fn add_risk(&mut self, text: &str) -> bool {

@@ -15,7 +15,9 @@ const MOST_BYTES: u64 = 64 << 20;
 
 /// The files at `path`: itself, or those in it.
 fn files_at(path: &Path) -> Vec<PathBuf> {
-    let Ok(entries) = path.read_dir() else { return vec![path.to_owned()] };
+    let Ok(entries) = path.read_dir() else {
+        return vec![path.to_owned()];
+    };
     let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
     files.sort();
     files
@@ -33,10 +35,24 @@ fn stamp(path: &Path) -> Vec<(u64, i64, i64)> {
 fn content_digest(path: &Path) -> String {
     let of_file = |file: &PathBuf| {
         let metadata = file.metadata().ok().filter(|metadata| metadata.is_file())?;
-        let content = if metadata.len() <= MOST_BYTES { std::fs::read(file).ok()? } else { Vec::new() };
-        Some(format!("{} {:o} {}\n", file.display(), metadata.mode() & 0o111, digest(content)))
+        let content = if metadata.len() <= MOST_BYTES {
+            std::fs::read(file).ok()?
+        } else {
+            Vec::new()
+        };
+        Some(format!(
+            "{} {:o} {}\n",
+            file.display(),
+            metadata.mode() & 0o111,
+            digest(content)
+        ))
     };
-    digest(files_at(path).iter().filter_map(of_file).collect::<String>())
+    digest(
+        files_at(path)
+            .iter()
+            .filter_map(of_file)
+            .collect::<String>(),
+    )
 }
 
 struct Watched {
@@ -63,29 +79,68 @@ pub(crate) struct Tripwire {
 
 impl Tripwire {
     pub fn set(run: &str, workspace: &Path, definition: &super::Definition, home: &Path) -> Self {
-        let mut paths = [DEFAULT_FILE, ".git/config", ".git/hooks"].map(|name| workspace.join(name)).to_vec();
-        paths.extend(definition.team_file.clone().filter(|file| !paths.contains(file)));
-        paths.extend(definition.team.agent_files.iter().map(|given| workspace.join(given)));
+        let mut paths = [DEFAULT_FILE, ".git/config", ".git/hooks"]
+            .map(|name| workspace.join(name))
+            .to_vec();
+        paths.extend(
+            definition
+                .team_file
+                .clone()
+                .filter(|file| !paths.contains(file)),
+        );
+        paths.extend(
+            definition
+                .team
+                .agent_files
+                .iter()
+                .map(|given| workspace.join(given)),
+        );
         let trust = Trust::of(workspace, home);
         let mark = trust.marks.join(run);
         let left_by_a_kill = std::fs::read_to_string(&mark).unwrap_or_default();
-        let watched =
-            |(path, digest): (&PathBuf, &str)| Watched { path: path.clone(), stamp: None, digest: digest.into() };
-        let files = paths.iter().zip(left_by_a_kill.lines()).map(watched).collect();
-        Self { paths, watch: Mutex::new(Watch { files, ..Watch::default() }), trust, mark }
+        let watched = |(path, digest): (&PathBuf, &str)| Watched {
+            path: path.clone(),
+            stamp: None,
+            digest: digest.into(),
+        };
+        let files = paths
+            .iter()
+            .zip(left_by_a_kill.lines())
+            .map(watched)
+            .collect();
+        Self {
+            paths,
+            watch: Mutex::new(Watch {
+                files,
+                ..Watch::default()
+            }),
+            trust,
+            mark,
+        }
     }
 
     /// Hold this through anything that may write.
     pub fn arm(&self) -> Armed<'_> {
         let mut watch = lock(&self.watch);
         if watch.files.is_empty() {
-            let watched =
-                |path: &PathBuf| Watched { path: path.clone(), stamp: Some(stamp(path)), digest: content_digest(path) };
+            let watched = |path: &PathBuf| Watched {
+                path: path.clone(),
+                stamp: Some(stamp(path)),
+                digest: content_digest(path),
+            };
             watch.files = self.paths.iter().map(watched).collect();
         }
         watch.actions_under_way += 1;
         if watch.actions_under_way == 1 {
-            self.trust.mark(&self.mark, &watch.files.iter().map(|file| &*file.digest).collect::<Vec<_>>().join("\n"));
+            self.trust.mark(
+                &self.mark,
+                &watch
+                    .files
+                    .iter()
+                    .map(|file| &*file.digest)
+                    .collect::<Vec<_>>()
+                    .join("\n"),
+            );
         }
         Armed(self)
     }
@@ -111,10 +166,18 @@ impl Context {
                 continue;
             }
             if watched.path == self.tripwire.trust.file {
-                self.tripwire.trust.mark(&self.tripwire.trust.marks.join("changed"), &watched.digest);
+                self.tripwire
+                    .trust
+                    .mark(&self.tripwire.trust.marks.join("changed"), &watched.digest);
             }
-            let name = watched.path.strip_prefix(self.places.main.workspace.root()).unwrap_or(&watched.path);
-            self.risk(&format!("{} changed during the run; read it before you next use it", name.display()));
+            let name = watched
+                .path
+                .strip_prefix(self.places.main.workspace.root())
+                .unwrap_or(&watched.path);
+            self.risk(&format!(
+                "{} changed during the run; read it before you next use it",
+                name.display()
+            ));
         }
     }
 }
@@ -128,8 +191,14 @@ pub(crate) struct Trust {
 
 impl Trust {
     pub fn of(workspace: &Path, home: &Path) -> Self {
-        let marks = home.join("trust").join(format!("{:.16}", digest(workspace.as_os_str().as_encoded_bytes())));
-        Self { file: workspace.join(DEFAULT_FILE), marks }
+        let marks = home.join("trust").join(format!(
+            "{:.16}",
+            digest(workspace.as_os_str().as_encoded_bytes())
+        ));
+        Self {
+            file: workspace.join(DEFAULT_FILE),
+            marks,
+        }
     }
 
     fn mark(&self, mark: &Path, digests: &str) {
@@ -139,8 +208,14 @@ impl Trust {
 
     /// A file that is as it was is trusted again, and so are later edits of it.
     pub fn holds(&self) -> bool {
-        let mut marks = files_at(&self.marks).into_iter().filter_map(|mark| std::fs::read_to_string(mark).ok());
-        let holds = marks.all(|mark| mark.lines().next().is_none_or(|was| was == content_digest(&self.file)));
+        let mut marks = files_at(&self.marks)
+            .into_iter()
+            .filter_map(|mark| std::fs::read_to_string(mark).ok());
+        let holds = marks.all(|mark| {
+            mark.lines()
+                .next()
+                .is_none_or(|was| was == content_digest(&self.file))
+        });
         if holds {
             self.restore();
         }

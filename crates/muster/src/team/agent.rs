@@ -22,7 +22,10 @@ pub struct Agent {
     #[serde(alias = "systemPrompt", skip_serializing_if = "is_default")]
     pub(crate) instructions: Option<String>,
     /// Its tools. Left out: none.
-    #[serde(deserialize_with = "lenient::some_list", skip_serializing_if = "is_default")]
+    #[serde(
+        deserialize_with = "lenient::some_list",
+        skip_serializing_if = "is_default"
+    )]
     #[schemars(with = "lenient::Texts")]
     pub(crate) tools: Option<Vec<String>>,
     /// In place of the team's model.
@@ -42,7 +45,10 @@ pub struct Agent {
     #[serde(alias = "outputSchema", skip_serializing_if = "is_default")]
     pub(crate) output_schema: Option<Value>,
     /// Recalls its own earlier work in this workspace.
-    #[serde(deserialize_with = "lenient::switch", skip_serializing_if = "is_default")]
+    #[serde(
+        deserialize_with = "lenient::switch",
+        skip_serializing_if = "is_default"
+    )]
     pub(crate) memory: bool,
     /// The topics whose messages it gets.
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
@@ -53,49 +59,73 @@ pub struct Agent {
 impl Agent {
     /// An agent with no instructions and no tools.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), ..Self::default() }
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
     }
 
     /// Says what it is for. The coordinator and the `capability-match` scheduler read this.
     #[must_use]
     pub fn role(self, role: impl Into<String>) -> Self {
-        Self { role: Some(role.into()), ..self }
+        Self {
+            role: Some(role.into()),
+            ..self
+        }
     }
 
     /// Sets its system prompt.
     #[must_use]
     pub fn instructions(self, instructions: impl Into<String>) -> Self {
-        Self { instructions: Some(instructions.into()), ..self }
+        Self {
+            instructions: Some(instructions.into()),
+            ..self
+        }
     }
 
     /// Sets its tools, by name: built-in ones, and those given to the engine's builder.
     #[must_use]
     pub fn tools(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { tools: Some(names.into_iter().map(Into::into).collect()), ..self }
+        Self {
+            tools: Some(names.into_iter().map(Into::into).collect()),
+            ..self
+        }
     }
 
     /// Sets its model, in place of the team's.
     #[must_use]
     pub fn model(self, model: impl Into<String>) -> Self {
-        Self { model: vec![model.into()], ..self }
+        Self {
+            model: vec![model.into()],
+            ..self
+        }
     }
 
     /// Sets how many model calls one conversation may take. Default 50.
     #[must_use]
     pub fn max_turns(self, turns: u32) -> Self {
-        Self { max_turns: Some(turns), ..self }
+        Self {
+            max_turns: Some(turns),
+            ..self
+        }
     }
 
     /// Sets the most tokens in one reply.
     #[must_use]
     pub fn max_output_tokens(self, tokens: u32) -> Self {
-        Self { max_output_tokens: Some(tokens), ..self }
+        Self {
+            max_output_tokens: Some(tokens),
+            ..self
+        }
     }
 
     /// Makes its answers JSON that fits this JSON Schema.
     #[must_use]
     pub fn output_schema(self, schema: Value) -> Self {
-        Self { output_schema: Some(schema), ..self }
+        Self {
+            output_schema: Some(schema),
+            ..self
+        }
     }
 
     /// Makes its answers JSON for a `T`, which [`Report::parse`](crate::Report::parse) reads.
@@ -107,7 +137,10 @@ impl Agent {
     /// Lets it recall its own earlier work in this workspace.
     #[must_use]
     pub fn memory(self) -> Self {
-        Self { memory: true, ..self }
+        Self {
+            memory: true,
+            ..self
+        }
     }
 
     /// Lets it hear messages sent to a topic.

@@ -8,7 +8,11 @@ use crate::terms::brief;
 /// Mermaid's entity codes keep any text a label.
 fn label(text: &str) -> String {
     let escaped = |c: char| {
-        if c.is_alphanumeric() || " .,-/…".contains(c) { c.to_string() } else { format!("#{};", u32::from(c)) }
+        if c.is_alphanumeric() || " .,-/…".contains(c) {
+            c.to_string()
+        } else {
+            format!("#{};", u32::from(c))
+        }
     };
     brief(text, 60).chars().map(escaped).collect()
 }
@@ -23,13 +27,24 @@ impl Team {
     /// assert!(team.to_mermaid().ends_with("t0 --> t1"));
     /// ```
     pub fn to_mermaid(&self) -> String {
-        let places: HashMap<&String, usize> = self.tasks.iter().map(|task| &task.id).zip(0..).collect();
+        let places: HashMap<&String, usize> =
+            self.tasks.iter().map(|task| &task.id).zip(0..).collect();
         let mut lines = vec!["flowchart TD".to_owned()];
         for (place, task) in self.tasks.iter().enumerate() {
-            let agent = task.agent.as_ref().map_or_else(String::new, |agent| format!(" ({})", label(agent)));
-            lines.push(format!("  t{place}[\"{}{agent}<br>{}\"]", label(&task.id), label(&task.description)));
+            let agent = task
+                .agent
+                .as_ref()
+                .map_or_else(String::new, |agent| format!(" ({})", label(agent)));
+            lines.push(format!(
+                "  t{place}[\"{}{agent}<br>{}\"]",
+                label(&task.id),
+                label(&task.description)
+            ));
             lines.extend(
-                task.depends_on.iter().filter_map(|id| places.get(id)).map(|need| format!("  t{need} --> t{place}")),
+                task.depends_on
+                    .iter()
+                    .filter_map(|id| places.get(id))
+                    .map(|need| format!("  t{need} --> t{place}")),
             );
         }
         lines.join("\n")

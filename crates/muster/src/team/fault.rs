@@ -15,16 +15,26 @@ pub(crate) struct Fault {
 
 impl Fault {
     pub fn at(path: &[&str], message: impl Into<String>) -> Self {
-        Self { path: path.iter().map(|step| (*step).to_owned()).collect(), message: message.into(), hint: None }
+        Self {
+            path: path.iter().map(|step| (*step).to_owned()).collect(),
+            message: message.into(),
+            hint: None,
+        }
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..self }
+        Self {
+            hint: Some(hint.into()),
+            ..self
+        }
     }
 
     /// The message and hint on one line, as a model is told them.
     pub fn sentence(&self) -> String {
-        self.hint.as_ref().map_or_else(|| self.message.clone(), |hint| format!("{} ({hint})", self.message))
+        self.hint.as_ref().map_or_else(
+            || self.message.clone(),
+            |hint| format!("{} ({hint})", self.message),
+        )
     }
 }
 
@@ -37,9 +47,16 @@ pub(crate) fn quoted(name: &str) -> String {
 pub(crate) fn suggestion<'a>(given: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
     let comparable = |name: &str| brief(name, 60).to_lowercase();
     let given = comparable(given);
-    let scored = known.clone().map(|name| (strsim::jaro_winkler(&given, &comparable(name)), name));
-    let nearest = scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0));
-    let mut names: Vec<String> = known.take(LISTED_NAMES + 1).map(|name| brief(name, 40)).collect();
+    let scored = known
+        .clone()
+        .map(|name| (strsim::jaro_winkler(&given, &comparable(name)), name));
+    let nearest = scored
+        .filter(|(score, _)| *score > 0.75)
+        .max_by(|a, b| a.0.total_cmp(&b.0));
+    let mut names: Vec<String> = known
+        .take(LISTED_NAMES + 1)
+        .map(|name| brief(name, 40))
+        .collect();
     if names.len() > LISTED_NAMES {
         names.truncate(5);
         names.push("…".to_owned());

@@ -32,11 +32,20 @@ impl std::fmt::Debug for Source {
 }
 
 pub(super) fn load(path: &Path, name: &Path) -> Result<Team, TeamError> {
-    parse(Source { name: Some(name.to_owned()), path: std::path::absolute(path).ok(), text: read_text(path, name)? })
+    parse(Source {
+        name: Some(name.to_owned()),
+        path: std::path::absolute(path).ok(),
+        text: read_text(path, name)?,
+    })
 }
 
 pub(super) fn read_text(path: &Path, name: &Path) -> Result<String, TeamError> {
-    let refused = |message: String| TeamError { file: Some(name.to_owned()), position: None, message, hint: None };
+    let refused = |message: String| TeamError {
+        file: Some(name.to_owned()),
+        position: None,
+        message,
+        hint: None,
+    };
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes))
@@ -65,8 +74,11 @@ pub(super) fn options() -> Options {
 }
 
 pub(super) fn parse(source: Source) -> Result<Team, TeamError> {
-    let read: Result<Option<Team>, _> = serde_saphyr::from_str_with_options(&source.text, options());
-    let mut team = read.map_err(|error| explain(&error, &source))?.unwrap_or_default();
+    let read: Result<Option<Team>, _> =
+        serde_saphyr::from_str_with_options(&source.text, options());
+    let mut team = read
+        .map_err(|error| explain(&error, &source))?
+        .unwrap_or_default();
     restore_decimal_ids(&mut team.tasks, &source.text);
     Task::settle_names(&mut team.tasks);
     team.source = Some(Arc::new(source));
@@ -81,7 +93,9 @@ fn restore_decimal_ids(tasks: &mut [Task], text: &str) {
             && only.contains('.')
             && let Ok(number) = only.parse::<f64>()
             && let Some(outline) = &*outline
-            && let Some(written) = outline.find(&["tasks", &place.to_string(), "depends_on"]).written_in(text)
+            && let Some(written) = outline
+                .find(&["tasks", &place.to_string(), "depends_on"])
+                .written_in(text)
             && written.parse() == Ok(number)
         {
             written.clone_into(only);
@@ -90,34 +104,62 @@ fn restore_decimal_ids(tasks: &mut [Task], text: &str) {
 }
 
 fn explain(error: &YamlError, source: &Source) -> TeamError {
-    let position = error.location().map(|location| (location.line(), location.column()));
+    let position = error
+        .location()
+        .map(|location| (location.line(), location.column()));
     let (message, hint) = match error.original_error() {
-        YamlError::SerdeUnknownField { field, expected, .. } => {
+        YamlError::SerdeUnknownField {
+            field, expected, ..
+        } => {
             // The other spellings are read, but not taught.
             let taught = |key: &&str| {
-                !key.contains(|c: char| c.is_uppercase() || c == '$') && !["title", "assignee", "depends"].contains(key)
+                !key.contains(|c: char| c.is_uppercase() || c == '$')
+                    && !["title", "assignee", "depends"].contains(key)
             };
-            (format!("unknown key {}", quoted(field)), Some(suggestion(field, expected.iter().copied().filter(taught))))
+            (
+                format!("unknown key {}", quoted(field)),
+                Some(suggestion(field, expected.iter().copied().filter(taught))),
+            )
         }
-        YamlError::SerdeUnknownVariant { variant, expected, .. } => {
-            (format!("unknown value {}", quoted(variant)), Some(suggestion(variant, expected.iter().copied())))
-        }
+        YamlError::SerdeUnknownVariant {
+            variant, expected, ..
+        } => (
+            format!("unknown value {}", quoted(variant)),
+            Some(suggestion(variant, expected.iter().copied())),
+        ),
         other => {
             let rendered = other.render_with_formatter(&UserMessageFormatter);
-            let message = rendered.rsplit_once(" at line ").map_or(&*rendered, |(message, _)| message);
-            let line = position.and_then(|(line, _)| source.text.lines().nth((line as usize).checked_sub(1)?));
+            let message = rendered
+                .rsplit_once(" at line ")
+                .map_or(&*rendered, |(message, _)| message);
+            let line = position
+                .and_then(|(line, _)| source.text.lines().nth((line as usize).checked_sub(1)?));
             let hint = if message.contains("mapping values are not allowed") {
                 Some("put quotes around text that contains `: `")
             } else {
-                line.filter(|line| line.starts_with("sandbox")).map(|_| "only --no-sandbox turns the sandbox off")
+                line.filter(|line| line.starts_with("sandbox"))
+                    .map(|_| "only --no-sandbox turns the sandbox off")
             };
-            let is_about_a_count =
-                ["invalid u32", "invalid u64", "invalid usize"].iter().any(|start| message.starts_with(start));
-            let message = if is_about_a_count { "expected a whole number, 0 or more, without quotes" } else { message };
-            (brief(&message.replace("mapping start", "`key: value` pairs"), 200), hint.map(str::to_owned))
+            let is_about_a_count = ["invalid u32", "invalid u64", "invalid usize"]
+                .iter()
+                .any(|start| message.starts_with(start));
+            let message = if is_about_a_count {
+                "expected a whole number, 0 or more, without quotes"
+            } else {
+                message
+            };
+            (
+                brief(&message.replace("mapping start", "`key: value` pairs"), 200),
+                hint.map(str::to_owned),
+            )
         }
     };
-    TeamError { file: source.name.clone(), position, message, hint }
+    TeamError {
+        file: source.name.clone(),
+        position,
+        message,
+        hint,
+    }
 }
 
 impl Team {
@@ -127,8 +169,15 @@ impl Team {
         let path: Vec<&str> = fault.path.iter().map(String::as_str).collect();
         let position = source.and_then(|source| Outline::of(&source.text)?.position_of(&path));
         // A fault with no place in the file came from a flag or a builder method.
-        let file = source.and_then(|source| source.name.clone()).filter(|_| position.is_some());
-        TeamError { file, position, message: fault.message, hint: fault.hint }
+        let file = source
+            .and_then(|source| source.name.clone())
+            .filter(|_| position.is_some());
+        TeamError {
+            file,
+            position,
+            message: fault.message,
+            hint: fault.hint,
+        }
     }
 
     pub(crate) fn to_yaml(&self) -> Result<String, String> {

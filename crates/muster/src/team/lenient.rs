@@ -19,17 +19,24 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 /// A key with nothing after it, as when all that was under it is commented out.
-pub(super) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
+pub(super) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
     Ok(Option::deserialize(from)?.unwrap_or_default())
 }
 
 /// `true` or `false`, for which `yes`, `on`, `no` or `off` may stand.
-pub(super) fn switch<'de, D: Deserializer<'de>, T: From<bool> + Default>(from: D) -> Result<T, D::Error> {
+pub(super) fn switch<'de, D: Deserializer<'de>, T: From<bool> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
     match list(from)?.join(", ").to_lowercase().as_str() {
         "" => Ok(T::default()),
         "true" | "yes" | "on" => Ok(true.into()),
         "false" | "no" | "off" => Ok(false.into()),
-        other => Err(D::Error::custom(format!("{} is neither true nor false", super::quoted(other)))),
+        other => Err(D::Error::custom(format!(
+            "{} is neither true nor false",
+            super::quoted(other)
+        ))),
     }
 }
 
@@ -68,7 +75,9 @@ pub(super) fn list<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D:
     from.deserialize_any(OneOrMany)
 }
 
-pub(super) fn some_list<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<String>>, D::Error> {
+pub(super) fn some_list<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Option<Vec<String>>, D::Error> {
     list(from).map(Some)
 }
 
@@ -89,8 +98,17 @@ pub(super) fn agents<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Agent>, D
             std::iter::from_fn(|| items.next_element().transpose()).collect()
         }
         fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
-            let named = |(name, agent): (String, Option<Agent>)| Agent { name, ..agent.unwrap_or_default() };
-            std::iter::from_fn(|| entries.next_entry().map(|entry| entry.map(named)).transpose()).collect()
+            let named = |(name, agent): (String, Option<Agent>)| Agent {
+                name,
+                ..agent.unwrap_or_default()
+            };
+            std::iter::from_fn(|| {
+                entries
+                    .next_entry()
+                    .map(|entry| entry.map(named))
+                    .transpose()
+            })
+            .collect()
         }
     }
     from.deserialize_any(MapOrList)
@@ -110,7 +128,9 @@ pub(super) fn tasks<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Task>, D::
             Ok(Vec::new())
         }
         fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<Self::Value, A::Error> {
-            Ok(vec![Task::deserialize(serde::de::value::MapAccessDeserializer::new(entries))?])
+            Ok(vec![Task::deserialize(
+                serde::de::value::MapAccessDeserializer::new(entries),
+            )?])
         }
         fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
             let mut tasks = Vec::new();
@@ -145,7 +165,9 @@ impl<'de> Deserialize<'de> for Span {
                 super::quoted(&text)
             ))
         };
-        humantime::parse_duration(&text).map(|span| Self(span.min(LONGEST_SPAN))).map_err(refused)
+        humantime::parse_duration(&text)
+            .map(|span| Self(span.min(LONGEST_SPAN)))
+            .map_err(refused)
     }
 }
 

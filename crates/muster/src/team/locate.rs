@@ -36,7 +36,10 @@ impl Outline {
 
     /// The value at the end of `path`, or the last one on the way that the file has.
     pub fn find(&self, path: &[&str]) -> &Self {
-        match path.split_first().and_then(|(step, rest)| Some((self.child(step)?, rest))) {
+        match path
+            .split_first()
+            .and_then(|(step, rest)| Some((self.child(step)?, rest)))
+        {
             Some((child, rest)) => child.find(rest),
             None => self,
         }
@@ -52,7 +55,8 @@ impl Outline {
     pub fn written_in<'a>(&self, text: &'a str) -> Option<&'a str> {
         let span = self.0.defined.span();
         let start = usize::try_from(span.byte_offset()?).ok()?;
-        text.trim_start_matches('\u{feff}').get(start..start + usize::try_from(span.byte_len()?).ok()?)
+        text.trim_start_matches('\u{feff}')
+            .get(start..start + usize::try_from(span.byte_len()?).ok()?)
     }
 
     fn is(&self, text: &str) -> bool {
@@ -63,13 +67,24 @@ impl Outline {
         match &self.0.value {
             Node::Scalar(_) => None,
             Node::Map(entries) => {
-                let by_key = |wanted: &str| entries.iter().find(|(key, _)| key == wanted).map(|(_, value)| value);
+                let by_key = |wanted: &str| {
+                    entries
+                        .iter()
+                        .find(|(key, _)| key == wanted)
+                        .map(|(_, value)| value)
+                };
                 let mut others = OTHER_SPELLINGS.iter().filter(|(usual, _)| *usual == step);
                 by_key(step).or_else(|| others.find_map(|(_, other)| by_key(other)))
             }
-            Node::List(items) => step.parse().ok().and_then(|place: usize| items.get(place)).or_else(|| {
-                items.iter().rfind(|item| item.is(step) || item.child("name").is_some_and(|name| name.is(step)))
-            }),
+            Node::List(items) => step
+                .parse()
+                .ok()
+                .and_then(|place: usize| items.get(place))
+                .or_else(|| {
+                    items.iter().rfind(|item| {
+                        item.is(step) || item.child("name").is_some_and(|name| name.is(step))
+                    })
+                }),
         }
     }
 }
@@ -107,9 +122,13 @@ impl<'de> Visitor<'de> for AnyNode {
         self.visit_str("")
     }
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Node::List)
+        std::iter::from_fn(|| items.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Node::List)
     }
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| entries.next_entry().transpose()).collect::<Result<_, _>>().map(Node::Map)
+        std::iter::from_fn(|| entries.next_entry().transpose())
+            .collect::<Result<_, _>>()
+            .map(Node::Map)
     }
 }

@@ -24,13 +24,19 @@ pub(crate) struct McpServer {
     #[schemars(with = "Texts")]
     pub args: Vec<String>,
     /// The variables that it gets besides PATH and HOME.
-    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "is_default")]
+    #[serde(
+        deserialize_with = "lenient::or_default",
+        skip_serializing_if = "is_default"
+    )]
     pub env: BTreeMap<String, String>,
     /// A streamable HTTP endpoint.
     #[serde(skip_serializing_if = "is_default")]
     pub url: Option<String>,
     /// Sent with each request to `url`.
-    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "is_default")]
+    #[serde(
+        deserialize_with = "lenient::or_default",
+        skip_serializing_if = "is_default"
+    )]
     pub headers: BTreeMap<String, String>,
     /// For each call. Default 2m.
     #[serde(skip_serializing_if = "is_default")]
@@ -39,9 +45,16 @@ pub(crate) struct McpServer {
 
 /// Each `${NAME}` or `${NAME:-default}` of a text: all inside the braces, the name, and the default.
 pub(crate) fn placeholders(text: &str) -> impl Iterator<Item = (&str, &str, Option<&str>)> {
-    let insides = text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+    let insides = text
+        .split("${")
+        .skip(1)
+        .filter_map(|rest| Some(rest.split_once('}')?.0));
     insides.map(|inside| {
-        inside.split_once(":-").map_or((inside, inside, None), |(name, default)| (inside, name, Some(default)))
+        inside
+            .split_once(":-")
+            .map_or((inside, inside, None), |(name, default)| {
+                (inside, name, Some(default))
+            })
     })
 }
 
@@ -51,7 +64,12 @@ fn variables_in(text: &str) -> impl Iterator<Item = &str> {
 
 impl McpServer {
     fn texts(&self) -> impl Iterator<Item = &String> {
-        self.command.iter().chain(&self.args).chain(&self.url).chain(self.env.values()).chain(self.headers.values())
+        self.command
+            .iter()
+            .chain(&self.args)
+            .chain(&self.url)
+            .chain(self.env.values())
+            .chain(self.headers.values())
     }
 
     pub fn variables(&self) -> impl Iterator<Item = &str> {
@@ -67,25 +85,51 @@ impl McpServer {
 
     /// Names a secret that is written out.
     fn literal_secret(&self) -> Option<&str> {
-        let in_maps = self.env.iter().chain(&self.headers).map(|(name, value)| (&**name, &**value));
+        let in_maps = self
+            .env
+            .iter()
+            .chain(&self.headers)
+            .map(|(name, value)| (&**name, &**value));
         let after_flags = self
             .args
             .windows(2)
             .map(|pair| (&*pair[0], &*pair[1]))
             .chain(self.args.iter().filter_map(|word| word.split_once('=')));
-        let is_literal =
-            |value: &str| value.len() >= 8 && !value.contains("${") && !value.starts_with(['/', '~', '.', '-']);
+        let is_literal = |value: &str| {
+            value.len() >= 8 && !value.contains("${") && !value.starts_with(['/', '~', '.', '-'])
+        };
         let mut named = in_maps.chain(after_flags.filter(|(flag, _)| flag.starts_with('-')));
         let password_in = |text: &'_ String| {
-            Some(!text.split_once("://")?.1.split('/').next()?.split_once('@')?.0.split_once(':')?.1.contains("${"))
+            Some(
+                !text
+                    .split_once("://")?
+                    .1
+                    .split('/')
+                    .next()?
+                    .split_once('@')?
+                    .0
+                    .split_once(':')?
+                    .1
+                    .contains("${"),
+            )
         };
-        let in_an_address = self.texts().any(|text| password_in(text) == Some(true)).then_some("password");
-        named.find(|(name, value)| sounds_secret(name) && is_literal(value)).map(|(name, _)| name).or(in_an_address)
+        let in_an_address = self
+            .texts()
+            .any(|text| password_in(text) == Some(true))
+            .then_some("password");
+        named
+            .find(|(name, value)| sounds_secret(name) && is_literal(value))
+            .map(|(name, _)| name)
+            .or(in_an_address)
     }
 
     /// The variables whose values must never be stored or shown.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
-        let under_secret_names = self.env.iter().chain(&self.headers).filter(|(name, _)| sounds_secret(name));
+        let under_secret_names = self
+            .env
+            .iter()
+            .chain(&self.headers)
+            .filter(|(name, _)| sounds_secret(name));
         under_secret_names
             .flat_map(|(_, value)| variables_in(value))
             .chain(self.variables().filter(|name| sounds_secret(name)))
@@ -104,15 +148,19 @@ impl McpServer {
         } else {
             return Ok(());
         };
-        Err(Fault::at(&["mcp", name], format!("the MCP server {} {problem}", quoted(name))))
+        Err(Fault::at(
+            &["mcp", name],
+            format!("the MCP server {} {problem}", quoted(name)),
+        ))
     }
 }
 
 impl Team {
     /// The server that `server` or `server__tool` names.
     pub(crate) fn server_of(&self, tool: &str) -> Option<(&String, &McpServer)> {
-        self.mcp
-            .iter()
-            .find(|(name, _)| tool.strip_prefix(*name).is_some_and(|rest| rest.is_empty() || rest.starts_with("__")))
+        self.mcp.iter().find(|(name, _)| {
+            tool.strip_prefix(*name)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with("__"))
+        })
     }
 }

@@ -48,27 +48,47 @@ pub struct Team {
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) goal: Option<String>,
     /// `provider/model`. A list is a fallback order.
-    #[serde(alias = "defaultModel", deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
+    #[serde(
+        alias = "defaultModel",
+        deserialize_with = "lenient::list",
+        skip_serializing_if = "is_default"
+    )]
     #[schemars(with = "lenient::Texts")]
     pub(crate) model: Vec<String>,
     /// The agents, by name. Left out: architect, developer and reviewer.
-    #[serde(deserialize_with = "lenient::agents", skip_serializing_if = "is_default")]
+    #[serde(
+        deserialize_with = "lenient::agents",
+        skip_serializing_if = "is_default"
+    )]
     #[schemars(with = "lenient::Agents")]
     pub(crate) agents: Vec<Agent>,
     /// The agent that plans a goal and writes the answer.
-    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "is_default")]
+    #[serde(
+        deserialize_with = "lenient::or_default",
+        skip_serializing_if = "is_default"
+    )]
     pub(crate) coordinator: Agent,
     /// A fixed task graph. Left out: the coordinator plans one.
-    #[serde(deserialize_with = "lenient::tasks", skip_serializing_if = "is_default")]
+    #[serde(
+        deserialize_with = "lenient::tasks",
+        skip_serializing_if = "is_default"
+    )]
     pub(crate) tasks: Vec<Task>,
     /// How tasks are ordered and given to agents.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) scheduler: Scheduler,
     /// Gives the agents a blackboard.
-    #[serde(alias = "sharedMemory", deserialize_with = "lenient::switch", skip_serializing_if = "is_default")]
+    #[serde(
+        alias = "sharedMemory",
+        deserialize_with = "lenient::switch",
+        skip_serializing_if = "is_default"
+    )]
     pub(crate) shared_memory: Option<bool>,
     /// How much runs at once, and the budgets.
-    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "is_default")]
+    #[serde(
+        deserialize_with = "lenient::or_default",
+        skip_serializing_if = "is_default"
+    )]
     pub(crate) limits: Limits,
     /// Gates: `plan`, `rounds`, or the name of a tool.
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
@@ -78,16 +98,28 @@ pub struct Team {
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) on_unknown: OnUnknown,
     /// What commands may do.
-    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "is_default")]
+    #[serde(
+        deserialize_with = "lenient::or_default",
+        skip_serializing_if = "is_default"
+    )]
     pub(crate) sandbox: SandboxSettings,
     /// Model servers of your own, and changes to presets.
-    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "is_default")]
+    #[serde(
+        deserialize_with = "lenient::or_default",
+        skip_serializing_if = "is_default"
+    )]
     pub(crate) providers: BTreeMap<String, Provider>,
     /// US dollars for a million tokens, by model.
-    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "is_default")]
+    #[serde(
+        deserialize_with = "lenient::or_default",
+        skip_serializing_if = "is_default"
+    )]
     pub(crate) prices: BTreeMap<String, Price>,
     /// MCP servers, by name.
-    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "is_default")]
+    #[serde(
+        deserialize_with = "lenient::or_default",
+        skip_serializing_if = "is_default"
+    )]
     pub(crate) mcp: BTreeMap<String, McpServer>,
     /// Markdown agents: files, or folders of them.
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
@@ -118,19 +150,29 @@ impl Team {
     /// assert_eq!(error.to_string(), "line 1: unknown key `agnets`");
     /// ```
     pub fn from_yaml(text: &str) -> Result<Self, TeamError> {
-        file::parse(file::Source { name: None, path: None, text: text.to_owned() })
+        file::parse(file::Source {
+            name: None,
+            path: None,
+            text: text.to_owned(),
+        })
     }
 
     /// The JSON Schema of a team file, for editors.
     pub fn file_schema() -> serde_json::Value {
         let settings = schemars::generate::SchemaSettings::draft07();
-        settings.into_generator().into_root_schema_for::<Self>().to_value()
+        settings
+            .into_generator()
+            .into_root_schema_for::<Self>()
+            .to_value()
     }
 
     /// Sets the model, as `provider/model`, of every agent that names none.
     #[must_use]
     pub fn model(self, model: impl Into<String>) -> Self {
-        Self { model: vec![model.into()], ..self }
+        Self {
+            model: vec![model.into()],
+            ..self
+        }
     }
 
     /// Adds a model to use when those before it are down.
@@ -163,7 +205,10 @@ impl Team {
     /// Gives the agents a blackboard, on which each task's result is posted.
     #[must_use]
     pub fn shared_memory(self, shared: bool) -> Self {
-        Self { shared_memory: Some(shared), ..self }
+        Self {
+            shared_memory: Some(shared),
+            ..self
+        }
     }
 
     /// Sets how many tasks run at once. Default 5.
@@ -204,7 +249,10 @@ impl Team {
     /// Lets commands do all that the user can. The run records this as a risk.
     #[must_use]
     pub fn without_sandbox(self) -> Self {
-        Self { unsandboxed: true, ..self }
+        Self {
+            unsandboxed: true,
+            ..self
+        }
     }
 
     pub(crate) fn load_named(path: &Path, name: &Path) -> Result<Self, TeamError> {

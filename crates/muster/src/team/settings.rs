@@ -61,7 +61,10 @@ impl Limits {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct SandboxSettings {
     /// Whether commands may open TCP connections. Default true.
-    #[serde(deserialize_with = "lenient::switch", skip_serializing_if = "is_default")]
+    #[serde(
+        deserialize_with = "lenient::switch",
+        skip_serializing_if = "is_default"
+    )]
     pub network: Option<bool>,
     /// More folders that commands may write.
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
@@ -95,13 +98,22 @@ pub(crate) struct Provider {
     #[serde(skip_serializing_if = "is_default")]
     pub idle_timeout: Option<Span>,
     /// `false` for a server that refuses `stream_options`.
-    #[serde(deserialize_with = "lenient::switch", skip_serializing_if = "is_default")]
+    #[serde(
+        deserialize_with = "lenient::switch",
+        skip_serializing_if = "is_default"
+    )]
     pub stream_options: Option<bool>,
     /// `true` for a server that refuses `max_tokens`.
-    #[serde(deserialize_with = "lenient::switch", skip_serializing_if = "is_default")]
+    #[serde(
+        deserialize_with = "lenient::switch",
+        skip_serializing_if = "is_default"
+    )]
     pub max_completion_tokens: Option<bool>,
     /// `false` for a server that refuses a JSON Schema.
-    #[serde(deserialize_with = "lenient::switch", skip_serializing_if = "is_default")]
+    #[serde(
+        deserialize_with = "lenient::switch",
+        skip_serializing_if = "is_default"
+    )]
     pub json_schema: Option<bool>,
     /// A header for the key, in place of `Authorization: Bearer`.
     #[serde(skip_serializing_if = "is_default")]

@@ -57,13 +57,20 @@ pub struct Task {
 impl Task {
     /// A task that depends on nothing, for whichever agent the scheduler picks.
     pub fn new(id: impl Into<String>, description: impl Into<String>) -> Self {
-        Self { id: id.into(), description: description.into(), ..Self::default() }
+        Self {
+            id: id.into(),
+            description: description.into(),
+            ..Self::default()
+        }
     }
 
     /// Gives it to an agent.
     #[must_use]
     pub fn agent(self, name: impl Into<String>) -> Self {
-        Self { agent: Some(name.into()), ..self }
+        Self {
+            agent: Some(name.into()),
+            ..self
+        }
     }
 
     /// Makes it wait for another task, whose output it is shown.
@@ -83,20 +90,34 @@ impl Task {
     /// Allows more attempts after a failed one. The first waits `delay`, and each later one twice as long.
     #[must_use]
     pub fn retries(self, retries: u32, delay: Duration) -> Self {
-        Self { retries, retry_delay: Some(Span(delay)), ..self }
+        Self {
+            retries,
+            retry_delay: Some(Span(delay)),
+            ..self
+        }
     }
 
     /// Limits each attempt, checks included.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout: Some(Span(timeout)), ..self }
+        Self {
+            timeout: Some(Span(timeout)),
+            ..self
+        }
     }
 
     /// The wait after the failure with this number, counted from 1.
     pub(crate) fn wait_after(&self, failures: u32) -> Duration {
-        let first = self.retry_delay.map(|span| span.0).or(self.retry_delay_ms.map(Duration::from_millis));
+        let first = self
+            .retry_delay
+            .map(|span| span.0)
+            .or(self.retry_delay_ms.map(Duration::from_millis));
         let first = first.unwrap_or(DEFAULT_RETRY_DELAY);
-        let factor = self.retry_backoff.unwrap_or(2.0).powf(f64::from(failures.saturating_sub(1))).min(1e12);
+        let factor = self
+            .retry_backoff
+            .unwrap_or(2.0)
+            .powf(f64::from(failures.saturating_sub(1)))
+            .min(1e12);
         Duration::try_from_secs_f64(first.as_secs_f64() * factor)
             .map_or(LONGEST_RETRY_DELAY, |w| w.min(LONGEST_RETRY_DELAY))
     }
@@ -110,7 +131,9 @@ impl Task {
                 task.description = title.clone().unwrap_or_else(|| task.id.clone());
             }
             match title {
-                _ if task.id.is_empty() => task.id = title.unwrap_or_else(|| (place + 1).to_string()),
+                _ if task.id.is_empty() => {
+                    task.id = title.unwrap_or_else(|| (place + 1).to_string())
+                }
                 Some(title) => drop(by_title.insert(title, task.id.clone())),
                 None => {}
             }
@@ -119,7 +142,11 @@ impl Task {
             return;
         }
         let ids: HashSet<String> = tasks.iter().map(|task| task.id.clone()).collect();
-        for name in tasks.iter_mut().flat_map(|task| &mut task.depends_on).filter(|name| !ids.contains(*name)) {
+        for name in tasks
+            .iter_mut()
+            .flat_map(|task| &mut task.depends_on)
+            .filter(|name| !ids.contains(*name))
+        {
             if let Some(id) = by_title.get(name) {
                 name.clone_from(id);
             }
@@ -133,7 +160,14 @@ mod tests {
 
     #[test]
     fn the_wait_grows_by_the_backoff_up_to_30_seconds() {
-        let task = Task { retry_delay_ms: Some(500), retry_backoff: Some(3.0), ..Task::default() };
-        assert_eq!([1, 2, 3, 5, u32::MAX].map(|n| task.wait_after(n).as_millis()), [500, 1500, 4500, 30_000, 30_000]);
+        let task = Task {
+            retry_delay_ms: Some(500),
+            retry_backoff: Some(3.0),
+            ..Task::default()
+        };
+        assert_eq!(
+            [1, 2, 3, 5, u32::MAX].map(|n| task.wait_after(n).as_millis()),
+            [500, 1500, 4500, 30_000, 30_000]
+        );
     }
 }

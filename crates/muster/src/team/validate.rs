@@ -15,11 +15,16 @@ impl Team {
     /// `tools` are the names that agents may list.
     pub(crate) fn validate(&self, tools: &[&str]) -> Result<(), Fault> {
         self.check_limits()?;
-        self.mcp.iter().try_for_each(|(name, server)| server.check(name, tools))?;
+        self.mcp
+            .iter()
+            .try_for_each(|(name, server)| server.check(name, tools))?;
         let mut names = HashSet::new();
         for (place, agent) in self.agents.iter().enumerate() {
             if agent.name.trim().is_empty() || agent.name == "*" {
-                return Err(Fault::at(&["agents", &place.to_string()], "an agent needs a `name`"));
+                return Err(Fault::at(
+                    &["agents", &place.to_string()],
+                    "an agent needs a `name`",
+                ));
             }
             if !names.insert(&agent.name) {
                 return Err(Fault::at(
@@ -31,19 +36,27 @@ impl Team {
         }
         check_agent(self, &self.coordinator, &["coordinator"], tools)?;
         let gated = ["plan", "rounds"].into_iter().chain(tools.iter().copied());
-        if let Some(unknown) = self
-            .approve
-            .iter()
-            .find(|what| !gated.clone().any(|known| known == *what) && self.server_of(what).is_none())
-        {
-            let message = format!("cannot approve {}: it is not `plan`, `rounds` or a tool", quoted(unknown));
+        if let Some(unknown) = self.approve.iter().find(|what| {
+            !gated.clone().any(|known| known == *what) && self.server_of(what).is_none()
+        }) {
+            let message = format!(
+                "cannot approve {}: it is not `plan`, `rounds` or a tool",
+                quoted(unknown)
+            );
             return Err(Fault::at(&["approve", unknown], message).hint(suggestion(unknown, gated)));
         }
-        self.providers.iter().try_for_each(|(name, provider)| check_provider(name, provider))?;
+        self.providers
+            .iter()
+            .try_for_each(|(name, provider)| check_provider(name, provider))?;
         if let Some((model, _)) = self.prices.iter().find(|(_, price)| !price.is_valid()) {
-            return Err(Fault::at(&["prices", model], format!("the prices of {} must be 0 or more", quoted(model))));
+            return Err(Fault::at(
+                &["prices", model],
+                format!("the prices of {} must be 0 or more", quoted(model)),
+            ));
         }
-        check_tasks(&self.tasks, self).map(drop).map_err(|mut faults| faults.swap_remove(0))
+        check_tasks(&self.tasks, self)
+            .map(drop)
+            .map_err(|mut faults| faults.swap_remove(0))
     }
 
     fn check_limits(&self) -> Result<(), Fault> {
@@ -54,13 +67,17 @@ impl Team {
             ("tokens", limits.tokens == Some(0)),
         ] {
             if is_zero {
-                return Err(Fault::at(&["limits", key], format!("the limit on {key} must be at least 1")));
+                return Err(Fault::at(
+                    &["limits", key],
+                    format!("the limit on {key} must be at least 1"),
+                ));
             }
         }
         match limits.cost {
-            Some(cost) if !cost.is_finite() || cost < 0.0 => {
-                Err(Fault::at(&["limits", "cost"], "the limit on cost must be 0 or more"))
-            }
+            Some(cost) if !cost.is_finite() || cost < 0.0 => Err(Fault::at(
+                &["limits", "cost"],
+                "the limit on cost must be 0 or more",
+            )),
             _ => Ok(()),
         }
     }
@@ -68,11 +85,26 @@ impl Team {
 
 fn check_agent(team: &Team, agent: &Agent, path: &[&str], tools: &[&str]) -> Result<(), Fault> {
     let fault = |steps: &[&str], what: String| {
-        Fault::at(&[path, steps].concat(), format!("agent {} {what}", quoted(path.last().unwrap_or(&""))))
+        Fault::at(
+            &[path, steps].concat(),
+            format!("agent {} {what}", quoted(path.last().unwrap_or(&""))),
+        )
     };
-    if let Some(tool) = agent.tool_names().find(|tool| !tools.contains(tool) && team.server_of(tool).is_none()) {
-        let unknown = fault(&["tools", tool], format!("lists the tool {}, which does not exist", quoted(tool)));
-        return Err(unknown.hint(suggestion(tool, tools.iter().copied().chain(team.mcp.keys().map(String::as_str)))));
+    if let Some(tool) = agent
+        .tool_names()
+        .find(|tool| !tools.contains(tool) && team.server_of(tool).is_none())
+    {
+        let unknown = fault(
+            &["tools", tool],
+            format!("lists the tool {}, which does not exist", quoted(tool)),
+        );
+        return Err(unknown.hint(suggestion(
+            tool,
+            tools
+                .iter()
+                .copied()
+                .chain(team.mcp.keys().map(String::as_str)),
+        )));
     }
     for (key, value, least) in [
         ("max_turns", agent.max_turns, 1),
@@ -80,23 +112,39 @@ fn check_agent(team: &Team, agent: &Agent, path: &[&str], tools: &[&str]) -> Res
         ("context_tokens", agent.context_tokens, 1000),
     ] {
         if value.is_some_and(|value| value < least) {
-            return Err(fault(&[key], format!("needs `{key}` to be at least {least}")));
+            return Err(fault(
+                &[key],
+                format!("needs `{key}` to be at least {least}"),
+            ));
         }
     }
     match agent.output_schema.as_ref().map(jsonschema::validator_for) {
-        Some(Err(error)) => {
-            Err(fault(&["output_schema"], format!("has an invalid `output_schema`: {}", quoted(&error.to_string()))))
-        }
+        Some(Err(error)) => Err(fault(
+            &["output_schema"],
+            format!(
+                "has an invalid `output_schema`: {}",
+                quoted(&error.to_string())
+            ),
+        )),
         _ => Ok(()),
     }
 }
 
 /// These messages never repeat the value, which may be a key.
 fn check_provider(name: &str, provider: &Provider) -> Result<(), Fault> {
-    let fault =
-        |key: &str, what: &str| Err(Fault::at(&["providers", name, key], format!("provider {} {what}", quoted(name))));
-    let is_variable = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') && text.len() <= 48;
-    let authority = provider.base_url.as_deref().and_then(|url| url.split('/').nth(2));
+    let fault = |key: &str, what: &str| {
+        Err(Fault::at(
+            &["providers", name, key],
+            format!("provider {} {what}", quoted(name)),
+        ))
+    };
+    let is_variable = |text: &str| {
+        text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') && text.len() <= 48
+    };
+    let authority = provider
+        .base_url
+        .as_deref()
+        .and_then(|url| url.split('/').nth(2));
     if provider.base_url.is_none() && !Catalog::is_preset(name) {
         fault("base_url", "needs a `base_url`")
     } else if provider
@@ -104,11 +152,24 @@ fn check_provider(name: &str, provider: &Provider) -> Result<(), Fault> {
         .as_deref()
         .is_some_and(|url| !url.starts_with("http://") && !url.starts_with("https://"))
     {
-        fault("base_url", "needs a `base_url` that starts with http:// or https://")
+        fault(
+            "base_url",
+            "needs a `base_url` that starts with http:// or https://",
+        )
     } else if authority.is_some_and(|authority| authority.contains('@')) {
-        fault("base_url", "has a password in its `base_url`, which would be stored with the run; use `api_key_env`")
-    } else if provider.api_key_env.as_deref().is_some_and(|text| !is_variable(text)) {
-        fault("api_key_env", "needs `api_key_env` to be the name of a variable, such as LAB_KEY, and not the key")
+        fault(
+            "base_url",
+            "has a password in its `base_url`, which would be stored with the run; use `api_key_env`",
+        )
+    } else if provider
+        .api_key_env
+        .as_deref()
+        .is_some_and(|text| !is_variable(text))
+    {
+        fault(
+            "api_key_env",
+            "needs `api_key_env` to be the name of a variable, such as LAB_KEY, and not the key",
+        )
     } else if provider.idle_timeout.is_some_and(|span| span.0.is_zero()) {
         fault("idle_timeout", "needs an `idle_timeout` above 0")
     } else {
@@ -126,53 +187,98 @@ pub(crate) fn check_tasks(tasks: &[Task], team: &Team) -> Result<Shape, Vec<Faul
         Fault::at(&[&["tasks", &place.to_string()], steps].concat(), message)
     };
     let agents: HashSet<&str> = team.agent_names().collect();
-    let places: HashMap<&str, usize> = tasks.iter().enumerate().rev().map(|(place, task)| (&*task.id, place)).collect();
+    let places: HashMap<&str, usize> = tasks
+        .iter()
+        .enumerate()
+        .rev()
+        .map(|(place, task)| (&*task.id, place))
+        .collect();
     let (mut faults, mut needs) = (Vec::new(), Vec::with_capacity(tasks.len()));
     for (place, task) in tasks.iter().enumerate() {
         if places.get(&*task.id) != Some(&place) {
             faults.push(fault(place, &["id"], "has the same id as an earlier task"));
         }
-        if let Some(agent) = task.agent.as_deref().filter(|agent| !agents.contains(agent)) {
-            let what = format!("names the agent {}, which the team does not have", quoted(agent));
-            faults.push(fault(place, &["agent"], &what).hint(suggestion(agent, team.agent_names())));
+        if let Some(agent) = task
+            .agent
+            .as_deref()
+            .filter(|agent| !agents.contains(agent))
+        {
+            let what = format!(
+                "names the agent {}, which the team does not have",
+                quoted(agent)
+            );
+            faults
+                .push(fault(place, &["agent"], &what).hint(suggestion(agent, team.agent_names())));
         }
-        if let Some((nth, id)) = task.depends_on.iter().enumerate().find(|(_, id)| !places.contains_key(id.as_str())) {
-            let others = tasks.iter().map(|other| other.id.as_str()).filter(|other| *other != task.id);
+        if let Some((nth, id)) = task
+            .depends_on
+            .iter()
+            .enumerate()
+            .find(|(_, id)| !places.contains_key(id.as_str()))
+        {
+            let others = tasks
+                .iter()
+                .map(|other| other.id.as_str())
+                .filter(|other| *other != task.id);
             let what = format!("depends on {}, which is not a task", quoted(id));
-            faults.push(fault(place, &["depends_on", &nth.to_string()], &what).hint(suggestion(id, others)));
+            faults.push(
+                fault(place, &["depends_on", &nth.to_string()], &what).hint(suggestion(id, others)),
+            );
         }
         faults.extend(own_fault(task).map(|(key, what)| fault(place, &[key], what)));
         if faults.len() >= MOST_FAULTS {
             break;
         }
-        needs.push(task.depends_on.iter().filter_map(|id| places.get(id.as_str()).copied()).collect());
+        needs.push(
+            task.depends_on
+                .iter()
+                .filter_map(|id| places.get(id.as_str()).copied())
+                .collect(),
+        );
     }
     if !faults.is_empty() {
         return Err(faults);
     }
     Shape::new(needs).map_err(|cycle| {
-        let mut names: Vec<String> =
-            cycle.iter().chain(cycle.first()).take(9).map(|place| quoted(&tasks[*place].id)).collect();
+        let mut names: Vec<String> = cycle
+            .iter()
+            .chain(cycle.first())
+            .take(9)
+            .map(|place| quoted(&tasks[*place].id))
+            .collect();
         names.extend((cycle.len() >= 9).then(|| format!("… ({} tasks in all)", cycle.len())));
         let what = format!("is in a cycle of dependencies: {}", names.join(" → "));
-        vec![fault(cycle.first().copied().unwrap_or_default(), &["depends_on"], &what)]
+        vec![fault(
+            cycle.first().copied().unwrap_or_default(),
+            &["depends_on"],
+            &what,
+        )]
     })
 }
 
 fn own_fault(task: &Task) -> Option<(&'static str, &'static str)> {
     [
-        (task.description.trim().is_empty(), "description", "needs a `description`"),
+        (
+            task.description.trim().is_empty(),
+            "description",
+            "needs a `description`",
+        ),
         (
             task.checks.iter().any(|check| check.trim().is_empty()),
             "checks",
             "has an empty check, which could never fail",
         ),
         (
-            task.retry_backoff.is_some_and(|factor| !(1.0..f64::MAX).contains(&factor)),
+            task.retry_backoff
+                .is_some_and(|factor| !(1.0..f64::MAX).contains(&factor)),
             "retry_backoff",
             "needs `retry_backoff` to be at least 1",
         ),
-        (task.timeout.is_some_and(|span| span.0.is_zero()), "timeout", "needs a `timeout` above 0"),
+        (
+            task.timeout.is_some_and(|span| span.0.is_zero()),
+            "timeout",
+            "needs a `timeout` above 0",
+        ),
     ]
     .into_iter()
     .find_map(|(is_wrong, key, what)| is_wrong.then_some((key, what)))

@@ -22,15 +22,30 @@ async fn a_tools_result_goes_back_to_the_model() {
     let stage = Stage::doing([Turn::call("file_read", json!({"path": "note.txt"}))]);
     stage.write("note.txt", "the note\n");
 
-    let report =
-        stage.job("agents: {dev: {instructions: Be brief., tools: file_read}}", Job::agent("dev", "Read.")).await;
+    let report = stage
+        .job(
+            "agents: {dev: {instructions: Be brief., tools: file_read}}",
+            Job::agent("dev", "Read."),
+        )
+        .await;
 
     assert_eq!(report.output.as_deref(), Some("done"));
     let sent = stage.last();
     assert_eq!((&*sent.system, &*sent.prompt), ("Be brief.", "Read."));
-    assert_eq!((sent.tools, sent.results), (vec!["file_read".to_owned()], vec!["the note\n".to_owned()]));
-    let input: u64 = stage.script.requests().iter().map(|seen| seen.input_tokens).sum();
-    assert_eq!((report.usage.input_tokens, report.usage.cost_usd), (input, None));
+    assert_eq!(
+        (sent.tools, sent.results),
+        (vec!["file_read".to_owned()], vec!["the note\n".to_owned()])
+    );
+    let input: u64 = stage
+        .script
+        .requests()
+        .iter()
+        .map(|seen| seen.input_tokens)
+        .sum();
+    assert_eq!(
+        (report.usage.input_tokens, report.usage.cost_usd),
+        (input, None)
+    );
 }
 
 #[tokio::test]
@@ -41,10 +56,23 @@ async fn every_kind_of_bad_call_becomes_a_result() {
         .and_call("file_read", json!({"path": 7}))
         .and_call("bash", json!({"command": "touch ran"}))]);
 
-    let results = results_of(&stage, "{agents: {dev: {tools: file_read}}, tasks: [{id: job}]}").await;
+    let results = results_of(
+        &stage,
+        "{agents: {dev: {tools: file_read}}, tasks: [{id: job}]}",
+    )
+    .await;
 
-    let expected = ["absent.md", "did you mean `file_read`", "not a valid JSON", "path", "no tool `bash`"];
-    results.iter().zip(expected).for_each(|(result, part)| assert_has(result, part));
+    let expected = [
+        "absent.md",
+        "did you mean `file_read`",
+        "not a valid JSON",
+        "path",
+        "no tool `bash`",
+    ];
+    results
+        .iter()
+        .zip(expected)
+        .for_each(|(result, part)| assert_has(result, part));
     assert!(results.len() == 5 && !stage.path("ran").exists());
 }
 
@@ -52,9 +80,19 @@ async fn every_kind_of_bad_call_becomes_a_result() {
 async fn a_tool_that_panics_is_a_result_too() {
     let stage = Stage::doing([Turn::call("sum", json!({"left": 1, "right": 0}))]);
     let divide = |sum: Sum, _| async move { Ok((sum.left / sum.right).to_string()) };
-    let engine = stage.builder().tool_fn("sum", Effect::ReadOnly, divide).build().unwrap();
+    let engine = stage
+        .builder()
+        .tool_fn("sum", Effect::ReadOnly, divide)
+        .build()
+        .unwrap();
 
-    engine.run(team("agents: {dev: {tools: sum}}"), Job::agent("dev", "Go.")).await.unwrap();
+    engine
+        .run(
+            team("agents: {dev: {tools: sum}}"),
+            Job::agent("dev", "Go."),
+        )
+        .await
+        .unwrap();
 
     assert_eq!(stage.last().results, ["the tool crashed"]);
 }
@@ -68,15 +106,27 @@ async fn calls_run_together_up_to_the_limit_and_answer_in_order() {
     let slow_sum = move |sum: Sum, _| {
         let counts = shared.clone();
         async move {
-            counts.1.fetch_max(counts.0.fetch_add(1, SeqCst) + 1, SeqCst);
+            counts
+                .1
+                .fetch_max(counts.0.fetch_add(1, SeqCst) + 1, SeqCst);
             tokio::time::sleep(std::time::Duration::from_millis(60 - 10 * sum.left as u64)).await;
             counts.0.fetch_sub(1, SeqCst);
             Ok((sum.left + sum.right).to_string())
         }
     };
-    let engine = stage.builder().tool_fn("sum", Effect::ReadOnly, slow_sum).build().unwrap();
+    let engine = stage
+        .builder()
+        .tool_fn("sum", Effect::ReadOnly, slow_sum)
+        .build()
+        .unwrap();
 
-    engine.run(team("{agents: {dev: {tools: sum}}, limits: {tools: 3}}"), Job::agent("dev", "Go.")).await.unwrap();
+    engine
+        .run(
+            team("{agents: {dev: {tools: sum}}, limits: {tools: 3}}"),
+            Job::agent("dev", "Go."),
+        )
+        .await
+        .unwrap();
 
     assert_eq!(stage.last().results, ["1", "2", "3", "4", "5", "6"]);
     assert_eq!(counts.1.load(SeqCst), 3);
@@ -84,9 +134,13 @@ async fn calls_run_together_up_to_the_limit_and_answer_in_order() {
 
 #[tokio::test]
 async fn reaching_max_turns_is_a_failure() {
-    let stage = Stage::new(Script::new(|seen| Turn::bash(format!("echo {}", seen.turn))));
+    let stage = Stage::new(Script::new(|seen| {
+        Turn::bash(format!("echo {}", seen.turn))
+    }));
 
-    let report = stage.run("{agents: {dev: {tools: bash, max_turns: 3}}, tasks: [{id: job}]}").await;
+    let report = stage
+        .run("{agents: {dev: {tools: bash, max_turns: 3}}, tasks: [{id: job}]}")
+        .await;
 
     assert_status(&report, RunStatus::Failed);
     assert_has(&report.error.unwrap(), "max_turns (3)");
@@ -95,12 +149,27 @@ async fn reaching_max_turns_is_a_failure() {
 
 #[tokio::test]
 async fn an_answer_that_breaks_the_schema_gets_one_retry_with_the_errors() {
-    let typed = || Team::new().model(MODEL).agent(Agent::new("dev").output::<Sum>());
-    let mended = Stage::new(Script::turns([r#"{"left": "x"}"#, "Here:\n```json\n{\"left\": 1, \"right\": 2}\n```"]));
+    let typed = || {
+        Team::new()
+            .model(MODEL)
+            .agent(Agent::new("dev").output::<Sum>())
+    };
+    let mended = Stage::new(Script::turns([
+        r#"{"left": "x"}"#,
+        "Here:\n```json\n{\"left\": 1, \"right\": 2}\n```",
+    ]));
     let stubborn = Stage::new(Script::turns(["no JSON here"]));
 
-    let good = mended.engine().run(typed(), Job::agent("dev", "Go.")).await.unwrap();
-    let bad = stubborn.engine().run(typed(), Job::agent("dev", "Go.")).await.unwrap();
+    let good = mended
+        .engine()
+        .run(typed(), Job::agent("dev", "Go."))
+        .await
+        .unwrap();
+    let bad = stubborn
+        .engine()
+        .run(typed(), Job::agent("dev", "Go."))
+        .await
+        .unwrap();
 
     assert_eq!(good.parse::<Sum>().unwrap(), Sum { left: 1, right: 2 });
     assert_has(&mended.last().prompt, "at `/left`");
@@ -113,21 +182,40 @@ async fn an_answer_that_breaks_the_schema_gets_one_retry_with_the_errors() {
 async fn the_events_are_numbered_and_the_states_make_only_legal_moves() {
     use AgentState::{Acting, Idle, Thinking};
     let stage = Stage::doing([Turn::bash("true")]);
-    let mut run = stage.engine().start(team(ONE_TASK), Job::tasks()).await.unwrap();
+    let mut run = stage
+        .engine()
+        .start(team(ONE_TASK), Job::tasks())
+        .await
+        .unwrap();
     let mut live = Vec::new();
     while let Some(event) = run.next_event().await {
         live.push(event);
     }
     let stored = stage.events(&run.finish().await.unwrap()).await;
 
-    let (deltas, live): (Vec<_>, Vec<_>) = live.into_iter().partition(|e| matches!(e.kind, EventKind::Delta { .. }));
+    let (deltas, live): (Vec<_>, Vec<_>) = live
+        .into_iter()
+        .partition(|e| matches!(e.kind, EventKind::Delta { .. }));
     assert_eq!((live, deltas.len()), (stored.clone(), 1));
-    assert!(stored.iter().map(|event| event.seq).eq(1..=stored.len() as u64));
+    assert!(
+        stored
+            .iter()
+            .map(|event| event.seq)
+            .eq(1..=stored.len() as u64)
+    );
     let moves = stored.iter().filter_map(|event| match event.kind {
         EventKind::State { from, to, .. } => Some((from, to)),
         _ => None,
     });
-    assert_eq!(Vec::from_iter(moves), [(Idle, Thinking), (Thinking, Acting), (Acting, Thinking), (Thinking, Idle)]);
+    assert_eq!(
+        Vec::from_iter(moves),
+        [
+            (Idle, Thinking),
+            (Thinking, Acting),
+            (Acting, Thinking),
+            (Thinking, Idle)
+        ]
+    );
 }
 
 #[tokio::test]

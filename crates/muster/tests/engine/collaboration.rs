@@ -20,7 +20,10 @@ async fn messages_reach_one_agent_all_others_or_a_topics_subscribers_once() {
     let stage = first_calls(
         Turn::call("send_message", json!({"to": "b", "content": "<direct>"}))
             .and_call("send_message", json!({"to": "*", "content": "<all>"}))
-            .and_call("send_message", json!({"topic": "news", "content": "<topic>"})),
+            .and_call(
+                "send_message",
+                json!({"topic": "news", "content": "<topic>"}),
+            ),
     );
     let yaml = "
 agents: {a: {instructions: a, tools: send_message}, b: {instructions: b}, c: {instructions: c, subscribe: news}}
@@ -29,21 +32,37 @@ tasks: [{id: first, agent: a}, {id: b1, agent: b, depends_on: first}, {id: b2, a
     stage.run(yaml).await;
 
     let readers = |content| {
-        let mut readers: Vec<String> = stage.asked(content).into_iter().map(|seen| seen.system).collect();
+        let mut readers: Vec<String> = stage
+            .asked(content)
+            .into_iter()
+            .map(|seen| seen.system)
+            .collect();
         readers.sort();
         readers.concat()
     };
-    assert_eq!([readers("<direct>"), readers("<all>"), readers("<topic>")], ["b", "bc", "c"]);
+    assert_eq!(
+        [readers("<direct>"), readers("<all>"), readers("<topic>")],
+        ["b", "bc", "c"]
+    );
 }
 
 #[tokio::test]
 async fn a_program_can_publish_and_subscribe() {
-    let stage = first_calls(Turn::call("send_message", json!({"topic": "out", "content": "to the program"})));
+    let stage = first_calls(Turn::call(
+        "send_message",
+        json!({"topic": "out", "content": "to the program"}),
+    ));
     let yaml = "{agents: {a: {tools: send_message, subscribe: in}}, tasks: [{id: first}]}";
-    let run = stage.engine().start(team(yaml), Job::tasks()).await.unwrap();
+    let run = stage
+        .engine()
+        .start(team(yaml), Job::tasks())
+        .await
+        .unwrap();
 
     let mut heard = run.control().subscribe("out");
-    run.control().publish(Mail::on("in", "from the program")).unwrap();
+    run.control()
+        .publish(Mail::on("in", "from the program"))
+        .unwrap();
     run.finish().await.unwrap();
 
     assert_eq!(heard.next().await.unwrap().content, "to the program");
@@ -63,16 +82,27 @@ async fn a_question_needs_no_slot_meets_the_gates_and_cannot_go_in_a_circle() {
         agents: {a: {instructions: a, tools: ask_agent}, b: {instructions: b, tools: [ask_agent, bash]}}}";
 
     let paused = stage.run(yaml).await;
-    let output = stage.decide(&paused, Decision::approve()).await.output.unwrap();
+    let output = stage
+        .decide(&paused, Decision::approve())
+        .await
+        .output
+        .unwrap();
 
     assert_eq!(paused.gates[0].kind, GateKind::Tool);
-    assert!(output.contains("cycle") && output.contains("denied"), "{output}");
+    assert!(
+        output.contains("cycle") && output.contains("denied"),
+        "{output}"
+    );
 }
 
 #[tokio::test]
 async fn the_blackboard_has_notes_and_results_in_a_bounded_digest() {
-    let note =
-        |turn: Turn, n: usize| turn.and_call("memory_write", json!({"key": format!("k{n}"), "value": "v".repeat(500)}));
+    let note = |turn: Turn, n: usize| {
+        turn.and_call(
+            "memory_write",
+            json!({"key": format!("k{n}"), "value": "v".repeat(500)}),
+        )
+    };
     let read = |agent: &str| json!({"key": "k0", "agent": agent});
     let stage = Stage::new(Script::new(move |seen| match (&*seen.system, seen.turn) {
         ("a", 0) => (0..60).fold(Turn::default(), note),
@@ -87,16 +117,31 @@ async fn the_blackboard_has_notes_and_results_in_a_bounded_digest() {
     let last = stage.last();
     assert_has(&last.prompt, "- a/task:one: finished");
     assert!(last.prompt.len() < 4500);
-    assert_eq!(last.results, [format!("a/k0: {}\n", "v".repeat(500)), "There is no such note.".to_owned()]);
+    assert_eq!(
+        last.results,
+        [
+            format!("a/k0: {}\n", "v".repeat(500)),
+            "There is no such note.".to_owned()
+        ]
+    );
 }
 
 #[tokio::test]
 async fn an_agent_recalls_its_own_relevant_work_until_it_is_forgotten() {
-    let stage =
-        Stage::new(Script::new(|seen| Turn::text(format!("<{}>", seen.prompt.chars().take(2).collect::<String>()))));
+    let stage = Stage::new(Script::new(|seen| {
+        Turn::text(format!(
+            "<{}>",
+            seen.prompt.chars().take(2).collect::<String>()
+        ))
+    }));
     let prompt_for = async |agent: &str, task: &str| {
         assert_status(
-            &stage.job("agents: {a: {memory: true}, b: {memory: true}}", Job::agent(agent, task)).await,
+            &stage
+                .job(
+                    "agents: {a: {memory: true}, b: {memory: true}}",
+                    Job::agent(agent, task),
+                )
+                .await,
             RunStatus::Done,
         );
         stage.last().prompt
@@ -105,7 +150,10 @@ async fn an_agent_recalls_its_own_relevant_work_until_it_is_forgotten() {
     prompt_for("a", "Tuning caches").await;
 
     let chinese = prompt_for("a", "检查数据库").await;
-    assert!(chinese.contains("<设计>") && !chinese.contains("<Tu>"), "{chinese}");
+    assert!(
+        chinese.contains("<设计>") && !chinese.contains("<Tu>"),
+        "{chinese}"
+    );
     assert_has(&prompt_for("a", "\"cache* NEAR( OR -x: ^").await, "<Tu>");
     assert_eq!(prompt_for("b", "caches").await, "caches");
     for memory in stage.engine().memories().await.unwrap() {
@@ -123,14 +171,27 @@ async fn a_program_can_keep_memories_itself() {
             self.0.lock().unwrap().push(memory);
             Ok(())
         }
-        async fn recall(&self, _: &Path, agent: &str, _: &str, _: usize) -> Result<Vec<String>, ToolError> {
+        async fn recall(
+            &self,
+            _: &Path,
+            agent: &str,
+            _: &str,
+            _: usize,
+        ) -> Result<Vec<String>, ToolError> {
             Ok(vec![format!("{agent} once knew this")])
         }
     }
     let (stage, kept) = (Stage::doing([]), Arc::new(Mutex::new(Vec::new())));
-    let engine = stage.builder().memory(Notebook(kept.clone())).build().unwrap();
+    let engine = stage
+        .builder()
+        .memory(Notebook(kept.clone()))
+        .build()
+        .unwrap();
 
-    engine.run(team("agents: {a: {memory: true}}"), Job::agent("a", "Go")).await.unwrap();
+    engine
+        .run(team("agents: {a: {memory: true}}"), Job::agent("a", "Go"))
+        .await
+        .unwrap();
 
     assert_has(&stage.last().prompt, "a once knew this");
     assert_eq!(kept.lock().unwrap()[0].text, "Task: Go\nResult: done");

@@ -5,9 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-use muster::{Decision, Effect, Engine, EngineBuilder, EventKind, GateKind, Job, Report, Resume, RunStatus};
+use muster::{
+    Decision, Effect, Engine, EngineBuilder, EventKind, GateKind, Job, Report, Resume, RunStatus,
+};
 use muster_journal::{
-    Durability, Entry, EventRow, Journal, JournalError, MemoryRow, Ownership, Result, RunRow, SqliteJournal, Write,
+    Durability, Entry, EventRow, Journal, JournalError, MemoryRow, Ownership, Result, RunRow,
+    SqliteJournal, Write,
 };
 use muster_testkit::{Script, Seen, Turn};
 use serde_json::json;
@@ -24,12 +27,20 @@ struct Dying {
 #[muster::async_trait]
 impl Journal for Dying {
     async fn commit(&self, run: &str, mut writes: Vec<Write>, _: Durability) -> Result<u64> {
-        let left =
-            self.writes_left.fetch_update(SeqCst, SeqCst, |left| Some(left.saturating_sub(writes.len()))).unwrap();
+        let left = self
+            .writes_left
+            .fetch_update(SeqCst, SeqCst, |left| {
+                Some(left.saturating_sub(writes.len()))
+            })
+            .unwrap();
         let dies = writes.len() > left;
         writes.truncate(left);
         let stored = self.store.commit(run, writes, Durability::Process).await;
-        if dies { Err(JournalError::Unavailable("killed".to_owned())) } else { stored }
+        if dies {
+            Err(JournalError::Unavailable("killed".to_owned()))
+        } else {
+            stored
+        }
     }
     async fn create(&self, run: RunRow, first: Write) -> Result<()> {
         self.store.create(run, first).await
@@ -43,7 +54,12 @@ impl Journal for Dying {
     async fn events(&self, run: &str, after: u64, limit: u32) -> Result<Vec<EventRow>> {
         self.store.events(run, after, limit).await
     }
-    async fn runs(&self, id_prefix: &str, workspace: Option<&str>, limit: u32) -> Result<Vec<RunRow>> {
+    async fn runs(
+        &self,
+        id_prefix: &str,
+        workspace: Option<&str>,
+        limit: u32,
+    ) -> Result<Vec<RunRow>> {
         self.store.runs(id_prefix, workspace, limit).await
     }
     async fn delete(&self, run: &str) -> Result<()> {
@@ -58,7 +74,13 @@ impl Journal for Dying {
     async fn remember(&self, memory: MemoryRow, terms: Vec<String>) -> Result<()> {
         self.store.remember(memory, terms).await
     }
-    async fn recall(&self, workspace: &str, agent: &str, terms: Vec<String>, limit: u32) -> Result<Vec<MemoryRow>> {
+    async fn recall(
+        &self,
+        workspace: &str,
+        agent: &str,
+        terms: Vec<String>,
+        limit: u32,
+    ) -> Result<Vec<MemoryRow>> {
         self.store.recall(workspace, agent, terms, limit).await
     }
     async fn memories(&self, workspace: &str) -> Result<Vec<MemoryRow>> {
@@ -70,12 +92,18 @@ impl Journal for Dying {
 }
 
 fn approving(stage: &Stage) -> EngineBuilder {
-    stage.builder().flow("essay", crate::flows::draft_and_expand).on_gate(|_| async { Some(Decision::approve()) })
+    stage
+        .builder()
+        .flow("essay", crate::flows::draft_and_expand)
+        .on_gate(|_| async { Some(Decision::approve()) })
 }
 
 async fn stored_replies(engine: &Engine, run: &str) -> usize {
     let events = engine.events(run, 0).await.unwrap();
-    events.iter().filter(|event| matches!(event.kind, EventKind::LlmCall { error: None, .. })).count()
+    events
+        .iter()
+        .filter(|event| matches!(event.kind, EventKind::LlmCall { error: None, .. }))
+        .count()
 }
 
 /// `outcome` checks what must always hold, and gives what must equal an unbroken run's.
@@ -86,28 +114,66 @@ async fn stop_at_every_write(
     outcome: impl Fn(&Stage, &Report) -> String,
 ) {
     let unbroken = set_up();
-    let report = approving(&unbroken).build().unwrap().run(team(yaml), job.clone()).await.unwrap();
+    let report = approving(&unbroken)
+        .build()
+        .unwrap()
+        .run(team(yaml), job.clone())
+        .await
+        .unwrap();
     assert_status(&report, RunStatus::Done);
-    let (expected, calls) = (outcome(&unbroken, &report), unbroken.script.requests().len());
+    let (expected, calls) = (
+        outcome(&unbroken, &report),
+        unbroken.script.requests().len(),
+    );
 
     for writes in 0.. {
         let stage = set_up();
-        let dying = Dying { store: SqliteJournal::open(&stage.path("../state")).unwrap(), writes_left: writes.into() };
-        if approving(&stage).journal(Arc::new(dying)).build().unwrap().run(team(yaml), job.clone()).await.is_ok() {
+        let dying = Dying {
+            store: SqliteJournal::open(&stage.path("../state")).unwrap(),
+            writes_left: writes.into(),
+        };
+        if approving(&stage)
+            .journal(Arc::new(dying))
+            .build()
+            .unwrap()
+            .run(team(yaml), job.clone())
+            .await
+            .is_ok()
+        {
             return assert!(writes > calls, "the journal took only {writes} writes");
         }
         let engine = approving(&stage).build().unwrap();
         let run = engine.latest().await.unwrap();
-        let (stored, asked) = (stored_replies(&engine, &run).await, stage.script.requests().len());
+        let (stored, asked) = (
+            stored_replies(&engine, &run).await,
+            stage.script.requests().len(),
+        );
 
-        let report = engine.resume(&run, Resume::default()).await.unwrap().finish().await.unwrap();
+        let report = engine
+            .resume(&run, Resume::default())
+            .await
+            .unwrap()
+            .finish()
+            .await
+            .unwrap();
 
-        assert!(report.status == RunStatus::Done, "stopped after {writes} writes: {report:#?}");
+        assert!(
+            report.status == RunStatus::Done,
+            "stopped after {writes} writes: {report:#?}"
+        );
         let found = outcome(&stage, &report);
         let asked_again = stage.script.requests().len() - asked;
         assert_eq!(stored + asked_again, stored_replies(&engine, &run).await);
-        if !report.risks.iter().any(|risk| risk.starts_with("unknown outcome")) {
-            assert_eq!((found, stored + asked_again), (expected.clone(), calls), "stopped after {writes} writes");
+        if !report
+            .risks
+            .iter()
+            .any(|risk| risk.starts_with("unknown outcome"))
+        {
+            assert_eq!(
+                (found, stored + asked_again),
+                (expected.clone(), calls),
+                "stopped after {writes} writes"
+            );
         }
     }
 }
@@ -115,13 +181,20 @@ async fn stop_at_every_write(
 fn lines_once_each(text: &str) -> String {
     let mut lines: Vec<&str> = text.lines().collect();
     lines.sort_unstable();
-    assert!(lines.windows(2).all(|pair| pair[0] != pair[1]), "something ran twice:\n{text}");
+    assert!(
+        lines.windows(2).all(|pair| pair[0] != pair[1]),
+        "something ran twice:\n{text}"
+    );
     lines.join(" ")
 }
 
 /// A worker that is told of an unknown outcome goes on without repeating the command.
 fn mixed_work(seen: &Seen) -> Turn {
-    let task = seen.prompt.split("Your task: ").nth(1).and_then(|rest| rest.lines().next());
+    let task = seen
+        .prompt
+        .split("Your task: ")
+        .nth(1)
+        .and_then(|rest| rest.lines().next());
     let is_retry = seen.prompt.contains("last attempt failed");
     match (task, seen.turn) {
         (None, _) if seen.prompt.starts_with("Plan") => {
@@ -147,24 +220,43 @@ fn mixed_stage() -> Stage {
 
 fn mixed_outcome(stage: &Stage, report: &Report) -> String {
     assert!(!stage.read("edited").contains("++"));
-    let tasks: Vec<_> =
-        report.tasks.iter().map(|task| (&task.id, task.status, task.attempts, stage.read(&task.id))).collect();
-    format!("{:?} {tasks:?} {} {}", report.output, lines_once_each(&stage.read("log")), stage.read("edited"))
+    let tasks: Vec<_> = report
+        .tasks
+        .iter()
+        .map(|task| (&task.id, task.status, task.attempts, stage.read(&task.id)))
+        .collect();
+    format!(
+        "{:?} {tasks:?} {} {}",
+        report.output,
+        lines_once_each(&stage.read("log")),
+        stage.read("edited")
+    )
 }
 
-const WORKERS: &str =
-    "agents: {dev: {tools: [bash, file_write, file_edit]}}\nshared_memory: true\nlimits: {tokens: 9000000}\n";
+const WORKERS: &str = "agents: {dev: {tools: [bash, file_write, file_edit]}}\nshared_memory: true\nlimits: {tokens: 9000000}\n";
 
 #[tokio::test]
 async fn a_planned_run_with_parallel_tasks_commands_edits_and_a_gate() {
-    stop_at_every_write(mixed_stage, &format!("{WORKERS}approve: plan"), Job::goal("Go"), mixed_outcome).await;
+    stop_at_every_write(
+        mixed_stage,
+        &format!("{WORKERS}approve: plan"),
+        Job::goal("Go"),
+        mixed_outcome,
+    )
+    .await;
 }
 
 #[tokio::test]
 async fn a_graph_with_a_check_a_retry_and_tool_gates() {
-    let tasks = "tasks: [{id: a}, {id: retried, checks: test -f retried, retries: 1, retry_delay: 1ms}]";
-    stop_at_every_write(mixed_stage, &format!("{WORKERS}approve: file_write\n{tasks}"), Job::goal("Go"), mixed_outcome)
-        .await;
+    let tasks =
+        "tasks: [{id: a}, {id: retried, checks: test -f retried, retries: 1, retry_delay: 1ms}]";
+    stop_at_every_write(
+        mixed_stage,
+        &format!("{WORKERS}approve: file_write\n{tasks}"),
+        Job::goal("Go"),
+        mixed_outcome,
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -174,7 +266,9 @@ async fn a_delivery_with_two_rounds_of_each_kind() {
             "Vague.\nNEEDS_REVISION".into()
         }
         false => agreeable(seen, "echo first >> log"),
-        true if seen.turn == 0 => Turn::call("file_write", json!({"path": "value", "content": "right"})),
+        true if seen.turn == 0 => {
+            Turn::call("file_write", json!({"path": "value", "content": "right"}))
+        }
         true => agreeable(seen, ""),
     };
     stop_at_every_write(
@@ -182,12 +276,14 @@ async fn a_delivery_with_two_rounds_of_each_kind() {
         "{}",
         Job::deliver(delivery()),
         |stage, _| {
-            let papers =
-                ["plan.md", "review-log.md", "verify-report.md"].map(|name| stage.read(&format!("{FOLDER}/{name}")));
+            let papers = ["plan.md", "review-log.md", "verify-report.md"]
+                .map(|name| stage.read(&format!("{FOLDER}/{name}")));
             let log = lines_once_each(&stage.read(&format!("{FOLDER}/deliverable/log")));
             format!(
                 "{papers:?} {log} {}",
-                stage.shell("ls runs; git rev-list --count muster/fix-the-value; git status --short")
+                stage.shell(
+                    "ls runs; git rev-list --count muster/fix-the-value; git status --short"
+                )
             )
         },
     )
@@ -195,13 +291,18 @@ async fn a_delivery_with_two_rounds_of_each_kind() {
 }
 
 fn measuring() -> Stage {
-    Stage::new(Script::new(|seen| Turn::text(format!("I read {} bytes.", seen.prompt.len()))))
+    Stage::new(Script::new(|seen| {
+        Turn::text(format!("I read {} bytes.", seen.prompt.len()))
+    }))
 }
 
 #[tokio::test]
 async fn a_debate_and_a_custom_flow() {
     for job in [Job::debate("Tabs", 2), Job::flow("essay", "bees")] {
-        stop_at_every_write(measuring, "agents: {dev: }", job, |_, report| report.output.clone().unwrap()).await;
+        stop_at_every_write(measuring, "agents: {dev: }", job, |_, report| {
+            report.output.clone().unwrap()
+        })
+        .await;
     }
 }
 
@@ -210,7 +311,11 @@ async fn messages_and_questions() {
     let brain = |seen: &Seen| match (&*seen.system, seen.turn) {
         ("a", 0) => Turn::call("send_message", json!({"to": "c", "content": "<mail>"}))
             .and_call("ask_agent", json!({"agent": "b", "question": "Well?"})),
-        _ => Turn::text(format!("{} letter(s), {:?}", seen.prompt.matches("<mail>").count(), seen.results)),
+        _ => Turn::text(format!(
+            "{} letter(s), {:?}",
+            seen.prompt.matches("<mail>").count(),
+            seen.results
+        )),
     };
     let yaml = "
 agents: {a: {instructions: a, tools: [send_message, ask_agent]}, b: , c: }
@@ -220,8 +325,15 @@ tasks: [{id: send, agent: a}, {id: get, agent: c, depends_on: send}, {id: later,
         yaml,
         Job::tasks(),
         |_, report| {
-            let outputs: Vec<&str> = report.tasks.iter().map(|task| task.output.as_deref().unwrap()).collect();
-            assert!(outputs[1].starts_with("1 letter") && outputs[2].starts_with("0 letter"), "{outputs:?}");
+            let outputs: Vec<&str> = report
+                .tasks
+                .iter()
+                .map(|task| task.output.as_deref().unwrap())
+                .collect();
+            assert!(
+                outputs[1].starts_with("1 letter") && outputs[2].starts_with("0 letter"),
+                "{outputs:?}"
+            );
             outputs.concat()
         },
     )
@@ -239,12 +351,21 @@ async fn interrupted_at(stage: &Stage, engine: Engine, yaml: &str) -> Report {
 
 #[tokio::test]
 async fn a_cut_command_is_reported_as_unknown_or_put_to_a_person() {
-    let cut_once = || Stage::doing([Turn::bash("[ -f log ] && echo again >> log || { touch log; sleep 600; }")]);
+    let cut_once = || {
+        Stage::doing([Turn::bash(
+            "[ -f log ] && echo again >> log || { touch log; sleep 600; }",
+        )])
+    };
     let (told, asked) = (cut_once(), cut_once());
 
     let first = interrupted_at(&told, told.engine(), ONE_TASK).await;
     let first = told.resume(&first, Resume::default()).await;
-    let second = interrupted_at(&asked, asked.engine(), &format!("{ONE_TASK}on_unknown: ask")).await;
+    let second = interrupted_at(
+        &asked,
+        asked.engine(),
+        &format!("{ONE_TASK}on_unknown: ask"),
+    )
+    .await;
     let second = asked.resume(&second, Resume::default()).await;
     asked.decide(&second, Decision::approve()).await;
 
@@ -265,10 +386,27 @@ async fn a_repeatable_tool_runs_again_with_the_same_key() {
         }
         Ok(call.key().to_owned())
     };
-    let engine = || stage.builder().tool_fn("charge", Effect::Repeatable, charge).build().unwrap();
+    let engine = || {
+        stage
+            .builder()
+            .tool_fn("charge", Effect::Repeatable, charge)
+            .build()
+            .unwrap()
+    };
 
-    let cut = interrupted_at(&stage, engine(), "{agents: {dev: {tools: charge}}, tasks: [{id: a}]}").await;
-    engine().resume(&cut.run, Resume::default()).await.unwrap().finish().await.unwrap();
+    let cut = interrupted_at(
+        &stage,
+        engine(),
+        "{agents: {dev: {tools: charge}}, tasks: [{id: a}]}",
+    )
+    .await;
+    engine()
+        .resume(&cut.run, Resume::default())
+        .await
+        .unwrap()
+        .finish()
+        .await
+        .unwrap();
 
     assert_eq!(stage.last().results, [stage.read("log")]);
 }

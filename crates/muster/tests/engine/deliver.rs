@@ -7,7 +7,16 @@ pub const FOLDER: &str = "runs/fix-the-value";
 
 /// Agents who agree to everything, and an executor who runs `command`.
 pub fn agreeable(seen: &Seen, command: &str) -> Turn {
-    match ["PLAN_READY", "APPROVED", "EXECUTION_DONE", "PASS", "FINAL_ACCEPT"].into_iter().find(|v| asks_for(seen, v)) {
+    match [
+        "PLAN_READY",
+        "APPROVED",
+        "EXECUTION_DONE",
+        "PASS",
+        "FINAL_ACCEPT",
+    ]
+    .into_iter()
+    .find(|v| asks_for(seen, v))
+    {
         Some("EXECUTION_DONE") if seen.turn == 0 => Turn::bash(command),
         verdict => Turn::text(format!("My words.\n\n**{}**\n", verdict.unwrap())),
     }
@@ -24,7 +33,10 @@ pub fn delivery() -> Delivery {
 pub fn repository(brain: impl Fn(&Seen) -> Turn + Send + Sync + 'static) -> Stage {
     let stage = Stage::new(Script::new(brain));
     stage.write("value", "wrong\n");
-    stage.write("test.sh", "grep right value || ! echo the value is $(cat value)\n");
+    stage.write(
+        "test.sh",
+        "grep right value || ! echo the value is $(cat value)\n",
+    );
     stage.commit_all();
     stage
 }
@@ -51,11 +63,22 @@ async fn a_delivery_ends_as_a_branch_whose_checks_passed_and_leaves_the_checkout
     let at_delivery = past_the_plan(&stage, delivery()).await;
     let done = stage.decide(&at_delivery, Decision::approve()).await;
 
-    for part in ["1 file changed", "passed: `sh test.sh`", "git merge muster/fix-the-value", "## Risks\n\nnone"] {
+    for part in [
+        "1 file changed",
+        "passed: `sh test.sh`",
+        "git merge muster/fix-the-value",
+        "## Risks\n\nnone",
+    ] {
         assert_has(&at_delivery.gates[0].prompt, part);
     }
-    assert_eq!(done.output.unwrap().trim(), stage.read(&format!("{FOLDER}/summary.md")).trim());
-    assert_eq!(stage.shell("git show muster/fix-the-value:value; cat value; git status --short"), "right\nwrong");
+    assert_eq!(
+        done.output.unwrap().trim(),
+        stage.read(&format!("{FOLDER}/summary.md")).trim()
+    );
+    assert_eq!(
+        stage.shell("git show muster/fix-the-value:value; cat value; git status --short"),
+        "right\nwrong"
+    );
     assert_eq!(
         stage.shell(&format!("ls {FOLDER} | xargs")),
         "deliverable plan.md review-log.md summary.md task.md verify-report.md"
@@ -72,15 +95,28 @@ async fn a_delivery_ends_as_a_branch_whose_checks_passed_and_leaves_the_checkout
 #[tokio::test]
 async fn a_failing_check_overrules_the_verifier_until_the_cap_escalates() {
     let stage = repository(|seen| {
-        agreeable(seen, if seen.prompt.contains("say right") { "echo right > value" } else { "true" })
+        agreeable(
+            seen,
+            if seen.prompt.contains("say right") {
+                "echo right > value"
+            } else {
+                "true"
+            },
+        )
     });
 
     let stuck = past_the_plan(&stage, delivery().verify_rounds(2)).await;
     assert!(stage.asked("FINAL_ACCEPT if").is_empty());
     let guided = stage.decide(&stuck, Decision::answer("say right")).await;
 
-    assert_eq!((stuck.gates[0].kind, guided.gates[0].kind), (GateKind::Escalation, GateKind::Delivery));
-    assert_has(&stage.asked("EXECUTION_DONE if")[2].prompt, "the value is wrong");
+    assert_eq!(
+        (stuck.gates[0].kind, guided.gates[0].kind),
+        (GateKind::Escalation, GateKind::Delivery)
+    );
+    assert_has(
+        &stage.asked("EXECUTION_DONE if")[2].prompt,
+        "the value is wrong",
+    );
     assert_has(&guided.gates[0].prompt, "was overruled");
 }
 
@@ -91,23 +127,36 @@ async fn editing_the_tests_and_uncommitted_changes_are_risks() {
 
     let risks = past_the_plan(&stage, delivery()).await.risks.join("\n");
 
-    assert!(risks.contains("uncommitted changes") && risks.contains("edited test.sh"), "{risks}");
+    assert!(
+        risks.contains("uncommitted changes") && risks.contains("edited test.sh"),
+        "{risks}"
+    );
 }
 
 #[tokio::test]
 async fn with_no_criteria_it_asks_first_and_a_rejected_delivery_goes_back() {
     let stage = Stage::new(Script::new(|seen| agreeable(seen, "echo round >> made")));
 
-    let asking = stage.job("{}", Job::deliver(Delivery::new("../../写 a poem; $(now)"))).await;
+    let asking = stage
+        .job("{}", Job::deliver(Delivery::new("../../写 a poem; $(now)")))
+        .await;
     assert!(asking.gates[0].kind == GateKind::Criteria && stage.script.requests().is_empty());
     let at_plan = stage.decide(&asking, Decision::answer("It rhymes")).await;
     let at_delivery = stage.decide(&at_plan, Decision::approve()).await;
-    let again = stage.decide(&at_delivery, Decision::reject().with_message("Longer")).await;
+    let again = stage
+        .decide(&at_delivery, Decision::reject().with_message("Longer"))
+        .await;
 
     assert_has(&stage.last().prompt, "- It rhymes");
     assert_has(&stage.asked("EXECUTION_DONE if")[2].prompt, "- Longer");
-    assert_eq!(stage.read("runs/写-a-poem-now/deliverable/made"), "round\nround\n");
-    assert_status(&stage.decide(&again, Decision::reject()).await, RunStatus::Cancelled);
+    assert_eq!(
+        stage.read("runs/写-a-poem-now/deliverable/made"),
+        "round\nround\n"
+    );
+    assert_status(
+        &stage.decide(&again, Decision::reject()).await,
+        RunStatus::Cancelled,
+    );
 }
 
 #[tokio::test]
@@ -119,17 +168,30 @@ async fn a_verdict_in_the_middle_of_prose_is_asked_for_again_and_then_escalates(
 
     let report = stage.job("{}", Job::deliver(delivery())).await;
 
-    assert_eq!(stage.asked("APPROVED if").iter().map(|seen| seen.has_schema).collect::<Vec<_>>(), [false, true]);
+    assert_eq!(
+        stage
+            .asked("APPROVED if")
+            .iter()
+            .map(|seen| seen.has_schema)
+            .collect::<Vec<_>>(),
+        [false, true]
+    );
     assert_has(&report.gates[0].prompt, "the reviewer gave no verdict");
 }
 
 #[tokio::test]
 async fn disagreement_escalates_and_accepting_it_is_a_risk() {
     let stage = repository(|seen| {
-        if asks_for(seen, "APPROVED") { "Too vague.\nNEEDS_REVISION".into() } else { agreeable(seen, "true") }
+        if asks_for(seen, "APPROVED") {
+            "Too vague.\nNEEDS_REVISION".into()
+        } else {
+            agreeable(seen, "true")
+        }
     });
 
-    let stuck = stage.job("{}", Job::deliver(delivery().plan_rounds(2))).await;
+    let stuck = stage
+        .job("{}", Job::deliver(delivery().plan_rounds(2)))
+        .await;
     let accepted = stage.decide(&stuck, Decision::approve()).await;
 
     assert_has(&stage.asked("PLAN_READY if")[1].prompt, "Too vague.");
@@ -139,12 +201,19 @@ async fn disagreement_escalates_and_accepting_it_is_a_risk() {
 
 #[tokio::test]
 async fn guidance_for_a_blocked_executor_goes_back_to_planning_and_a_used_slug_gets_a_suffix() {
-    let stage =
-        repository(|seen| if asks_for(seen, "BLOCKED") { "No password.\nBLOCKED".into() } else { agreeable(seen, "") });
+    let stage = repository(|seen| {
+        if asks_for(seen, "BLOCKED") {
+            "No password.\nBLOCKED".into()
+        } else {
+            agreeable(seen, "")
+        }
+    });
     stage.write(&format!("{FOLDER}/mine"), "");
 
     let blocked = past_the_plan(&stage, delivery()).await;
-    let replanned = stage.decide(&blocked, Decision::answer("Use the mock")).await;
+    let replanned = stage
+        .decide(&blocked, Decision::answer("Use the mock"))
+        .await;
 
     assert_has(&blocked.gates[0].prompt, "No password.");
     assert_has(&replanned.gates[0].prompt, &format!("{FOLDER}-2/plan.md"));
@@ -153,32 +222,56 @@ async fn guidance_for_a_blocked_executor_goes_back_to_planning_and_a_used_slug_g
 
 #[tokio::test]
 async fn work_that_the_branch_does_not_hold_is_a_risk() {
-    let stage = repository(|seen| match asks_for(seen, "EXECUTION_DONE") && seen.turn == 1 {
-        true => Turn::call("file_write", r#"{"path": "local.cfg", "content": "needed"}"#),
-        false => agreeable(seen, "git init -q inner; touch inner/code"),
-    });
+    let stage = repository(
+        |seen| match asks_for(seen, "EXECUTION_DONE") && seen.turn == 1 {
+            true => Turn::call(
+                "file_write",
+                r#"{"path": "local.cfg", "content": "needed"}"#,
+            ),
+            false => agreeable(seen, "git init -q inner; touch inner/code"),
+        },
+    );
     stage.write(".gitignore", "*.cfg\n");
     stage.commit_all();
 
-    let at_delivery = past_the_plan(&stage, Delivery::new("Fix the value!").check("echo right > value")).await;
+    let at_delivery = past_the_plan(
+        &stage,
+        Delivery::new("Fix the value!").check("echo right > value"),
+    )
+    .await;
 
-    for part in ["local.cfg is not on the branch", "inner is a git repository of its own", "those changes: value"] {
+    for part in [
+        "local.cfg is not on the branch",
+        "inner is a git repository of its own",
+        "those changes: value",
+    ] {
         assert_has(&at_delivery.gates[0].prompt, part);
     }
 }
 
 #[tokio::test]
 async fn a_worktree_that_was_deleted_at_a_gate_is_checked_out_again() {
-    for removal in ["rm -rf runs".to_owned(), format!("git worktree remove {FOLDER}/deliverable")] {
+    for removal in [
+        "rm -rf runs".to_owned(),
+        format!("git worktree remove {FOLDER}/deliverable"),
+    ] {
         let stage = repository(|seen| agreeable(seen, "echo right > value"));
         let at_plan = stage.job("{}", Job::deliver(delivery())).await;
-        stage.shell(&format!("{removal}; git worktree add -q ../home/deliverable"));
+        stage.shell(&format!(
+            "{removal}; git worktree add -q ../home/deliverable"
+        ));
 
         let at_delivery = stage.decide(&at_plan, Decision::approve()).await;
 
         assert_has(&at_delivery.gates[0].prompt, "was deleted during the run");
-        assert_status(&stage.decide(&at_delivery, Decision::approve()).await, RunStatus::Done);
-        assert_eq!(stage.shell("git diff --name-only main muster/fix-the-value; git status --short"), "value");
+        assert_status(
+            &stage.decide(&at_delivery, Decision::approve()).await,
+            RunStatus::Done,
+        );
+        assert_eq!(
+            stage.shell("git diff --name-only main muster/fix-the-value; git status --short"),
+            "value"
+        );
     }
 }
 
@@ -191,8 +284,14 @@ async fn submodules_and_a_branch_named_muster_are_no_obstacle() {
     let at_delivery = past_the_plan(&stage, delivery().check("test -f library/answer")).await;
 
     assert_has(&at_delivery.gates[0].prompt, "## Risks\n\nnone");
-    assert_eq!(stage.shell("git diff --name-only main muster-fix-the-value"), "value");
-    assert_eq!(stage.read(&format!("{FOLDER}/deliverable/library/answer")), "right\n");
+    assert_eq!(
+        stage.shell("git diff --name-only main muster-fix-the-value"),
+        "value"
+    );
+    assert_eq!(
+        stage.read(&format!("{FOLDER}/deliverable/library/answer")),
+        "right\n"
+    );
 }
 
 #[tokio::test]
@@ -228,5 +327,8 @@ async fn a_change_inside_a_submodule_is_a_risk() {
 
     let at_delivery = past_the_plan(&stage, delivery()).await;
 
-    assert_has(&at_delivery.gates[0].prompt, "files in the submodule library changed");
+    assert_has(
+        &at_delivery.gates[0].prompt,
+        "files in the submodule library changed",
+    );
 }

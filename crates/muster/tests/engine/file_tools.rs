@@ -20,7 +20,10 @@ async fn an_edit_needs_one_match_and_keeps_the_mode_and_every_other_byte() {
 
     assert_has(&results[0], "2 times");
     assert_has(&results[1], "is not in");
-    assert_eq!(std::fs::read(stage.path("f")).unwrap(), b"\xef\xbb\xbf1\r\n2\r\nsame \xe9 same\r\n3");
+    assert_eq!(
+        std::fs::read(stage.path("f")).unwrap(),
+        b"\xef\xbb\xbf1\r\n2\r\nsame \xe9 same\r\n3"
+    );
     assert_eq!(stage.shell("stat -c %a f"), "750");
 }
 
@@ -42,12 +45,19 @@ async fn reads_and_command_output_are_bounded_and_say_so() {
     let stage = Stage::doing([
         Turn::bash("seq 300000 | tee many"),
         Turn::call("file_read", json!({"path": "many"})),
-        Turn::call("file_read", json!({"path": "many", "offset": 299_999, "limit": 5})),
+        Turn::call(
+            "file_read",
+            json!({"path": "many", "offset": 299_999, "limit": 5}),
+        ),
     ]);
 
     let results = results_of(&stage, ONE_TASK).await;
 
-    assert!(results[0].starts_with("1\n2\n") && results[0].ends_with("300000\n") && results[0].len() < 31_000);
+    assert!(
+        results[0].starts_with("1\n2\n")
+            && results[0].ends_with("300000\n")
+            && results[0].len() < 31_000
+    );
     assert_has(&results[1], "read on with offset 2001");
     assert_eq!(results[2], "299999\n300000\n");
 }
@@ -61,20 +71,30 @@ async fn a_command_has_no_input_and_reports_how_it_ended() {
 
     let results = results_of(&stage, ONE_TASK).await;
 
-    assert_eq!(results, ["out\nerr\n[exit status 3]", "[timed out after 100ms and was killed]", "inner\n"]);
+    assert_eq!(
+        results,
+        [
+            "out\nerr\n[exit status 3]",
+            "[timed out after 100ms and was killed]",
+            "inner\n"
+        ]
+    );
 }
 
 #[tokio::test]
 async fn searches_honour_gitignore() {
-    let stage =
-        Stage::doing([Turn::call("grep", json!({"pattern": "ne+dle"})).and_call("glob", json!({"pattern": "*.rs"}))]);
+    let stage = Stage::doing([Turn::call("grep", json!({"pattern": "ne+dle"}))
+        .and_call("glob", json!({"pattern": "*.rs"}))]);
     stage.write(".gitignore", "target\n");
     stage.write("src/a.rs", "hay\nneedle\n");
     stage.write("target/b.rs", "needle\n");
 
     let results = results_of(&stage, ONE_TASK).await;
 
-    assert_eq!([results[0].trim(), results[1].trim()], ["src/a.rs:2:needle", "src/a.rs"]);
+    assert_eq!(
+        [results[0].trim(), results[1].trim()],
+        ["src/a.rs:2:needle", "src/a.rs"]
+    );
 }
 
 #[tokio::test]
@@ -98,6 +118,9 @@ async fn crlf_long_lines_and_other_encodings_hide_nothing() {
 
     let results = results_of(&stage, ONE_TASK).await;
 
-    assert!(results[0].ends_with("hay needle\n") && results[1].contains("not UTF-8"), "{results:?}");
+    assert!(
+        results[0].ends_with("hay needle\n") && results[1].contains("not UTF-8"),
+        "{results:?}"
+    );
     assert!(results[2].starts_with("wide:1:"));
 }

@@ -9,22 +9,31 @@ use proptest::test_runner::RngSeed;
 use crate::stage::{MODEL, Stage, assert_has, assert_status, task};
 
 fn echo() -> Stage {
-    Stage::new(Script::new(|seen| match seen.prompt.lines().next().unwrap() {
-        "fail" => Turn::error(400, "invalid_request_error"),
-        "slow" => Turn::text("slow did").after(Duration::from_secs(60)),
-        first => Turn::text(format!("{first} did")).after(Duration::from_secs(1)),
+    Stage::new(Script::new(|seen| {
+        match seen.prompt.lines().next().unwrap() {
+            "fail" => Turn::error(400, "invalid_request_error"),
+            "slow" => Turn::text("slow did").after(Duration::from_secs(60)),
+            first => Turn::text(format!("{first} did")).after(Duration::from_secs(1)),
+        }
     }))
 }
 
 fn order(stage: &Stage) -> Vec<String> {
-    stage.script.requests().iter().map(|seen| seen.prompt.lines().next().unwrap().to_owned()).collect()
+    stage
+        .script
+        .requests()
+        .iter()
+        .map(|seen| seen.prompt.lines().next().unwrap().to_owned())
+        .collect()
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_task_sees_its_direct_dependencies_and_the_last_task_gives_the_output() {
     let stage = echo();
 
-    let report = stage.run("tasks: [{id: c, depends_on: b}, {id: b, depends_on: a}, {id: a}]\nagents: {dev: }").await;
+    let report = stage
+        .run("tasks: [{id: c, depends_on: b}, {id: b, depends_on: a}, {id: a}]\nagents: {dev: }")
+        .await;
 
     assert_eq!(stage.last().prompt, "c\n\n## Result of task b\nb did");
     assert_eq!(report.output.as_deref(), Some("c did"));
@@ -38,28 +47,47 @@ async fn a_ready_task_does_not_wait_for_an_unrelated_slow_one() {
         .run("tasks: [{id: slow}, {id: a}, {id: z, depends_on: slow}, {id: b, depends_on: a}, {id: c, depends_on: b}]")
         .await;
 
-    assert_eq!(order(&stage)[2..].iter().map(|line| &line[..1]).collect::<String>(), "bcz");
+    assert_eq!(
+        order(&stage)[2..]
+            .iter()
+            .map(|line| &line[..1])
+            .collect::<String>(),
+        "bcz"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_failure_blocks_only_its_descendants_and_can_be_retried_later() {
-    let stage = Stage::new(Script::in_order([Turn::error(400, "no"), Turn::text("fine")]));
+    let stage = Stage::new(Script::in_order([
+        Turn::error(400, "no"),
+        Turn::text("fine"),
+    ]));
     let yaml = "{limits: {agents: 1}, tasks: [{id: a}, {id: b, depends_on: a}, {id: c, depends_on: b}, {id: d}]}";
 
     let first = stage.run(yaml).await;
     let again = stage.resume(&first, Resume::default().retry_failed()).await;
 
     let statuses: Vec<_> = first.tasks.iter().map(|task| task.status).collect();
-    assert_eq!(statuses, [TaskStatus::Failed, TaskStatus::Blocked, TaskStatus::Blocked, TaskStatus::Done]);
+    assert_eq!(
+        statuses,
+        [
+            TaskStatus::Failed,
+            TaskStatus::Blocked,
+            TaskStatus::Blocked,
+            TaskStatus::Done
+        ]
+    );
     assert_status(&again, RunStatus::Done);
     assert_eq!(order(&stage), ["a", "d", "a", "b", "c"]);
 }
 
 #[tokio::test]
 async fn a_failed_check_fails_the_attempt_and_the_next_one_is_shown_its_output() {
-    let stage = Stage::new(Script::new(|seen| match (seen.prompt.contains("lacks 42"), seen.turn) {
-        (true, 0) => Turn::bash("touch made"),
-        _ => Turn::text("done, honestly"),
+    let stage = Stage::new(Script::new(|seen| {
+        match (seen.prompt.contains("lacks 42"), seen.turn) {
+            (true, 0) => Turn::bash("touch made"),
+            _ => Turn::text("done, honestly"),
+        }
     }));
     let yaml = |retries: u32| {
         format!(
@@ -72,12 +100,17 @@ async fn a_failed_check_fails_the_attempt_and_the_next_one_is_shown_its_output()
 
     assert_status(&without_retry, RunStatus::Failed);
     assert_eq!(without_retry.output, None);
-    assert_eq!((with_retry.status, task(&with_retry, "job").attempts), (RunStatus::Done, 2));
+    assert_eq!(
+        (with_retry.status, task(&with_retry, "job").attempts),
+        (RunStatus::Done, 2)
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_attempt_times_out() {
-    let report = echo().run("tasks: [{id: slow, timeout: 5s, retries: 2}]").await;
+    let report = echo()
+        .run("tasks: [{id: slow, timeout: 5s, retries: 2}]")
+        .await;
 
     assert_eq!(task(&report, "slow").attempts, 3);
     assert_has(report.error.as_ref().unwrap(), "timed out after 5s");
@@ -88,18 +121,33 @@ async fn each_scheduler_picks_in_its_own_way() {
     let agents = "agents: {x: {capabilities: [数据库]}, y: {role: Writes tests}}";
     let assigned = async |rest: &str| {
         let report = echo().run(&format!("{agents}\n{rest}")).await;
-        report.tasks.iter().map(|task| task.agent.clone().unwrap()).collect::<String>()
+        report
+            .tasks
+            .iter()
+            .map(|task| task.agent.clone().unwrap())
+            .collect::<String>()
     };
     let after_slow = "tasks: [{id: slow}, {id: a}, {id: b, depends_on: a}]";
 
-    assert_eq!(assigned(&format!("scheduler: round-robin\n{after_slow}")).await, "xyx");
-    assert_eq!(assigned(&format!("scheduler: least-busy\n{after_slow}")).await, "xyy");
     assert_eq!(
-        assigned("scheduler: capability-match\ntasks: [{id: testing}, {id: 设计数据库表}, {id: a test}]").await,
+        assigned(&format!("scheduler: round-robin\n{after_slow}")).await,
+        "xyx"
+    );
+    assert_eq!(
+        assigned(&format!("scheduler: least-busy\n{after_slow}")).await,
+        "xyy"
+    );
+    assert_eq!(
+        assigned(
+            "scheduler: capability-match\ntasks: [{id: testing}, {id: 设计数据库表}, {id: a test}]"
+        )
+        .await,
         "yxy"
     );
     let stage = echo();
-    stage.run("{limits: {agents: 1}, tasks: [{id: lone}, {id: root}, {id: leaf, depends_on: root}]}").await;
+    stage
+        .run("{limits: {agents: 1}, tasks: [{id: lone}, {id: root}, {id: leaf, depends_on: root}]}")
+        .await;
     assert_eq!(order(&stage)[0], "root");
 }
 
@@ -107,37 +155,81 @@ async fn each_scheduler_picks_in_its_own_way() {
 type Nodes = Vec<(bool, u64, Vec<prop::sample::Index>)>;
 
 async fn check_graph(nodes: Nodes, slots: usize, scheduler: Scheduler) {
-    let needs = |place: usize| nodes[place].2.iter().filter(move |_| place > 0).map(move |pick| pick.index(place));
-    let plan: Vec<_> = nodes.iter().map(|(fails, millis, _)| (*fails, Duration::from_millis(*millis))).collect();
+    let needs = |place: usize| {
+        nodes[place]
+            .2
+            .iter()
+            .filter(move |_| place > 0)
+            .map(move |pick| pick.index(place))
+    };
+    let plan: Vec<_> = nodes
+        .iter()
+        .map(|(fails, millis, _)| (*fails, Duration::from_millis(*millis)))
+        .collect();
     let stage = Stage::new(Script::new(move |seen| {
-        let (fails, delay) = plan[seen.prompt.lines().next().unwrap().parse::<usize>().unwrap()];
-        if fails { Turn::error(400, "no") } else { Turn::text("fine") }.after(delay)
+        let (fails, delay) = plan[seen
+            .prompt
+            .lines()
+            .next()
+            .unwrap()
+            .parse::<usize>()
+            .unwrap()];
+        if fails {
+            Turn::error(400, "no")
+        } else {
+            Turn::text("fine")
+        }
+        .after(delay)
     }));
-    let mut team = Team::new().model(MODEL).agent(Agent::new("x")).agent(Agent::new("y"));
+    let mut team = Team::new()
+        .model(MODEL)
+        .agent(Agent::new("x"))
+        .agent(Agent::new("y"));
     for place in (0..nodes.len()).rev() {
-        let task = Task::new(place.to_string(), place.to_string()).retries(place as u32 % 2, Duration::from_millis(5));
+        let task = Task::new(place.to_string(), place.to_string())
+            .retries(place as u32 % 2, Duration::from_millis(5));
         team = team.task(needs(place).fold(task, |task, need| task.depends_on(need.to_string())));
     }
 
-    let report = stage.engine().run(team.max_agents(slots).scheduler(scheduler), Job::tasks()).await.unwrap();
+    let report = stage
+        .engine()
+        .run(team.max_agents(slots).scheduler(scheduler), Job::tasks())
+        .await
+        .unwrap();
 
     let mut now: HashMap<usize, TaskStatus> = HashMap::new();
     for event in stage.events(&report).await {
-        let EventKind::Task { task, status, .. } = event.kind else { continue };
+        let EventKind::Task { task, status, .. } = event.kind else {
+            continue;
+        };
         let place = task.parse().unwrap();
-        assert!(status != TaskStatus::Running || needs(place).all(|need| now[&need] == TaskStatus::Done));
+        assert!(
+            status != TaskStatus::Running
+                || needs(place).all(|need| now[&need] == TaskStatus::Done)
+        );
         now.insert(place, status);
-        assert!(now.values().filter(|status| **status == TaskStatus::Running).count() <= slots);
+        assert!(
+            now.values()
+                .filter(|status| **status == TaskStatus::Running)
+                .count()
+                <= slots
+        );
     }
     for (place, (fails, ..)) in nodes.iter().enumerate() {
-        let expected = match (needs(place).all(|need| now[&need] == TaskStatus::Done), fails) {
+        let expected = match (
+            needs(place).all(|need| now[&need] == TaskStatus::Done),
+            fails,
+        ) {
             (false, _) => TaskStatus::Blocked,
             (true, true) => TaskStatus::Failed,
             (true, false) => TaskStatus::Done,
         };
         assert_eq!(task(&report, &place.to_string()).status, expected);
     }
-    assert_eq!(report.status == RunStatus::Done, nodes.iter().all(|(fails, ..)| !fails));
+    assert_eq!(
+        report.status == RunStatus::Done,
+        nodes.iter().all(|(fails, ..)| !fails)
+    );
 }
 
 proptest! {

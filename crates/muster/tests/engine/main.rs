@@ -1,5 +1,8 @@
 //! The engine, through its public API, on scripted models.
-#![allow(clippy::unwrap_used, reason = "a test's helpers should stop it at once")]
+#![allow(
+    clippy::unwrap_used,
+    reason = "a test's helpers should stop it at once"
+)]
 
 mod agent_files;
 mod agent_loop;

@@ -21,32 +21,58 @@ async fn text_and_other_results_come_back_and_the_server_gets_only_its_own_varia
     let stage = Stage::doing([Turn::call("peer__get-sum", json!({"a": 2, "b": 3}))
         .and_call("peer__get-tiny-image", "{}")
         .and_call("peer__get-sum", json!({"a": "two"}))
-        .and_call("peer__trigger-long-running-operation", json!({"duration": 600, "steps": 1}))
+        .and_call(
+            "peer__trigger-long-running-operation",
+            json!({"duration": 600, "steps": 1}),
+        )
         .and_call("peer__get-env", "{}")])
     .with("DOCS_TOKEN", "made-up-token")
     .with("OTHER", "not-for-it");
-    let server = format!("{{command: {PEERS}/mcp-server-everything, timeout: 3s, env: {{TOKEN: '${{DOCS_TOKEN}}'}}}}");
+    let server = format!(
+        "{{command: {PEERS}/mcp-server-everything, timeout: 3s, env: {{TOKEN: '${{DOCS_TOKEN}}'}}}}"
+    );
 
     let results = results_of(&stage, &using("peer", &server)).await;
 
-    let expected = ["is 5", "[image/png, about", "Invalid", "did not answer in 3s", r#""TOKEN": "[key]""#];
-    results.iter().zip(expected).for_each(|(result, part)| assert_has(result, part));
+    let expected = [
+        "is 5",
+        "[image/png, about",
+        "Invalid",
+        "did not answer in 3s",
+        r#""TOKEN": "[key]""#,
+    ];
+    results
+        .iter()
+        .zip(expected)
+        .for_each(|(result, part)| assert_has(result, part));
     assert!(!results[4].contains("not-for-it") && !results[4].contains("DOCS_TOKEN"));
 }
 
 #[tokio::test]
 #[ignore = "needs `npm ci`"]
 async fn an_agent_gets_only_the_tools_that_it_lists_and_a_server_can_be_gated() {
-    let stage = Stage::doing([Turn::call("peer__write_file", json!({"path": "made", "content": "by MCP"}))]);
+    let stage = Stage::doing([Turn::call(
+        "peer__write_file",
+        json!({"path": "made", "content": "by MCP"}),
+    )]);
     stage.shell(&format!("ln -s {PEERS} ../home/bin"));
     let server = "{command: ~/bin/mcp-server-filesystem, args: .}";
 
-    let paused = stage.run(&(using("peer__write_file", server) + "approve: peer")).await;
+    let paused = stage
+        .run(&(using("peer__write_file", server) + "approve: peer"))
+        .await;
     assert!(!stage.path("made").exists());
     stage.decide(&paused, Decision::approve()).await;
-    let misspelt = stage.engine().run(team(&using("peer__write_fil", server)), Job::tasks()).await.unwrap_err();
+    let misspelt = stage
+        .engine()
+        .run(team(&using("peer__write_fil", server)), Job::tasks())
+        .await
+        .unwrap_err();
 
-    assert_eq!((stage.last().tools, stage.read("made")), (vec!["peer__write_file".to_owned()], "by MCP".to_owned()));
+    assert_eq!(
+        (stage.last().tools, stage.read("made")),
+        (vec!["peer__write_file".to_owned()], "by MCP".to_owned())
+    );
     assert_has(&misspelt.to_string(), "did you mean `peer__write_file`");
 }
 
@@ -54,15 +80,35 @@ async fn an_agent_gets_only_the_tools_that_it_lists_and_a_server_can_be_gated() 
 #[ignore = "needs `npm ci`"]
 async fn a_server_is_reached_over_streamable_http() {
     let stage = Stage::doing([Turn::call("peer__echo", json!({"message": "好"}))]);
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port();
     let mut command = Command::new(format!("{PEERS}/mcp-server-everything"));
-    command.arg("streamableHttp").env_clear().envs(stage.environment.iter()).env("PORT", port.to_string());
-    let mut server = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    stage.shell(&format!("curl -s --retry 120 --retry-connrefused --retry-delay 1 127.0.0.1:{port}"));
+    command
+        .arg("streamableHttp")
+        .env_clear()
+        .envs(stage.environment.iter())
+        .env("PORT", port.to_string());
+    let mut server = command
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    stage.shell(&format!(
+        "curl -s --retry 120 --retry-connrefused --retry-delay 1 127.0.0.1:{port}"
+    ));
 
     let ran = stage
         .engine()
-        .run(team(&using("peer", &format!("{{url: 'http://127.0.0.1:{port}/mcp'}}"))), Job::tasks())
+        .run(
+            team(&using(
+                "peer",
+                &format!("{{url: 'http://127.0.0.1:{port}/mcp'}}"),
+            )),
+            Job::tasks(),
+        )
         .await;
     server.kill().and_then(|()| server.wait()).unwrap();
 
@@ -89,12 +135,20 @@ async fn pages_odd_names_and_a_death_give_sensible_results_and_the_server_starts
     stage.run(&yaml).await;
 
     let seen = stage.asked("job").pop().unwrap();
-    let is_accepted =
-        |name: &String| name.len() <= 64 && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b));
+    let is_accepted = |name: &String| {
+        name.len() <= 64
+            && name
+                .bytes()
+                .all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b))
+    };
     assert!(seen.tools.iter().all(is_accepted), "{:?}", seen.tools);
-    assert_eq!(seen.results[..4], ["a.b", "a_b", &"long".repeat(20), "查找"]);
+    assert_eq!(
+        seen.results[..4],
+        ["a.b", "a_b", &"long".repeat(20), "查找"]
+    );
     assert!(
-        seen.results[4].contains("stopped during the call") && seen.results[4].contains("out of luck"),
+        seen.results[4].contains("stopped during the call")
+            && seen.results[4].contains("out of luck"),
         "{:?}",
         seen.results
     );
@@ -107,7 +161,12 @@ async fn pages_odd_names_and_a_death_give_sensible_results_and_the_server_starts
 async fn a_server_that_would_run_for_ever_ends_with_the_run() {
     let stage = Stage::doing([]);
 
-    stage.run(&using("peer", &format!("{{command: node, args: {AWKWARD}}}"))).await;
+    stage
+        .run(&using(
+            "peer",
+            &format!("{{command: node, args: {AWKWARD}}}"),
+        ))
+        .await;
 
     stage.shell("test ! -d /proc/$(cat started)");
 }
@@ -119,14 +178,31 @@ async fn a_server_that_cannot_start_stops_the_run_before_any_call() {
             "{type: stdio, command: '${UNSET:-no-such-program}', env: {KEY_PATH: /a/long/path}}",
             "no-such-program: not found",
         ),
-        ("{command: x, args: [--api-key, pasted-key]}", "would be stored"),
-        ("{command: x, env: {DATABASE: 'postgres://me:pasted@db/x'}}", "would be stored"),
-        ("{command: x, env: {A: '${UNSET}'}}", "needs the variable UNSET"),
-        ("{url: 'http://h', headers: {Authorization: Bearer pasted-key}}", "would be stored"),
+        (
+            "{command: x, args: [--api-key, pasted-key]}",
+            "would be stored",
+        ),
+        (
+            "{command: x, env: {DATABASE: 'postgres://me:pasted@db/x'}}",
+            "would be stored",
+        ),
+        (
+            "{command: x, env: {A: '${UNSET}'}}",
+            "needs the variable UNSET",
+        ),
+        (
+            "{url: 'http://h', headers: {Authorization: Bearer pasted-key}}",
+            "would be stored",
+        ),
     ] {
         let stage = Stage::doing([]);
         assert_has(
-            &stage.engine().run(team(&using("peer", server)), Job::tasks()).await.unwrap_err().to_string(),
+            &stage
+                .engine()
+                .run(team(&using("peer", server)), Job::tasks())
+                .await
+                .unwrap_err()
+                .to_string(),
             words,
         );
         assert!(stage.script.requests().is_empty());

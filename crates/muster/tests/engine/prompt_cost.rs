@@ -24,26 +24,45 @@ fn unmarked(value: &Value) -> Value {
 
 #[tokio::test]
 async fn each_request_extends_the_last_and_an_agents_tasks_share_their_opening() {
-    for (protocol, path, history) in
-        [("chat", "/v1", "messages"), ("responses", "/v1", "input"), ("messages", "", "messages")]
-    {
-        let turns = [Turn::bash("echo one").signed("s"), "".into(), Turn::bash("echo two").and_call("glob", "{broken")];
+    for (protocol, path, history) in [
+        ("chat", "/v1", "messages"),
+        ("responses", "/v1", "input"),
+        ("messages", "", "messages"),
+    ] {
+        let turns = [
+            Turn::bash("echo one").signed("s"),
+            "".into(),
+            Turn::bash("echo two").and_call("glob", "{broken"),
+        ];
         let stage = Stage::doing(turns).served();
-        let provider = format!("{{protocol: {protocol}, base_url: '{}{path}'}}", stage.url());
+        let provider = format!(
+            "{{protocol: {protocol}, base_url: '{}{path}'}}",
+            stage.url()
+        );
         let tasks = "[{id: a, agent: developer}, {id: b, agent: developer, depends_on: a}]";
 
-        stage.run(&format!("model: lab/m\nproviders: {{lab: {provider}}}\ntasks: {tasks}")).await;
+        stage
+            .run(&format!(
+                "model: lab/m\nproviders: {{lab: {provider}}}\ntasks: {tasks}"
+            ))
+            .await;
 
         let split = |seen: &Seen| {
             let mut body = unmarked(&seen.body);
-            (body[history].take().as_array().unwrap().clone(), (body, seen.system.clone()))
+            (
+                body[history].take().as_array().unwrap().clone(),
+                (body, seen.system.clone()),
+            )
         };
         let requests = stage.script.requests();
         assert_eq!(requests.len(), 8);
         for pair in requests.windows(2) {
             let ((earlier, opening), (later, same_opening)) = (split(&pair[0]), split(&pair[1]));
             assert_eq!(opening, same_opening);
-            assert!(pair[1].turn == 0 || later.starts_with(&earlier), "{protocol}: {earlier:?}\n{later:?}");
+            assert!(
+                pair[1].turn == 0 || later.starts_with(&earlier),
+                "{protocol}: {earlier:?}\n{later:?}"
+            );
         }
     }
 }
@@ -58,8 +77,16 @@ async fn the_six_tools_take_under_900_tokens_and_the_engines_words_in_a_task_und
     tools.run(&format!("{ONE_TASK}model: openai/m")).await;
     words.job(fullest, Job::goal(".")).await;
 
-    let (definitions, prompt) =
-        (tools.last().body["tools"].to_string(), words.asked("last attempt failed").remove(0).prompt);
-    assert!(tools.last().tools.len() == 6 && definitions.len() <= 900 * BYTES_PER_TOKEN, "{definitions}");
-    assert!(prompt.contains("earlier work") && prompt.len() <= 150 * BYTES_PER_TOKEN, "{prompt}");
+    let (definitions, prompt) = (
+        tools.last().body["tools"].to_string(),
+        words.asked("last attempt failed").remove(0).prompt,
+    );
+    assert!(
+        tools.last().tools.len() == 6 && definitions.len() <= 900 * BYTES_PER_TOKEN,
+        "{definitions}"
+    );
+    assert!(
+        prompt.contains("earlier work") && prompt.len() <= 150 * BYTES_PER_TOKEN,
+        "{prompt}"
+    );
 }

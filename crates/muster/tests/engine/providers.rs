@@ -9,26 +9,51 @@ use tokio::time::Instant;
 use crate::stage::{ONE_TASK, Stage, assert_has, assert_status, team};
 
 fn on(stage: &Stage, protocol: &str, settings: &str) -> String {
-    let base = if protocol == "messages" { stage.url() } else { format!("{}/v1", stage.url()) };
-    format!("{ONE_TASK}model: lab/m\nproviders: {{lab: {{protocol: {protocol}, base_url: '{base}', {settings}}}}}\n")
+    let base = if protocol == "messages" {
+        stage.url()
+    } else {
+        format!("{}/v1", stage.url())
+    };
+    format!(
+        "{ONE_TASK}model: lab/m\nproviders: {{lab: {{protocol: {protocol}, base_url: '{base}', {settings}}}}}\n"
+    )
 }
 
 #[tokio::test]
 async fn reasoning_and_call_ids_come_back_unchanged_after_a_resume() {
     for protocol in ["chat", "responses", "messages"] {
         let turns = || {
-            [Turn::call("glob", json!({"pattern": "*"})).signed("sig/one=="), Turn::bash("echo 好").signed("sig/two==")]
+            [
+                Turn::call("glob", json!({"pattern": "*"})).signed("sig/one=="),
+                Turn::bash("echo 好").signed("sig/two=="),
+            ]
         };
-        let (unbroken, paused) = (Stage::doing(turns()).served(), Stage::doing(turns()).served());
+        let (unbroken, paused) = (
+            Stage::doing(turns()).served(),
+            Stage::doing(turns()).served(),
+        );
 
         unbroken.run(&on(&unbroken, protocol, "")).await;
-        let at_gate = paused.run(&(on(&paused, protocol, "") + "approve: bash")).await;
-        assert_status(&paused.decide(&at_gate, Decision::approve()).await, RunStatus::Done);
+        let at_gate = paused
+            .run(&(on(&paused, protocol, "") + "approve: bash"))
+            .await;
+        assert_status(
+            &paused.decide(&at_gate, Decision::approve()).await,
+            RunStatus::Done,
+        );
 
-        let history =
-            |stage: &Stage| stage.last().body[if protocol == "responses" { "input" } else { "messages" }].to_string();
+        let history = |stage: &Stage| {
+            stage.last().body[if protocol == "responses" {
+                "input"
+            } else {
+                "messages"
+            }]
+            .to_string()
+        };
         assert_eq!(history(&paused), history(&unbroken));
-        ["sig/one==", "sig/two==", "call_1_0", "好"].iter().for_each(|part| assert_has(&history(&paused), part));
+        ["sig/one==", "sig/two==", "call_1_0", "好"]
+            .iter()
+            .for_each(|part| assert_has(&history(&paused), part));
     }
 }
 
@@ -36,9 +61,16 @@ async fn reasoning_and_call_ids_come_back_unchanged_after_a_resume() {
 async fn a_broken_or_silent_stream_is_tried_again_and_its_calls_never_run() {
     for protocol in ["chat", "responses", "messages"] {
         let silent = Turn::text("late").after(Duration::from_secs(600));
-        let stage = Stage::new(Script::in_order([Turn::bash("touch ran").dropped(), silent, "done".into()])).served();
+        let stage = Stage::new(Script::in_order([
+            Turn::bash("touch ran").dropped(),
+            silent,
+            "done".into(),
+        ]))
+        .served();
 
-        let report = stage.run(&on(&stage, protocol, "idle_timeout: 500ms")).await;
+        let report = stage
+            .run(&on(&stage, protocol, "idle_timeout: 500ms"))
+            .await;
 
         assert_eq!(report.output.as_deref(), Some("done"));
         assert!(!stage.path("ran").exists());
@@ -49,18 +81,27 @@ async fn a_broken_or_silent_stream_is_tried_again_and_its_calls_never_run() {
 async fn an_endless_stream_is_given_up() {
     let stage = Stage::new(Script::turns([Turn::text("x".repeat(100_000)).endless()])).served();
 
-    assert_has(&stage.run(&on(&stage, "chat", "")).await.error.unwrap(), "size limit");
+    assert_has(
+        &stage.run(&on(&stage, "chat", "")).await.error.unwrap(),
+        "size limit",
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn passing_faults_are_retried_and_other_refusals_are_not() {
     let flaky = Stage::new(Script::in_order(
-        [408, 429, 500, 529].map(|s| Turn::error(s, "e")).into_iter().chain(["done".into()]),
+        [408, 429, 500, 529]
+            .map(|s| Turn::error(s, "e"))
+            .into_iter()
+            .chain(["done".into()]),
     ));
     let refusing = Stage::new(Script::turns([Turn::error(404, "no such model")]));
 
     assert_status(&flaky.run(ONE_TASK).await, RunStatus::Done);
-    assert_has(&refusing.run(ONE_TASK).await.error.unwrap(), "no such model");
+    assert_has(
+        &refusing.run(ONE_TASK).await.error.unwrap(),
+        "no such model",
+    );
     assert_eq!(refusing.script.requests().len(), 1);
 }
 
@@ -77,47 +118,80 @@ async fn after_a_429_every_agent_on_the_provider_waits() {
         }
     }));
 
-    stage.run("{agents: {dev: }, tasks: [{id: a}, {id: b}, {id: c, depends_on: b}]}").await;
+    stage
+        .run("{agents: {dev: }, tasks: [{id: a}, {id: b}, {id: c, depends_on: b}]}")
+        .await;
 
     let times = times.lock().unwrap();
     assert_eq!(times.len(), 4);
-    assert!(times[2] - times[0] >= Duration::from_secs(30), "on the simulated clock");
+    assert!(
+        times[2] - times[0] >= Duration::from_secs(30),
+        "on the simulated clock"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_dead_model_opens_its_breaker_and_the_fallback_takes_over() {
-    let (stage, spare) = (Stage::new(Script::turns([Turn::error(503, "down")])), Script::turns(["spare"]));
-    let engine = stage.builder().model("other/model", spare.clone()).build().unwrap();
+    let (stage, spare) = (
+        Stage::new(Script::turns([Turn::error(503, "down")])),
+        Script::turns(["spare"]),
+    );
+    let engine = stage
+        .builder()
+        .model("other/model", spare.clone())
+        .build()
+        .unwrap();
     let team = team("tasks: [{id: a}, {id: b, depends_on: a}]").fallback("other/model");
 
     let report = engine.run(team, muster::Job::tasks()).await.unwrap();
 
-    assert_eq!((stage.script.requests().len(), spare.requests().len()), (5, 2));
+    assert_eq!(
+        (stage.script.requests().len(), spare.requests().len()),
+        (5, 2)
+    );
     assert_has(&report.risks[0], "fallback model other/model");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_refused_key_a_spent_quota_or_no_working_model_pauses_the_run() {
-    for (fault, calls) in
-        [(Turn::error(401, "bad"), 1), (Turn::error(429, "insufficient_quota"), 1), (Turn::error(500, "e"), 5)]
-    {
-        let stage = Stage::new(Script::in_order(vec![fault; calls].into_iter().chain(["done".into()])));
+    for (fault, calls) in [
+        (Turn::error(401, "bad"), 1),
+        (Turn::error(429, "insufficient_quota"), 1),
+        (Turn::error(500, "e"), 5),
+    ] {
+        let stage = Stage::new(Script::in_order(
+            vec![fault; calls].into_iter().chain(["done".into()]),
+        ));
 
-        let paused = stage.run("{limits: {agents: 1}, agents: {dev: }, tasks: [{id: a}, {id: b}, {id: c}]}").await;
+        let paused = stage
+            .run("{limits: {agents: 1}, agents: {dev: }, tasks: [{id: a}, {id: b}, {id: c}]}")
+            .await;
 
-        assert_eq!((paused.gates[0].kind, stage.script.requests().len()), (GateKind::Provider, calls));
+        assert_eq!(
+            (paused.gates[0].kind, stage.script.requests().len()),
+            (GateKind::Provider, calls)
+        );
         let resumed = stage.resume(&paused, Resume::default()).await;
-        assert!(resumed.status == RunStatus::Done && resumed.tasks.iter().all(|task| task.attempts == 1));
+        assert!(
+            resumed.status == RunStatus::Done
+                && resumed.tasks.iter().all(|task| task.attempts == 1)
+        );
     }
 }
 
 #[tokio::test]
 async fn a_key_is_sent_and_never_stored() {
     const KEY: &str = "made-up-anthropic-key";
-    let stage = Stage::new(Script::turns([Turn::bash("cat leaked"), Turn::error(400, KEY)])).served();
+    let stage = Stage::new(Script::turns([
+        Turn::bash("cat leaked"),
+        Turn::error(400, KEY),
+    ]))
+    .served();
     stage.write("leaked", KEY);
 
-    let report = stage.run(&format!("{ONE_TASK}model: claude-sonnet-5-6")).await;
+    let report = stage
+        .run(&format!("{ONE_TASK}model: claude-sonnet-5-6"))
+        .await;
 
     assert_has(&format!("{:?}", stage.last().headers), KEY);
     assert_eq!(stage.last().results, ["[key]"]);

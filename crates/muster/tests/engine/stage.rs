@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use muster::{Decision, Engine, EngineBuilder, Environment, Event, Job, Report, Resume, RunStatus, TaskReport, Team};
+use muster::{
+    Decision, Engine, EngineBuilder, Environment, Event, Job, Report, Resume, RunStatus,
+    TaskReport, Team,
+};
 use muster_testkit::{Script, Seen, Server, Turn};
 use tempfile::TempDir;
 
@@ -23,7 +26,11 @@ pub struct Stage {
 
 pub fn team(yaml: &str) -> Team {
     let team = Team::from_yaml(yaml).unwrap();
-    if yaml.lines().any(|line| line.starts_with("model:")) { team } else { team.model(MODEL) }
+    if yaml.lines().any(|line| line.starts_with("model:")) {
+        team
+    } else {
+        team.model(MODEL)
+    }
 }
 
 pub fn task<'a>(report: &'a Report, id: &str) -> &'a TaskReport {
@@ -55,7 +62,12 @@ impl Stage {
         let environment = Environment::default()
             .with("PATH", std::env::var_os("PATH").unwrap())
             .with("HOME", root.path().join("home"));
-        Self { root, script, environment, server: None }
+        Self {
+            root,
+            script,
+            environment,
+            server: None,
+        }
     }
 
     /// A model that takes these turns and then says `done`.
@@ -69,11 +81,17 @@ impl Stage {
         for (name, value) in server.variables() {
             self.environment = self.environment.with(name, value);
         }
-        Self { server: Some(server), ..self }
+        Self {
+            server: Some(server),
+            ..self
+        }
     }
 
     pub fn with(self, name: &str, value: impl Into<std::ffi::OsString>) -> Self {
-        Self { environment: self.environment.with(name, value), ..self }
+        Self {
+            environment: self.environment.with(name, value),
+            ..self
+        }
     }
 
     pub fn url(&self) -> String {
@@ -97,7 +115,11 @@ impl Stage {
     /// Runs a command as the user would, outside the sandbox.
     pub fn shell(&self, command: &str) -> String {
         let mut shell = Command::new("sh");
-        shell.args(["-ec", command]).current_dir(self.path("")).env_clear().envs(self.environment.iter());
+        shell
+            .args(["-ec", command])
+            .current_dir(self.path(""))
+            .env_clear()
+            .envs(self.environment.iter());
         let output = shell.output().unwrap();
         assert!(output.status.success(), "{command}: {output:?}");
         String::from_utf8(output.stdout).unwrap().trim().to_owned()
@@ -131,13 +153,22 @@ impl Stage {
     }
 
     pub async fn resume(&self, report: &Report, changes: Resume) -> Report {
-        self.engine().resume(&report.run, changes).await.unwrap().finish().await.unwrap()
+        self.engine()
+            .resume(&report.run, changes)
+            .await
+            .unwrap()
+            .finish()
+            .await
+            .unwrap()
     }
 
     /// Decides the first open gate, and goes on.
     pub async fn decide(&self, report: &Report, decision: Decision) -> Report {
         assert_status(report, RunStatus::Paused);
-        self.engine().decide(&report.run, Some(&report.gates[0].id), decision).await.unwrap();
+        self.engine()
+            .decide(&report.run, Some(&report.gates[0].id), decision)
+            .await
+            .unwrap();
         self.resume(report, Resume::default()).await
     }
 
@@ -151,7 +182,11 @@ impl Stage {
 
     /// The requests whose prompt has this text.
     pub fn asked(&self, text: &str) -> Vec<Seen> {
-        self.script.requests().into_iter().filter(|seen| seen.prompt.contains(text)).collect()
+        self.script
+            .requests()
+            .into_iter()
+            .filter(|seen| seen.prompt.contains(text))
+            .collect()
     }
 
     pub async fn until_exists(&self, name: &str) {

@@ -29,8 +29,13 @@ pub struct Papers {
 
 impl Papers {
     pub(crate) async fn read(journal: &dyn Journal, run: &RunRow) -> Result<Self, JournalError> {
-        let Some(site) = journal.log(&run.id, "once/deliver/site").await?.pop() else { return Ok(Self::default()) };
-        let (Layout { folder, .. }, workspace) = (decode(&site.body)?, Workspace::open(run.workspace.as_ref()).ok());
+        let Some(site) = journal.log(&run.id, "once/deliver/site").await?.pop() else {
+            return Ok(Self::default());
+        };
+        let (Layout { folder, .. }, workspace) = (
+            decode(&site.body)?,
+            Workspace::open(run.workspace.as_ref()).ok(),
+        );
         let paper = |name: &str| {
             workspace
                 .as_ref()
@@ -38,8 +43,11 @@ impl Papers {
                 .unwrap_or_default()
         };
         let rounds = journal.logs_under(&run.id, "once/build/round/").await?;
-        let last: Option<Snapshot> =
-            rounds.iter().rfind(|entry| entry.key.ends_with("/commit")).map(|entry| decode(&entry.body)).transpose()?;
+        let last: Option<Snapshot> = rounds
+            .iter()
+            .rfind(|entry| entry.key.ends_with("/commit"))
+            .map(|entry| decode(&entry.body))
+            .transpose()?;
         Ok(Self {
             plan: paper("plan.md"),
             review_log: paper("review-log.md"),
@@ -50,27 +58,48 @@ impl Papers {
 }
 
 pub(super) fn bullets(items: &[String]) -> String {
-    items.iter().map(|item| format!("- {}\n", item.trim())).collect()
+    items
+        .iter()
+        .map(|item| format!("- {}\n", item.trim()))
+        .collect()
 }
 
 pub(super) fn quote(said: &Said) -> String {
-    format!("### {}: {}\n\n{}\n\n", said.agent, said.verdict(), said.words)
+    format!(
+        "### {}: {}\n\n{}\n\n",
+        said.agent,
+        said.verdict(),
+        said.words
+    )
 }
 
 pub(super) fn last_words<'a>(speakers: impl IntoIterator<Item = &'a Said>) -> String {
-    speakers.into_iter().map(|said| excerpt(&quote(said), LAST_WORDS_BYTES).into_owned()).collect()
+    speakers
+        .into_iter()
+        .map(|said| excerpt(&quote(said), LAST_WORDS_BYTES).into_owned())
+        .collect()
 }
 
 /// A round's part of `verify-report.md`.
 pub(super) fn report_of(round: &Round) -> String {
-    let result = if round.verifier.as_ref().is_some_and(|said| said.is(PASS)) && round.failed_checks().is_empty() {
+    let result = if round.verifier.as_ref().is_some_and(|said| said.is(PASS))
+        && round.failed_checks().is_empty()
+    {
         "PASS"
     } else {
         "FAIL"
     };
     let checks = format!("{}\n{}", round.check_lines(), round.failed_checks());
-    let checks = if round.checks.is_empty() { String::new() } else { format!("### checks\n\n{}\n\n", checks.trim()) };
-    format!("## Round {}: {result}\n\n{checks}{}", round.number, round.speakers().map(quote).collect::<String>())
+    let checks = if round.checks.is_empty() {
+        String::new()
+    } else {
+        format!("### checks\n\n{}\n\n", checks.trim())
+    };
+    format!(
+        "## Round {}: {result}\n\n{checks}{}",
+        round.number,
+        round.speakers().map(quote).collect::<String>()
+    )
 }
 
 impl Deliver<'_> {
@@ -79,8 +108,9 @@ impl Deliver<'_> {
         let folder = self.site.folder.join("deliverable");
         let place = match &self.site.worktree {
             Some(worktree) => {
-                let statistics =
-                    Some(&*round.snapshot.statistics).filter(|text| !text.is_empty()).unwrap_or(" no file changed");
+                let statistics = Some(&*round.snapshot.statistics)
+                    .filter(|text| !text.is_empty())
+                    .unwrap_or(" no file changed");
                 let (branch, base) = (&worktree.branch, &worktree.base);
                 format!(
                     "On the branch {branch}, checked out in {}:\n\n```\n{statistics}\n```\n\nRead it: `git diff {base:.12} {branch}`\nMerge it: `git merge {branch}`",
@@ -111,6 +141,10 @@ impl Deliver<'_> {
 
     pub(super) fn summary(&self, round: &Round) -> String {
         let words = excerpt(&round.executor.words, LAST_WORDS_BYTES);
-        format!("# Delivered: {}\n\n{words}\n\n{}", crate::terms::brief(&self.delivery.task, 200), self.account(round))
+        format!(
+            "# Delivered: {}\n\n{words}\n\n{}",
+            crate::terms::brief(&self.delivery.task, 200),
+            self.account(round)
+        )
     }
 }

@@ -17,8 +17,11 @@ const SLUG_BYTES: usize = 40;
 /// Letters and digits of any script joined by hyphens, which is safe as a folder, a branch and a shell word.
 fn slug_of(task: &str) -> String {
     let lowered = task.to_lowercase();
-    let words: Vec<&str> =
-        lowered.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(SLUG_WORDS).collect();
+    let words: Vec<&str> = lowered
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .take(SLUG_WORDS)
+        .collect();
     let slug = words.join("-");
     let slug = slug[..slug.floor_char_boundary(SLUG_BYTES)].trim_end_matches('-');
     if slug.is_empty() { "task" } else { slug }.to_owned()
@@ -41,12 +44,17 @@ pub(super) struct Site<'a> {
 }
 
 fn failed(error: io::Error) -> Halt {
-    Halt::failed(format!("the delivery's folder under runs/ cannot be written: {error}"))
+    Halt::failed(format!(
+        "the delivery's folder under runs/ cannot be written: {error}"
+    ))
 }
 
 impl<'a> Site<'a> {
     pub async fn open(run: &'a Context, task: &str) -> Result<Self, Halt> {
-        let Layout { folder, mut worktree } = run.once("deliver/site", lay_out(run, task)).await?;
+        let Layout {
+            folder,
+            mut worktree,
+        } = run.once("deliver/site", lay_out(run, task)).await?;
         let site = run.places.main.workspace.root().join(&folder);
         let deliverable = site.join("deliverable");
         if !deliverable.exists() {
@@ -56,7 +64,12 @@ impl<'a> Site<'a> {
             }
             claim(run, &site).map_err(failed)?;
             if run.has_approved(GateKind::Delivery) {
-                return Ok(Self { run, folder, worktree, place: run.places.narrowed(&site, &site).map_err(failed)? });
+                return Ok(Self {
+                    run,
+                    folder,
+                    worktree,
+                    place: run.places.narrowed(&site, &site).map_err(failed)?,
+                });
             }
             run.risk(&format!(
                 "{} was deleted during the run, with any work that was not on a branch",
@@ -75,28 +88,48 @@ impl<'a> Site<'a> {
                 root.display()
             )));
         }
-        Ok(Self { run, folder, worktree, place })
+        Ok(Self {
+            run,
+            folder,
+            worktree,
+            place,
+        })
     }
 
     /// Where planner and reviewer read: what the executor will start from, or the workspace if that is nothing.
     pub fn reading_place(&self) -> &Place {
-        if self.worktree.is_some() { &self.place } else { &self.run.places.main }
+        if self.worktree.is_some() {
+            &self.place
+        } else {
+            &self.run.places.main
+        }
     }
 
     /// Files are always written whole, so a replay can double no line.
     pub fn write(&self, name: &str, text: &str) -> Result<(), Halt> {
         let text = format!("{}\n", text.trim_end());
-        self.run.places.main.workspace.write(&self.folder.join(name), text.as_bytes()).map(drop).map_err(failed)
+        self.run
+            .places
+            .main
+            .workspace
+            .write(&self.folder.join(name), text.as_bytes())
+            .map(drop)
+            .map_err(failed)
     }
 }
 
 async fn lay_out(run: &Context, task: &str) -> Result<(Layout, Change), Halt> {
-    let (root, head, base) = (run.places.main.workspace.root(), git::head(run).await?, slug_of(task));
+    let (root, head, base) = (
+        run.places.main.workspace.root(),
+        git::head(run).await?,
+        slug_of(task),
+    );
     let (mut slug, mut number) = (base.clone(), 1);
     loop {
         let folder = root.join("runs").join(&slug);
-        let branch_is_taken =
-            !folder.exists() && head.is_some() && git::has_branch(run, &git::branch_for(run, &slug).await).await?;
+        let branch_is_taken = !folder.exists()
+            && head.is_some()
+            && git::has_branch(run, &git::branch_for(run, &slug).await).await?;
         if !branch_is_taken && claim(run, &folder).map_err(failed)? {
             break;
         }
@@ -107,7 +140,9 @@ async fn lay_out(run: &Context, task: &str) -> Result<(Layout, Change), Halt> {
     let deliverable = root.join(&folder).join("deliverable");
     std::fs::create_dir_all(&deliverable).map_err(failed)?;
     if let Some(head) = head {
-        worktree = Some(Worktree::create(run, &deliverable, git::branch_for(run, &slug).await, head).await?);
+        worktree = Some(
+            Worktree::create(run, &deliverable, git::branch_for(run, &slug).await, head).await?,
+        );
         if git::has_uncommitted_changes(run).await? {
             run.risk("your uncommitted changes are not in the worktree, which starts from HEAD");
         }
@@ -124,7 +159,11 @@ fn claim(run: &Context, folder: &Path) -> io::Result<bool> {
         workspace.write(&draft.join(".gitignore"), mark.as_bytes())?;
         if let Err(error) = std::fs::rename(workspace.root().join(&draft), folder) {
             std::fs::remove_dir_all(workspace.root().join(&draft))?;
-            return if folder.exists() { Ok(false) } else { Err(error) };
+            return if folder.exists() {
+                Ok(false)
+            } else {
+                Err(error)
+            };
         }
     }
     Ok(std::fs::read_to_string(folder.join(".gitignore")).is_ok_and(|found| found == mark))
@@ -136,9 +175,15 @@ mod tests {
 
     #[test]
     fn any_text_gives_a_short_safe_slug() {
-        assert_eq!(slug_of("Fix the ../../etc bug; rm -rf / now and more"), "fix-the-etc-bug-rm-rf");
+        assert_eq!(
+            slug_of("Fix the ../../etc bug; rm -rf / now and more"),
+            "fix-the-etc-bug-rm-rf"
+        );
         assert_eq!(slug_of("--force @{x}.lock"), "force-x-lock");
         assert_eq!(slug_of("🎉 \0\n..."), "task");
-        assert_eq!(slug_of(&"做一个应用".repeat(99)), "做一个应用做一个应用做一个");
+        assert_eq!(
+            slug_of(&"做一个应用".repeat(99)),
+            "做一个应用做一个应用做一个"
+        );
     }
 }

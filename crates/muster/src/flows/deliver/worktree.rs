@@ -34,11 +34,22 @@ pub(super) struct Worktree {
 
 impl Worktree {
     /// Makes the worktree, over whatever an interrupted try left. No agent has worked in it yet.
-    pub async fn create(run: &Context, folder: &Path, branch: String, base: String) -> Result<Self, Halt> {
+    pub async fn create(
+        run: &Context,
+        folder: &Path,
+        branch: String,
+        base: String,
+    ) -> Result<Self, Halt> {
         let _ = std::fs::remove_dir_all(folder);
         in_checkout(run, &["update-ref", &format!("refs/heads/{branch}"), &base]).await?;
         let prefix = in_checkout(run, &["rev-parse", "--show-prefix"]).await?;
-        let mut worktree = Self { branch, base, prefix, folder: folder.to_owned(), git_dir: PathBuf::new() };
+        let mut worktree = Self {
+            branch,
+            base,
+            prefix,
+            folder: folder.to_owned(),
+            git_dir: PathBuf::new(),
+        };
         worktree.check_out(run).await?;
         Ok(worktree)
     }
@@ -56,23 +67,47 @@ impl Worktree {
                 .canonicalize()
                 .is_ok_and(|folder| self.folder.canonicalize().is_ok_and(|ours| ours == folder))
         };
-        let records = std::fs::read_dir(self.git_dir.with_file_name("")).into_iter().flatten().flatten();
-        self.git_dir = records.map(|record| record.path()).find(is_ours).ok_or_else(|| {
-            Halt::failed(format!(
-                "{} is no longer a worktree; delete it, and resume with --retry-failed",
-                self.folder.display()
-            ))
-        })?;
+        let records = std::fs::read_dir(self.git_dir.with_file_name(""))
+            .into_iter()
+            .flatten()
+            .flatten();
+        self.git_dir = records
+            .map(|record| record.path())
+            .find(is_ours)
+            .ok_or_else(|| {
+                Halt::failed(format!(
+                    "{} is no longer a worktree; delete it, and resume with --retry-failed",
+                    self.folder.display()
+                ))
+            })?;
         Ok(())
     }
 
     async fn check_out(&mut self, run: &Context) -> Result<(), Halt> {
-        in_checkout(run, &["worktree", "add", "--force", "--force", &self.folder.to_string_lossy(), &self.branch])
-            .await?;
-        self.git_dir = git(run, &self.folder, &[], &["rev-parse", "--absolute-git-dir"]).await?.into();
+        in_checkout(
+            run,
+            &[
+                "worktree",
+                "add",
+                "--force",
+                "--force",
+                &self.folder.to_string_lossy(),
+                &self.branch,
+            ],
+        )
+        .await?;
+        self.git_dir = git(run, &self.folder, &[], &["rev-parse", "--absolute-git-dir"])
+            .await?
+            .into();
         for (commit, path) in submodules(&self.git(run, &["ls-files", "--stage", "-z"]).await?) {
-            if self.in_submodule(run, (commit, path), &["read-tree", "--reset", "-u", commit]).await.is_err() {
-                run.risk(&format!("the submodule {path} is not checked out, so it is empty in the worktree"));
+            if self
+                .in_submodule(run, (commit, path), &["read-tree", "--reset", "-u", commit])
+                .await
+                .is_err()
+            {
+                run.risk(&format!(
+                    "the submodule {path} is not checked out, so it is empty in the worktree"
+                ));
             }
         }
         Ok(())
@@ -85,9 +120,14 @@ impl Worktree {
         (commit, path): (&str, &str),
         arguments: &[&str],
     ) -> Result<String, Halt> {
-        let source = PathBuf::from(in_checkout(run, &["rev-parse", "--show-toplevel"]).await?).join(path).join(".git");
-        let (target, index) =
-            (self.folder.join(path), self.git_dir.join(format!("index-{:.16}", muster_tools::digest(path))));
+        let source = PathBuf::from(in_checkout(run, &["rev-parse", "--show-toplevel"]).await?)
+            .join(path)
+            .join(".git");
+        let (target, index) = (
+            self.folder.join(path),
+            self.git_dir
+                .join(format!("index-{:.16}", muster_tools::digest(path))),
+        );
         let variables = [
             ("GIT_DIR", source.as_os_str()),
             ("GIT_WORK_TREE", target.as_os_str()),
@@ -101,8 +141,15 @@ impl Worktree {
     pub async fn note_changed_submodules(&self, run: &Context) -> Result<(), Halt> {
         for submodule in submodules(&self.git(run, &["ls-files", "--stage", "-z"]).await?) {
             let listing = ["ls-files", "--modified", "--others", "--exclude-standard"];
-            if self.in_submodule(run, submodule, &listing).await.is_ok_and(|changed| !changed.is_empty()) {
-                run.risk(&format!("files in the submodule {} changed, and the branch does not have that", submodule.1));
+            if self
+                .in_submodule(run, submodule, &listing)
+                .await
+                .is_ok_and(|changed| !changed.is_empty())
+            {
+                run.risk(&format!(
+                    "files in the submodule {} changed, and the branch does not have that",
+                    submodule.1
+                ));
             }
         }
         Ok(())
@@ -122,64 +169,157 @@ impl Worktree {
     pub async fn commit(&self, run: &Context, message: &str) -> Result<String, Halt> {
         // To add a nested repository that it knows, git would run inside it, under that repository's own settings.
         let index = self.git(run, &["ls-files", "--stage", "-z"]).await?;
-        let untracked = self.git(run, &["ls-files", "--others", "--exclude-standard", "-z"]).await?;
-        let new_repositories = untracked.split('\0').filter_map(|path| path.strip_suffix('/')).inspect(|path| {
-            run.risk(&format!("{path} is a git repository of its own, so it is not on the branch"));
-        });
-        let nested = submodules(&index).map(|(_, path)| path).chain(new_repositories);
-        let skipped: Vec<String> = nested.map(|path| format!(":(exclude,literal){path}")).collect();
+        let untracked = self
+            .git(run, &["ls-files", "--others", "--exclude-standard", "-z"])
+            .await?;
+        let new_repositories = untracked
+            .split('\0')
+            .filter_map(|path| path.strip_suffix('/'))
+            .inspect(|path| {
+                run.risk(&format!(
+                    "{path} is a git repository of its own, so it is not on the branch"
+                ));
+            });
+        let nested = submodules(&index)
+            .map(|(_, path)| path)
+            .chain(new_repositories);
+        let skipped: Vec<String> = nested
+            .map(|path| format!(":(exclude,literal){path}"))
+            .collect();
         self.git(
             run,
-            &[vec!["add", "--all", "--sparse", "--", "."], skipped.iter().map(String::as_str).collect()].concat(),
+            &[
+                vec!["add", "--all", "--sparse", "--", "."],
+                skipped.iter().map(String::as_str).collect(),
+            ]
+            .concat(),
         )
         .await?;
 
-        let (tree, reference) = (self.git(run, &["write-tree"]).await?, format!("refs/heads/{}", self.branch));
-        if tree != self.git(run, &["rev-parse", &format!("{reference}^{{tree}}")]).await? {
-            let commit = self.git(run, &["commit-tree", &tree, "-p", &reference, "-m", message]).await?;
+        let (tree, reference) = (
+            self.git(run, &["write-tree"]).await?,
+            format!("refs/heads/{}", self.branch),
+        );
+        if tree
+            != self
+                .git(run, &["rev-parse", &format!("{reference}^{{tree}}")])
+                .await?
+        {
+            let commit = self
+                .git(
+                    run,
+                    &["commit-tree", &tree, "-p", &reference, "-m", message],
+                )
+                .await?;
             self.git(run, &["update-ref", &reference, &commit]).await?;
         }
         self.git(run, &["rev-parse", &reference]).await
     }
 
     /// Those of the workspace's `paths` that exist, and that the last commit left out.
-    pub async fn left_out<'a>(&self, run: &Context, paths: &'a BTreeSet<String>) -> Result<Vec<&'a String>, Halt> {
+    pub async fn left_out<'a>(
+        &self,
+        run: &Context,
+        paths: &'a BTreeSet<String>,
+    ) -> Result<Vec<&'a String>, Halt> {
         let index = self.git(run, &["ls-files", "-z"]).await?;
-        let tracked: HashSet<&str> = index.split('\0').filter_map(|path| path.strip_prefix(&self.prefix)).collect();
+        let tracked: HashSet<&str> = index
+            .split('\0')
+            .filter_map(|path| path.strip_prefix(&self.prefix))
+            .collect();
         let workspace = self.folder.join(&self.prefix);
-        Ok(paths.iter().filter(|path| !tracked.contains(path.as_str()) && workspace.join(path).exists()).collect())
+        Ok(paths
+            .iter()
+            .filter(|path| !tracked.contains(path.as_str()) && workspace.join(path).exists())
+            .collect())
     }
 
     /// The tracked files that differ from the last commit, one to a line.
     pub async fn changed_since_commit(&self, run: &Context) -> Result<String, Halt> {
-        self.git(run, &["diff", "--name-only", "--no-ext-diff", "--no-textconv", "--ignore-submodules=all"]).await
+        self.git(
+            run,
+            &[
+                "diff",
+                "--name-only",
+                "--no-ext-diff",
+                "--no-textconv",
+                "--ignore-submodules=all",
+            ],
+        )
+        .await
     }
 
     /// Drops what has changed since the last commit. Ignored files, such as build output, stay.
     pub async fn restore(&self, run: &Context) -> Result<(), Halt> {
-        self.git(run, &["read-tree", "--reset", "-u", &format!("refs/heads/{}", self.branch)]).await?;
+        self.git(
+            run,
+            &[
+                "read-tree",
+                "--reset",
+                "-u",
+                &format!("refs/heads/{}", self.branch),
+            ],
+        )
+        .await?;
         self.git(run, &["clean", "-d", "--force"]).await.map(drop)
     }
 
     pub async fn statistics(&self, run: &Context, commit: &str) -> Result<String, Halt> {
-        self.git(run, &["diff-tree", "-r", "--stat=100,60,40", &self.base, commit]).await
+        self.git(
+            run,
+            &["diff-tree", "-r", "--stat=100,60,40", &self.base, commit],
+        )
+        .await
     }
 
     /// For people to read. Git takes a file over the threshold for binary, and leaves it out.
     pub async fn diff(&self, run: &Context, commit: &str) -> Result<String, Halt> {
-        let patch =
-            self.git(run, &["diff-tree", "-r", "-p", "--no-ext-diff", "--no-textconv", &self.base, commit]).await?;
+        let patch = self
+            .git(
+                run,
+                &[
+                    "diff-tree",
+                    "-r",
+                    "-p",
+                    "--no-ext-diff",
+                    "--no-textconv",
+                    &self.base,
+                    commit,
+                ],
+            )
+            .await?;
         Ok(muster_tools::excerpt(&run.resources.without_keys(patch), DIFF_BYTES).into_owned())
     }
 
     /// The files of the base commit that `commit` has edited or deleted, each with which.
-    pub async fn altered_files(&self, run: &Context, commit: &str) -> Result<Vec<(String, &'static str)>, Halt> {
-        let listing =
-            self.git(run, &["diff-tree", "-r", "-z", "--name-status", "--diff-filter=MDT", &self.base, commit]).await?;
+    pub async fn altered_files(
+        &self,
+        run: &Context,
+        commit: &str,
+    ) -> Result<Vec<(String, &'static str)>, Halt> {
+        let listing = self
+            .git(
+                run,
+                &[
+                    "diff-tree",
+                    "-r",
+                    "-z",
+                    "--name-status",
+                    "--diff-filter=MDT",
+                    &self.base,
+                    commit,
+                ],
+            )
+            .await?;
         let fields: Vec<&str> = listing.split('\0').collect();
         let pairs = fields.as_chunks().0.iter();
         Ok(pairs
-            .map(|[status, path]| ((*path).to_owned(), if *status == "D" { "deleted" } else { "edited" }))
+            .map(|[status, path]| {
+                (
+                    (*path).to_owned(),
+                    if *status == "D" { "deleted" } else { "edited" },
+                )
+            })
             .collect())
     }
 }
