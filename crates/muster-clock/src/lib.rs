@@ -1,0 +1,73 @@
+//! Timeouts that do not count the time for which the process was suspended.
+//!
+//! Commands and model servers go on while muster is stopped by Ctrl-Z. When it wakes, an ordinary
+//! timer fires before their results are read, and finished work is taken for a timeout. So time is
+//! counted in short sleeps, and one that ends far too late counts for less than its length.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+const LONGEST_TICK: Duration = Duration::from_secs(1);
+/// A sleep that ends later than this was interrupted by a suspension.
+const LATEST_WAKING: Duration = Duration::from_millis(250);
+
+/// The time limit was reached first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct TimedOut;
+
+/// Sleeps for `most` or for a second, whichever is less, and gives the time that counts.
+pub async fn tick(most: Duration) -> Duration {
+    let length = most.min(LONGEST_TICK);
+    let started = Instant::now();
+    tokio::time::sleep(length).await;
+    let elapsed = started.elapsed();
+    if elapsed > length + LATEST_WAKING {
+        // Not zero, so that a limit is still reached on a machine that is always late.
+        length / 2
+    } else {
+        elapsed
+    }
+}
+
+/// Gives the result of `work`, unless the process is awake for `limit` before there is one.
+pub async fn timeout<F: Future>(limit: Duration, work: F) -> Result<F::Output, TimedOut> {
+    let awake_for_the_limit = async {
+        let mut left = limit;
+        while !left.is_zero() {
+            left = left.saturating_sub(tick(left).await);
+        }
+    };
+    tokio::select! {
+        biased;
+        result = work => Ok(result),
+        () = awake_for_the_limit => Err(TimedOut),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIMIT: Duration = Duration::from_millis(2500);
+
+    #[tokio::test(start_paused = true)]
+    async fn work_that_never_ends_times_out_at_the_limit() {
+        let started = Instant::now();
+
+        let result = timeout(LIMIT, std::future::pending::<()>()).await;
+
+        assert_eq!((result, started.elapsed()), (Err(TimedOut), LIMIT));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_hour_of_suspension_is_no_timeout() {
+        let work = async {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            tokio::time::advance(Duration::from_secs(3600)).await;
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        };
+
+        assert_eq!(timeout(LIMIT, work).await, Ok(()));
+    }
+}
