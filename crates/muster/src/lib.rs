@@ -18,29 +18,26 @@ mod agent;
 pub mod cluster;
 mod collaboration;
 mod engine;
-mod error;
-mod event;
 mod flows;
-mod gate;
 mod graph;
 mod job;
 mod report;
 mod run;
 mod team;
-mod terms;
+mod types;
 
-pub use agent::{AgentState, Passage};
-pub use collaboration::{Mail, Memory, MemoryStore, Post, Subscription};
+pub use collaboration::{Memory, MemoryStore, Subscription};
 pub use engine::{Control, Engine, EngineBuilder, Finding, FindingStatus, Inspection, Resume, Run};
-pub use error::{Error, TeamError};
-pub use event::{Event, EventKind, PlannedTask};
 pub use flows::{Answer, Halt, Papers, Steps};
-pub use gate::{Choice, Decision, Gate, GateKind};
 pub use job::{Delivery, Job};
 pub use muster_model::Environment;
 pub use muster_tools::{Call, Effect, Tool, ToolError};
-pub use report::{Costs, Report, RunStatus, RunSummary, Spend, TaskReport, TaskStatus};
 pub use team::{Agent, Scheduler, Task, Team};
+pub use types::{
+    AgentState, Budget, Choice, Costs, Decision, Error, Event, EventKind, Gate, GateKind, Held,
+    Mail, Passage, PlannedTask, Post, Report, RunStatus, RunSummary, Spend, TaskReport, TaskStatus,
+    TeamError,
+};
 
 /// What a program needs to supply a model of its own to [`EngineBuilder::model`].
 pub mod model {

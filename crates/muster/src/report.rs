@@ -1,129 +1,49 @@
 //! Where a run stands, as read from the journal by any process.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::time::SystemTime;
+use muster_journal::{EventRow, Journal, JournalError, RunRow, Totals};
+use serde::Deserialize;
+use serde::de::value::{Error as NameError, StrDeserializer};
 
-use muster_journal::{Journal, JournalError, RunRow, Totals};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
-use crate::run::Standing;
-use crate::{EventKind, Gate, graph};
-
-/// A run's status.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum RunStatus {
-    /// A live process owns it.
-    Running,
-    /// It waits at a gate.
-    Paused,
-    /// Its process was stopped. It can be resumed.
-    Interrupted,
-    /// It ended, and every task and check passed.
-    Done,
-    /// It ended with a failure.
-    Failed,
-    /// A person ended it.
-    Cancelled,
-}
+use crate::graph;
+use crate::run::{Standing, decode};
+use crate::types::time::time_of;
+use crate::types::{
+    Costs, Event, EventKind, Held, Report, RunStatus, RunSummary, Spend, TaskStatus,
+};
 
 impl RunStatus {
-    const ALL: [Self; 6] = [
-        Self::Running,
-        Self::Paused,
-        Self::Interrupted,
-        Self::Done,
-        Self::Failed,
-        Self::Cancelled,
-    ];
     pub(crate) const UNENDED: &[&str] = &["running", "paused", "interrupted"];
 
-    /// Whether it is done, failed or cancelled.
-    pub fn has_ended(self) -> bool {
-        matches!(self, Self::Done | Self::Failed | Self::Cancelled)
-    }
-
     pub(crate) fn stored_name(self) -> &'static str {
-        match self {
-            Self::Running => "running",
-            Self::Paused => "paused",
-            Self::Interrupted => "interrupted",
-            Self::Done => "done",
-            Self::Failed => "failed",
-            Self::Cancelled => "cancelled",
-        }
+        self.into()
     }
 
     pub(crate) fn stored_in(row: &RunRow) -> Self {
-        Self::ALL
-            .into_iter()
-            .find(|status| status.stored_name() == row.status)
+        Self::deserialize(StrDeserializer::<NameError>::new(&row.status))
             .unwrap_or(Self::Interrupted)
     }
 }
 
-/// A task's status.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum TaskStatus {
-    /// Waits for its dependencies, a slot or its next attempt.
-    #[default]
-    Pending,
-    /// An attempt has started.
-    Running,
-    /// Answered, and its checks passed.
-    Done,
-    /// Out of attempts.
-    Failed,
-    /// A task that it depends on failed.
-    Blocked,
-    /// The run ended before it did.
-    Skipped,
+impl Event {
+    pub(crate) fn from_row(run: &str, row: &EventRow) -> Result<Self, JournalError> {
+        Ok(Self {
+            run: run.to_owned(),
+            seq: row.seq,
+            time: time_of(row.time),
+            kind: decode(&row.body)?,
+        })
+    }
 }
 
-/// One task of a run.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct TaskReport {
-    /// Its id.
-    pub id: String,
-    /// `None` until the scheduler picks one.
-    pub agent: Option<String>,
-    /// Its status.
-    pub status: TaskStatus,
-    /// The agent's answer, once it is done.
-    pub output: Option<String>,
-    /// The answer as JSON, where the agent has an output schema.
-    pub structured: Option<Value>,
-    /// Why the last attempt failed.
-    pub error: Option<String>,
-    /// How many attempts have started.
-    pub attempts: u32,
-}
-
-/// Tokens and dollars.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Spend {
-    /// Cached tokens included.
-    pub input_tokens: u64,
-    /// Reasoning included.
-    pub output_tokens: u64,
-    /// `None` where a model's price is not known.
-    pub cost_usd: Option<f64>,
-}
-
-impl Default for Spend {
-    fn default() -> Self {
+impl Held {
+    pub(crate) fn of(totals: &Totals) -> Self {
+        // Sums of dollars leave a trace of rounding behind.
+        if totals.held_tokens == 0 {
+            return Self::default();
+        }
         Self {
-            input_tokens: 0,
-            output_tokens: 0,
-            cost_usd: Some(0.0),
+            tokens: totals.held_tokens.unsigned_abs(),
+            cost_usd: totals.held_cost.max(0.0),
         }
     }
 }
@@ -140,18 +60,6 @@ impl Spend {
             cost_usd: (totals.unpriced_calls == 0).then_some(totals.cost),
         }
     }
-}
-
-/// What a run spent, three ways.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Costs {
-    /// By task, or by step of a flow.
-    pub tasks: BTreeMap<String, Spend>,
-    /// By agent.
-    pub agents: BTreeMap<String, Spend>,
-    /// By model.
-    pub models: BTreeMap<String, Spend>,
 }
 
 impl Costs {
@@ -182,27 +90,6 @@ impl Costs {
     }
 }
 
-/// A line in the list of runs.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct RunSummary {
-    /// Its id.
-    pub run: String,
-    /// Its status.
-    pub status: RunStatus,
-    /// `run`, `agent`, `deliver` and so on.
-    pub flow: String,
-    /// The start of its goal.
-    pub title: String,
-    /// The folder that it works in.
-    pub workspace: PathBuf,
-    /// When it started.
-    #[serde(serialize_with = "crate::event::rfc3339")]
-    pub created: SystemTime,
-    /// What it has spent.
-    pub usage: Spend,
-}
-
 impl RunSummary {
     /// A row that says `running` and has no live owner belongs to a run that was killed.
     pub(crate) async fn read(journal: &dyn Journal, mut row: RunRow) -> Result<Self, JournalError> {
@@ -217,7 +104,7 @@ impl RunSummary {
                 .filter(|now| *now != status)
                 .unwrap_or(RunStatus::Interrupted);
         }
-        let (created, usage) = (crate::event::time_of(row.created), Spend::of(&row.totals));
+        let (created, usage) = (time_of(row.created), Spend::of(&row.totals));
         Ok(Self {
             run: row.id,
             status,
@@ -226,43 +113,19 @@ impl RunSummary {
             workspace: row.workspace.into(),
             created,
             usage,
+            held: Held::of(&row.totals),
         })
     }
 }
 
-/// A run's result, or its state so far.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Report {
-    /// The run's id.
-    pub run: String,
-    /// Its status.
-    pub status: RunStatus,
-    /// The answer.
-    pub output: Option<String>,
-    /// The answer as JSON, where it comes from one agent with an output schema.
-    pub structured: Option<Value>,
-    /// Why it failed or was cancelled.
-    pub error: Option<String>,
-    /// Its tasks, in the order given.
-    pub tasks: Vec<TaskReport>,
-    /// Every reply of every attempt.
-    pub usage: Spend,
-    /// The open gates.
-    pub gates: Vec<Gate>,
-    /// What agents and the engine warned of.
-    pub risks: Vec<String>,
-}
-
 impl Report {
-    /// The structured answer as a `T`.
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, serde_json::Error> {
-        T::deserialize(self.structured.as_ref().unwrap_or(&Value::Null))
-    }
-
     pub(crate) async fn read(journal: &dyn Journal, row: RunRow) -> Result<Self, JournalError> {
         let RunSummary {
-            run, status, usage, ..
+            run,
+            status,
+            usage,
+            held,
+            ..
         } = RunSummary::read(journal, row).await?;
         let standing = Standing::read(journal, &run).await?;
         let mut tasks = graph::reports(journal, &run).await?;
@@ -287,6 +150,7 @@ impl Report {
             error,
             tasks,
             usage,
+            held,
             gates,
             risks: standing.risks,
         })

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::terms::brief;
+use crate::types::text::brief;
 
 /// Only so many brackets are tried as the start of JSON, so that no reply takes quadratic time.
 const MOST_STARTS: usize = 200;

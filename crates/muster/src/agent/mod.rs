@@ -7,7 +7,6 @@ mod model_call;
 mod passage;
 mod prompt;
 mod setup;
-mod state;
 mod tool_calls;
 mod transcript;
 
@@ -18,17 +17,16 @@ use muster_model::{Fault, Message, Stop};
 use muster_tools::{Session, lock};
 
 pub(crate) use self::expect::{Expect, json_values};
-pub use self::passage::Passage;
 pub(crate) use self::passage::passages;
 pub(crate) use self::prompt::Prompt;
 use self::setup::Setup;
 pub(crate) use self::setup::Setups;
-pub use self::state::AgentState;
 pub(crate) use self::transcript::{Entry, Outcome};
 use self::transcript::{Failure, Transcript, Why};
+use crate::AgentState;
 use crate::flows::Reason;
 use crate::run::{Change, Context, Place};
-use crate::terms::brief;
+use crate::types::text::brief;
 use crate::{Agent, EventKind, Halt, TaskStatus, collaboration};
 
 const DEFAULT_MAX_TURNS: u32 = 50;

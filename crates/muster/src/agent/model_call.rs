@@ -318,6 +318,7 @@ impl Conversation<'_> {
             cost_usd: endpoint.price.map(|price| price.cost(usage)),
             duration_ms: started.elapsed().as_millis() as u64,
             estimated,
+            held: Default::default(),
             error,
         })
     }

@@ -1,43 +1,11 @@
 //! A stored conversation as people read it.
 
+use crate::Passage;
 use muster_journal::{Journal, JournalError};
-use serde::Serialize;
 
 use super::Entry;
 use crate::graph::Checked;
 use crate::run::decode;
-
-/// One part of a transcript.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "each variant says what its fields hold")]
-pub enum Passage {
-    /// What the engine told the agent: its task, messages, a summary, or a request to mend an answer.
-    #[non_exhaustive]
-    Prompt { text: String },
-    /// What the model wrote.
-    #[non_exhaustive]
-    Reply { text: String },
-    /// A tool call with its arguments as written. It has no result while it runs or waits at a gate.
-    #[non_exhaustive]
-    Call {
-        tool: String,
-        arguments: String,
-        result: Option<String>,
-        is_error: bool,
-    },
-    /// A check that the engine ran afterwards.
-    #[non_exhaustive]
-    Check {
-        command: String,
-        passed: bool,
-        output: String,
-    },
-    /// Why the conversation failed.
-    #[non_exhaustive]
-    Failure { text: String },
-}
 
 pub(crate) async fn passages(
     journal: &dyn Journal,

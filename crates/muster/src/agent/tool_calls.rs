@@ -15,7 +15,7 @@ use super::{AgentState, Ask, Conversation, Entry, Prompt, converse};
 use crate::collaboration::{self, ASK_AGENT, Question};
 use crate::run::Change;
 use crate::team::{OnUnknown, quoted, suggestion};
-use crate::terms::brief;
+use crate::types::text::brief;
 use crate::{EventKind, GateKind, Halt};
 
 const RESULT_BYTES: usize = 64_000;

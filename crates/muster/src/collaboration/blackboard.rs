@@ -3,29 +3,17 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
 
+use crate::Post;
 use muster_journal::{Journal, JournalError};
 use muster_tools::{excerpt, lock};
-use serde::{Deserialize, Serialize};
 
 use crate::run::{Change, decode};
-use crate::terms::brief;
+use crate::types::text::brief;
 
 const LOGS: &str = "blackboard/";
 pub(super) const VALUE_BYTES: usize = 16_000;
 const DIGEST_BYTES: usize = 4000;
 const DIGEST_LINE_CHARS: usize = 300;
-
-/// One note on a run's blackboard.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Post {
-    /// Who wrote it.
-    pub agent: String,
-    /// `task:ID` for a task's result.
-    pub key: String,
-    /// At most 16,000 bytes.
-    pub value: String,
-}
 
 impl Post {
     fn name(&self) -> String {

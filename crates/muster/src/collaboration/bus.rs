@@ -11,45 +11,11 @@ use tokio::sync::mpsc;
 
 use crate::run::{Change, Context, decode};
 use crate::team::{quoted, suggestion};
-use crate::{EventKind, Team};
+use crate::{EventKind, Mail, Team};
 
 const CONTENT_BYTES: usize = 16_000;
 
-/// A message to an agent, to all agents, or to a topic.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Mail {
-    /// The agent that sent it, or `user`.
-    pub from: String,
-    /// An agent, or `*` for all but the sender.
-    pub to: Option<String>,
-    /// Reaches the agents that subscribe to it.
-    pub topic: Option<String>,
-    /// At most 16,000 bytes.
-    pub content: String,
-}
-
 impl Mail {
-    /// For one agent, or for all with `*`.
-    pub fn to(agent: impl Into<String>, content: impl Into<String>) -> Self {
-        Self {
-            from: "user".to_owned(),
-            to: Some(agent.into()),
-            topic: None,
-            content: content.into(),
-        }
-    }
-
-    /// For a topic's subscribers.
-    pub fn on(topic: impl Into<String>, content: impl Into<String>) -> Self {
-        Self {
-            from: "user".to_owned(),
-            to: None,
-            topic: Some(topic.into()),
-            content: content.into(),
-        }
-    }
-
     fn recipients(&self, team: &Team) -> Result<Vec<String>, String> {
         let others = team.agents.iter().filter(|agent| agent.name != self.from);
         match (self.to.as_deref(), &self.topic) {

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::Agent;
 use crate::run::Context;
-use crate::terms::{brief, terms};
+use crate::types::text::{brief, terms};
 
 const RECALLED: usize = 5;
 const RECALLED_BYTES: usize = 800;

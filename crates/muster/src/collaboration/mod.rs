@@ -6,9 +6,8 @@ mod memory;
 mod tools;
 
 pub(crate) use self::blackboard::Blackboard;
-pub use self::blackboard::Post;
 pub(crate) use self::bus::Bus;
-pub use self::bus::{Mail, Subscription};
+pub use self::bus::Subscription;
 pub(crate) use self::memory::{JournalMemory, remember};
 pub use self::memory::{Memory, MemoryStore};
 pub(crate) use self::tools::{

@@ -6,11 +6,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Mail;
 use super::blackboard::VALUE_BYTES;
+use crate::Mail;
 use crate::run::{Change, Context};
 use crate::team::{quoted, suggestion};
-use crate::terms::brief;
+use crate::types::text::brief;
 use crate::{Agent, Team};
 
 pub(crate) const ASK_AGENT: &str = "ask_agent";

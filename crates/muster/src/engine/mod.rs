@@ -19,13 +19,13 @@ pub use self::diagnosis::{Finding, FindingStatus};
 pub use self::handle::{Control, Run};
 pub use self::inspection::Inspection;
 use crate::cluster::Seat;
-use crate::event::now_millis;
 use crate::run::{
     self, Amendment, Change, Context, DEFINITION_KEY, Definition, Resources, Standing, Trust,
     decode, store_decision,
 };
 use crate::team::DEFAULT_FILE;
-use crate::terms::brief;
+use crate::types::text::brief;
+use crate::types::time::now_millis;
 use crate::{Decision, Error, Job, Report, RunStatus, Team};
 
 /// What people name the team file by mistake.

@@ -60,7 +60,7 @@ fn introduction(agent: &Agent) -> String {
         agent
             .instructions
             .as_deref()
-            .map(|text| crate::terms::brief(text, 200))
+            .map(|text| crate::types::text::brief(text, 200))
     });
     let skills =
         (!agent.capabilities.is_empty()).then(|| format!(" ({})", agent.capabilities.join(", ")));

@@ -10,7 +10,7 @@ use crate::agent::{Ask, Prompt};
 use crate::graph::run_graph;
 use crate::run::Ending;
 use crate::team::quoted;
-use crate::terms::brief;
+use crate::types::text::brief;
 use crate::{GateKind, Halt, Task, TaskReport, TaskStatus};
 
 const ANSWER: &str = include_str!("../prompts/answer.md");

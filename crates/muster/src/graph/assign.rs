@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::collections::HashSet;
 
-use crate::terms::terms;
+use crate::types::text::terms;
 use crate::{Agent, Scheduler, Task, Team};
 
 /// Lets `tests` meet `testing` without a dictionary.

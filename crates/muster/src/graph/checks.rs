@@ -7,7 +7,7 @@ use muster_tools::{Session, excerpt};
 use serde::{Deserialize, Serialize};
 
 use crate::run::{Change, Context};
-use crate::terms::brief;
+use crate::types::text::brief;
 use crate::{EventKind, Halt};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);

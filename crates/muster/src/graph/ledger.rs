@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::run::{Change, Context, decode};
-use crate::terms::brief;
+use crate::types::text::brief;
 use crate::{EventKind, Halt, PlannedTask, Task, TaskReport, TaskStatus};
 
 #[derive(Serialize, Deserialize)]
@@ -158,6 +158,7 @@ impl<'a> Ledger<'a> {
             let change = ledger.applied(list, Change::default());
             run.recorder.record(change.event(EventKind::Plan {
                 tasks: tasks.iter().map(planned).collect(),
+                added: false,
             }));
         }
         if !ledger

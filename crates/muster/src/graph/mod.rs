@@ -23,7 +23,7 @@ use crate::agent::Prompt;
 use crate::flows::Reason;
 use crate::run::{Change, Context, segment};
 use crate::team::{check_tasks, quoted};
-use crate::terms::brief;
+use crate::types::text::brief;
 use crate::{GateKind, Halt, Scheduler, Task, TaskReport, TaskStatus};
 
 const LISTED_AT_A_GATE: usize = 30;

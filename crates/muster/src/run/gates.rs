@@ -55,6 +55,7 @@ pub(crate) async fn store_decision(
             kind: gate.kind,
             prompt: None,
             decision: Some(decision),
+            withdrawn: false,
         });
     journal
         .commit(run, vec![change.into_write()], Durability::Disk)
@@ -114,6 +115,7 @@ impl Context {
             kind: gate.kind,
             prompt: Some(gate.prompt.clone()),
             decision: None,
+            withdrawn: false,
         };
         let change = Change::default().entry(
             format!("control/gate/{}", gate.id),

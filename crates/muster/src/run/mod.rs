@@ -32,7 +32,7 @@ use crate::collaboration::{Blackboard, Bus};
 use crate::engine::Shared;
 use crate::flows::Reason;
 use crate::job::Flow;
-use crate::terms::brief;
+use crate::types::text::brief;
 use crate::{Agent, Error, EventKind, Halt, Team};
 
 pub(crate) const DEFINITION_KEY: &str = "definition";

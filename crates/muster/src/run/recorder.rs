@@ -18,7 +18,7 @@ use serde::Serialize;
 use tokio::sync::{Notify, oneshot, watch};
 
 use crate::engine::Hook;
-use crate::event::{now_millis, time_of};
+use crate::types::time::{now_millis, time_of};
 use crate::{Event, EventKind, RunStatus};
 
 /// How soon the owner sees a decision or a cancellation that another process stored.
@@ -74,6 +74,7 @@ impl Change {
             models: Vec::new(),
             max_tokens: None,
             max_cost: None,
+            held: Default::default(),
         })
     }
 
@@ -94,6 +95,7 @@ impl Change {
             models,
             max_tokens,
             max_cost,
+            held: Default::default(),
         })
     }
 

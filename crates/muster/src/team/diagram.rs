@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Team;
-use crate::terms::brief;
+use crate::types::text::brief;
 
 /// Mermaid's entity codes keep any text a label.
 fn label(text: &str) -> String {

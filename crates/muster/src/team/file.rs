@@ -10,7 +10,7 @@ use serde_saphyr::{Error as YamlError, Options, UserMessageFormatter};
 use super::locate::Outline;
 use super::{Fault, Task, Team, quoted, suggestion};
 use crate::TeamError;
-use crate::terms::brief;
+use crate::types::text::brief;
 
 /// The team file that is used where none is named.
 pub(crate) const DEFAULT_FILE: &str = "muster.yaml";

@@ -21,7 +21,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::agent::Agent;
-pub(crate) use self::fault::{Fault, quoted, suggestion};
+pub(crate) use self::fault::Fault;
 pub(crate) use self::file::DEFAULT_FILE;
 use self::lenient::is_default;
 pub(crate) use self::mcp::{McpServer, placeholders};
@@ -30,6 +30,7 @@ pub(crate) use self::settings::{Limits, OnUnknown, Provider, SandboxSettings};
 pub use self::task::Task;
 pub(crate) use self::validate::check_tasks;
 use crate::TeamError;
+pub(crate) use crate::types::text::{quoted, suggestion};
 
 /// The built-in tools that change nothing.
 pub(crate) const READING: [&str; 3] = ["file_read", "grep", "glob"];

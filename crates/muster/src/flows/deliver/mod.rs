@@ -328,7 +328,7 @@ impl Deliver<'_> {
     fn reminder(&self) -> String {
         format!(
             "The task, again: {}",
-            crate::terms::brief(&self.delivery.task, 400)
+            crate::types::text::brief(&self.delivery.task, 400)
         )
     }
 

@@ -143,7 +143,7 @@ impl Deliver<'_> {
         let words = excerpt(&round.executor.words, LAST_WORDS_BYTES);
         format!(
             "# Delivered: {}\n\n{words}\n\n{}",
-            crate::terms::brief(&self.delivery.task, 200),
+            crate::types::text::brief(&self.delivery.task, 200),
             self.account(round)
         )
     }

@@ -8,7 +8,7 @@ use crate::Halt;
 use crate::agent::Prompt;
 use crate::graph::{Checked, Checker};
 use crate::run::Change;
-use crate::terms::brief;
+use crate::types::text::brief;
 
 const BUILD: &str = include_str!("../../prompts/deliver/build.md");
 const FIX: &str = include_str!("../../prompts/deliver/fix.md");

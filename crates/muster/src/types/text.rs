@@ -1,7 +1,8 @@
-//! Splitting text into terms for matching, in scripts with and without spaces.
+//! Text for messages, and terms for matching in scripts with and without spaces.
 
 use std::collections::HashSet;
 
+const LISTED_NAMES: usize = 16;
 const COMMON_WORDS: [&str; 32] = [
     "a", "an", "and", "are", "as", "at", "be", "by", "do", "for", "from", "in", "into", "is", "it",
     "its", "not", "of", "on", "or", "that", "the", "their", "then", "this", "to", "was", "were",
@@ -42,6 +43,35 @@ pub(crate) fn brief(text: &str, characters: usize) -> String {
         start + "…"
     } else {
         start
+    }
+}
+
+/// A name in a message, short however long it is.
+pub(crate) fn quoted(name: &str) -> String {
+    format!("`{}`", brief(name, 60))
+}
+
+/// The nearest of `known` to `given`, and all of them where they are few.
+pub(crate) fn suggestion<'a>(given: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
+    let comparable = |name: &str| brief(name, 60).to_lowercase();
+    let given = comparable(given);
+    let scored = known
+        .clone()
+        .map(|name| (strsim::jaro_winkler(&given, &comparable(name)), name));
+    let nearest = scored
+        .filter(|(score, _)| *score > 0.75)
+        .max_by(|a, b| a.0.total_cmp(&b.0));
+    let mut names: Vec<String> = known
+        .take(LISTED_NAMES + 1)
+        .map(|name| brief(name, 40))
+        .collect();
+    if names.len() > LISTED_NAMES {
+        names.truncate(5);
+        names.push("…".to_owned());
+    }
+    match nearest {
+        Some((_, name)) => format!("did you mean {}? Known: {}", quoted(name), names.join(", ")),
+        None => format!("known: {}", names.join(", ")),
     }
 }
 

@@ -1,15 +1,14 @@
 //! The one kind of event that the library, the terminal and every other front end read.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use muster_journal::{EventRow, JournalError};
 use serde::{Deserialize, Serialize};
 
-use crate::run::decode;
-use crate::{AgentState, Decision, GateKind, Mail, RunStatus, TaskStatus};
+use super::time::Rfc3339;
+use super::{AgentState, Decision, GateKind, Held, Mail, RunStatus, TaskStatus};
 
 /// Something that happened in a run.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Event {
     /// The run's id.
@@ -17,7 +16,7 @@ pub struct Event {
     /// From 1 with no gaps. A `Delta` is not stored, and repeats the number of the event before it.
     pub seq: u64,
     /// Written as RFC 3339, in UTC.
-    #[serde(serialize_with = "rfc3339")]
+    #[serde(with = "Rfc3339")]
     pub time: SystemTime,
     /// What happened.
     #[serde(flatten)]
@@ -40,10 +39,18 @@ pub enum EventKind {
         max_tokens: Option<u64>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         max_cost: Option<f64>,
+        /// As the run starts or resumes: what its lost calls hold so far.
+        #[serde(default, skip_serializing_if = "Held::is_nothing")]
+        held: Held,
     },
-    /// A task graph is about to run.
+    /// A task graph is about to run, or has gained tasks.
     #[non_exhaustive]
-    Plan { tasks: Vec<PlannedTask> },
+    Plan {
+        tasks: Vec<PlannedTask>,
+        /// These tasks join the graph that ran last, and may depend on its tasks.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        added: bool,
+    },
     /// A task changed status, or an attempt failed (`pending`, with `error`).
     #[non_exhaustive]
     Task {
@@ -89,6 +96,9 @@ pub enum EventKind {
         /// The server reported no usage.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         estimated: bool,
+        /// What stays charged, where the call was lost.
+        #[serde(default, skip_serializing_if = "Held::is_nothing")]
+        held: Held,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         error: Option<String>,
     },
@@ -104,7 +114,7 @@ pub enum EventKind {
     },
     /// A message was sent.
     Message(Mail),
-    /// A gate opened, or was decided.
+    /// A gate opened, was decided, or was withdrawn.
     #[non_exhaustive]
     Gate {
         id: String,
@@ -112,6 +122,9 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         prompt: Option<String>,
         decision: Option<Decision>,
+        /// It needs no decision any more, because what it asked about has changed.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        withdrawn: bool,
     },
     /// A risk was recorded.
     #[non_exhaustive]
@@ -138,44 +151,3 @@ pub struct PlannedTask {
     /// The tasks that it waits for.
     pub depends_on: Vec<String>,
 }
-
-impl Event {
-    pub(crate) fn from_row(run: &str, row: &EventRow) -> Result<Self, JournalError> {
-        Ok(Self {
-            run: run.to_owned(),
-            seq: row.seq,
-            time: time_of(row.time),
-            kind: decode(&row.body)?,
-        })
-    }
-}
-
-pub(crate) fn rfc3339<S: serde::Serializer>(
-    time: &SystemTime,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(&humantime::format_rfc3339_millis(*time))
-}
-
-pub(crate) fn time_of(millis: i64) -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::from_millis(millis.unsigned_abs())
-}
-
-pub(crate) fn now_millis() -> i64 {
-    SystemTime::UNIX_EPOCH
-        .elapsed()
-        .map_or(0, |since| since.as_millis() as i64)
-}
-
-/// Implements `Display` with the name that a unit variant has in JSON.
-macro_rules! display_as_in_json {
-    ($($kind:ty),+) => {$(
-        impl std::fmt::Display for $kind {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                self.serialize(f)
-            }
-        }
-    )+};
-}
-
-display_as_in_json!(RunStatus, TaskStatus, GateKind, AgentState, crate::Choice);

@@ -2,9 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Budget;
+
 /// What a gate is about.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum GateKind {
     /// A plan, before any work on it.
@@ -52,8 +55,9 @@ pub struct Gate {
 }
 
 /// Which way a gate was decided.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Choice {
     /// Go on.
@@ -114,9 +118,34 @@ impl Decision {
         self.choice == Choice::Approved
     }
 
+    /// The new limit, where this answers a budget gate.
+    pub(crate) fn top_up(&self, kind: GateKind) -> Option<Budget> {
+        if kind != GateKind::Budget || self.choice != Choice::Answered {
+            return None;
+        }
+        Budget::from_answer(self.message.as_deref()?)
+    }
+
+    /// As [`Self::check`], and refuses a top-up in a unit that the run has no limit in.
+    pub(crate) fn check_against(&self, kind: GateKind, budget: Budget) -> Result<(), String> {
+        self.check(kind)?;
+        let top_up = self.top_up(kind).unwrap_or_default();
+        if top_up.cost.is_some() && budget.cost.is_none() {
+            return Err(
+                "this run is limited in tokens, so answer with a number of tokens".to_owned(),
+            );
+        }
+        if top_up.tokens.is_some() && budget.tokens.is_none() {
+            return Err(
+                "this run is limited in dollars, so answer with an amount such as '$5'".to_owned(),
+            );
+        }
+        Ok(())
+    }
+
     /// Says why this decision means nothing at a gate of that kind.
     pub fn check(&self, kind: GateKind) -> Result<(), String> {
-        let raises = |text: &str| crate::run::Amendment::from_answer(text).is_some();
+        let raises = |text: &str| Budget::from_answer(text).is_some();
         match (self.choice, kind, self.message.as_deref()) {
             (Choice::Answered, _, _) if !kind.takes_an_answer() => {
                 Err(format!("a {kind} gate is approved or rejected"))

@@ -1,0 +1,21 @@
+//! The words that all other folders share: statuses, events, gates, reports and errors.
+
+mod error;
+mod event;
+mod gate;
+mod mail;
+mod passage;
+mod report;
+mod spend;
+mod status;
+pub(crate) mod text;
+pub(crate) mod time;
+
+pub use self::error::{Error, TeamError};
+pub use self::event::{Event, EventKind, PlannedTask};
+pub use self::gate::{Choice, Decision, Gate, GateKind};
+pub use self::mail::{Mail, Post};
+pub use self::passage::Passage;
+pub use self::report::{Report, RunSummary, TaskReport};
+pub use self::spend::{Budget, Costs, Held, Spend};
+pub use self::status::{AgentState, RunStatus, TaskStatus};

@@ -1,0 +1,87 @@
+//! What a run gives back.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::time::Rfc3339;
+use super::{Gate, Held, RunStatus, Spend, TaskStatus};
+
+/// One task of a run.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct TaskReport {
+    /// Its id.
+    pub id: String,
+    /// `None` until the scheduler picks one.
+    pub agent: Option<String>,
+    /// Its status.
+    pub status: TaskStatus,
+    /// The agent's answer, once it is done.
+    pub output: Option<String>,
+    /// The answer as JSON, where the agent has an output schema.
+    pub structured: Option<Value>,
+    /// Why the last attempt failed.
+    pub error: Option<String>,
+    /// How many attempts have started.
+    pub attempts: u32,
+}
+
+/// A line in the list of runs.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct RunSummary {
+    /// Its id.
+    pub run: String,
+    /// Its status.
+    pub status: RunStatus,
+    /// `run`, `agent`, `deliver` and so on.
+    pub flow: String,
+    /// The start of its goal.
+    pub title: String,
+    /// The folder that it works in.
+    pub workspace: PathBuf,
+    /// When it started.
+    #[serde(with = "Rfc3339")]
+    pub created: SystemTime,
+    /// What it has spent.
+    pub usage: Spend,
+    /// What counts against its budget besides.
+    pub held: Held,
+}
+
+/// A run's result, or its state so far.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The run's id.
+    pub run: String,
+    /// Its status.
+    pub status: RunStatus,
+    /// The answer.
+    pub output: Option<String>,
+    /// The answer as JSON, where it comes from one agent with an output schema.
+    pub structured: Option<Value>,
+    /// Why it failed or was cancelled.
+    pub error: Option<String>,
+    /// Its tasks, in the order given.
+    pub tasks: Vec<TaskReport>,
+    /// Every reply of every attempt.
+    pub usage: Spend,
+    /// What counts against the budget besides.
+    pub held: Held,
+    /// The open gates.
+    pub gates: Vec<Gate>,
+    /// What agents and the engine warned of.
+    pub risks: Vec<String>,
+}
+
+impl Report {
+    /// The structured answer as a `T`.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, serde_json::Error> {
+        T::deserialize(self.structured.as_ref().unwrap_or(&Value::Null))
+    }
+}

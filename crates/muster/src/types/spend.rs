@@ -1,0 +1,96 @@
+//! Tokens and dollars: what is spent, what is held, and the limits on both.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// Tokens and dollars.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Spend {
+    /// Cached tokens included.
+    pub input_tokens: u64,
+    /// Reasoning included.
+    pub output_tokens: u64,
+    /// `None` where a model's price is not known.
+    pub cost_usd: Option<f64>,
+}
+
+impl Default for Spend {
+    fn default() -> Self {
+        Self {
+            input_tokens: 0,
+            output_tokens: 0,
+            cost_usd: Some(0.0),
+        }
+    }
+}
+
+/// The worst case of the calls that have no reply: those in flight, and those that a crash or a
+/// broken stream lost. The provider may bill them, so they count against the budget.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Held {
+    /// Input and output together.
+    pub tokens: u64,
+    /// For the models whose price is known.
+    pub cost_usd: f64,
+}
+
+impl Held {
+    /// Whether every call is accounted for.
+    pub fn is_nothing(&self) -> bool {
+        self.tokens == 0
+    }
+}
+
+/// What a run spent, three ways.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Costs {
+    /// By task, or by step of a flow.
+    pub tasks: BTreeMap<String, Spend>,
+    /// By agent.
+    pub agents: BTreeMap<String, Spend>,
+    /// By model.
+    pub models: BTreeMap<String, Spend>,
+}
+
+/// The most that a run may spend. `None` is no limit.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Budget {
+    /// In tokens.
+    pub tokens: Option<u64>,
+    /// In US dollars.
+    pub cost: Option<f64>,
+}
+
+impl Budget {
+    /// Reads the answer to a budget gate: tokens such as `200000`, or dollars such as `$5`.
+    pub(crate) fn from_answer(text: &str) -> Option<Self> {
+        let text = text.trim();
+        let mut budget = Self::default();
+        match text.strip_prefix('$') {
+            Some(dollars) => budget.cost = Some(dollars.parse().ok().filter(Self::is_an_amount)?),
+            None => budget.tokens = Some(text.parse().ok()?),
+        }
+        Some(budget)
+    }
+
+    pub(crate) fn is_an_amount(dollars: &f64) -> bool {
+        (0.0..f64::MAX).contains(dollars)
+    }
+
+    /// This budget, with the limits that `newer` sets in place of its own.
+    pub(crate) fn changed_by(self, newer: Self) -> Self {
+        Self {
+            tokens: newer.tokens.or(self.tokens),
+            cost: newer.cost.or(self.cost),
+        }
+    }
+
+    pub(crate) fn is_limited(self) -> bool {
+        self != Self::default()
+    }
+}
