@@ -9,12 +9,11 @@ use reqwest::{Response, Url};
 
 use crate::presets::Quirks;
 use crate::protocol::Target;
+use crate::stream::LONGEST_CALL;
 use crate::{Fault, Model, ModelError, OnText, Protocol, Reply, Request, stream};
 
 const ANTHROPIC_VERSION: &str = "2026-10-21";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Ends a stream that keeps sending and never finishes.
-const LONGEST_CALL: Duration = Duration::from_secs(3600);
 const ERROR_BODY_BYTES: usize = 64 * 1024;
 
 /// Connection pools, built on first use: reading the trusted roots costs more than a short run.
@@ -162,15 +161,20 @@ impl Client {
     }
 
     async fn refusal(&self, response: Response) -> ModelError {
-        let (status, headers) = (response.status(), response.headers().clone());
-        let (mut pieces, mut body) = (response.bytes_stream(), Vec::new());
-        while let Ok(Some(Ok(piece))) = tokio::time::timeout(self.idle_timeout, pieces.next()).await
-        {
-            body.extend_from_slice(&piece);
-            if body.len() > ERROR_BODY_BYTES {
-                break;
+        let status = response.status();
+        let headers = response.headers().clone();
+        let mut pieces = response.bytes_stream();
+        let mut body = Vec::new();
+        let reading = async {
+            while let Some(Ok(piece)) = pieces.next().await {
+                body.extend_from_slice(&piece);
+                if body.len() > ERROR_BODY_BYTES {
+                    break;
+                }
             }
-        }
+        };
+        // The status and the start of the body say enough.
+        let _ = tokio::time::timeout(self.idle_timeout, reading).await;
         let mut body = String::from_utf8_lossy(&body).into_owned();
         // Before the message is cut to length, which could leave half of a key that a server echoed.
         if let Some(key) = self.key.as_deref().filter(|key| key.len() >= 8) {
@@ -196,10 +200,7 @@ impl Model for Client {
         request: &Request<'_>,
         on_text: OnText<'_>,
     ) -> Result<Reply, ModelError> {
-        let late = |_| ModelError::lost(Fault::Rejected, "the reply had not ended after an hour");
-        tokio::time::timeout(LONGEST_CALL, self.call(request, on_text))
-            .await
-            .map_err(late)?
+        self.call(request, on_text).await
     }
 }
 

@@ -5,6 +5,8 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
+use crate::Usage;
+
 const QUOTA_CODES: [&str; 8] = [
     "insufficient_quota",
     "credit_balance_exhausted",
@@ -86,6 +88,8 @@ pub struct ModelError {
     pub retry_after: Option<Duration>,
     /// Whether the provider may bill the call although its answer was lost.
     pub maybe_billed: bool,
+    /// The tokens that the server reported before the call failed, if it reported any.
+    pub usage: Option<Usage>,
 }
 
 impl ModelError {
@@ -96,6 +100,7 @@ impl ModelError {
             message: message.into(),
             retry_after: None,
             maybe_billed: false,
+            usage: None,
         }
     }
 

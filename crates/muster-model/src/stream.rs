@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::stream::{self, BoxStream, StreamExt};
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use sse_stream::SseByteStream;
 
 use crate::client::causes;
@@ -17,6 +17,18 @@ use crate::{Fault, ModelError, OnText, Reply};
 const REPLY_BYTES: usize = 4 << 20;
 const EVENT_BYTES: usize = 4 << 20;
 const STREAM_BYTES: usize = 256 << 20;
+/// Ends a stream that keeps sending and never finishes.
+pub(crate) const LONGEST_CALL: Duration = Duration::from_secs(3600);
+
+/// Why no more events came.
+enum StreamEnd {
+    /// The protocol's last event arrived.
+    LastEvent,
+    /// The server closed the stream without one.
+    Closed,
+    /// The connection broke or went silent.
+    Broken(ModelError),
+}
 
 pub(crate) fn silent(idle_timeout: Duration) -> ModelError {
     ModelError::lost(
@@ -38,42 +50,42 @@ pub(crate) async fn read(
     idle_timeout: Duration,
     on_text: OnText<'_>,
 ) -> Result<Reply, ModelError> {
-    let since_event = &AtomicUsize::new(0);
-    // The limits sit on the bytes: comments and half-sent events never reach the decoder.
-    let bytes = stream::unfold((body, 0), |(mut body, mut total)| async move {
-        let piece = match tokio::time::timeout(idle_timeout, body.next()).await {
-            Err(_) => Err(silent(idle_timeout)),
-            Ok(None) => return None,
-            Ok(Some(Err(error))) => Err(ModelError::lost(
-                Fault::Transient,
-                format!("the stream broke: {}", causes(&error.without_url())),
-            )),
-            Ok(Some(Ok(piece))) => {
-                total += piece.len();
-                let pending = since_event.fetch_add(piece.len(), Relaxed);
-                if pending > EVENT_BYTES || total > STREAM_BYTES {
-                    Err(endless())
-                } else {
-                    Ok(piece)
-                }
-            }
-        };
-        Some((piece, (body, total)))
-    });
+    let end = {
+        let decoding = pin!(decode_events(body, &mut *decoder, idle_timeout, on_text));
+        tokio::time::timeout(LONGEST_CALL, decoding).await
+    };
+    let usage = Some(decoder.usage()).filter(|usage| usage.total() > 0);
+    let reply = match end {
+        Ok(Ok(StreamEnd::LastEvent)) => decoder.finish(Progress::Ended),
+        Ok(Ok(StreamEnd::Closed)) => decoder.finish(Progress::Open),
+        // The reply may be whole already, and then it need not be paid for twice.
+        Ok(Ok(StreamEnd::Broken(error))) => decoder.finish(Progress::Open).or(Err(error)),
+        Ok(Err(error)) => Err(error),
+        Err(_) => Err(ModelError::lost(
+            Fault::Rejected,
+            "the reply had not ended after an hour",
+        )),
+    };
+    reply.map_err(|error| ModelError { usage, ..error })
+}
+
+async fn decode_events(
+    body: BoxStream<'_, reqwest::Result<Bytes>>,
+    decoder: &mut dyn Decoder,
+    idle_timeout: Duration,
+    on_text: OnText<'_>,
+) -> Result<StreamEnd, ModelError> {
+    let bytes_since_event = AtomicUsize::new(0);
+    let bytes = within_limits(body, idle_timeout, &bytes_since_event);
     // Some servers leave out the blank line after their last event.
-    let flushed = bytes
-        .chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]))
-        .boxed();
-    let mut events = pin!(SseByteStream::new(flushed));
+    let blank_line = stream::iter([Ok(Bytes::from_static(b"\n\n"))]);
+    let mut events = pin!(SseByteStream::new(bytes.chain(blank_line).boxed()));
 
     while let Some(event) = events.next().await {
-        since_event.store(0, Relaxed);
+        bytes_since_event.store(0, Relaxed);
         let event = match event.map_err(unreadable) {
             Ok(event) => event,
-            // The reply may be whole already, and then it need not be paid for twice.
-            Err(error) if error.fault == Fault::Transient => {
-                return decoder.finish(Progress::Open).or(Err(error));
-            }
+            Err(error) if error.fault == Fault::Transient => return Ok(StreamEnd::Broken(error)),
             Err(error) => return Err(error),
         };
         let Some(data) = event.data.filter(|data| !data.trim().is_empty()) else {
@@ -89,21 +101,48 @@ pub(crate) async fn read(
         if progress == Progress::Ended {
             // Reading on to the body's end lets the connection be used again.
             let _ = tokio::time::timeout(Duration::from_millis(20), events.count()).await;
-            return decoder.finish(Progress::Ended);
+            return Ok(StreamEnd::LastEvent);
         }
     }
-    decoder.finish(Progress::Open)
+    Ok(StreamEnd::Closed)
+}
+
+/// Limits the raw bytes, because comments and half-sent events never reach the decoder.
+fn within_limits<'a>(
+    body: BoxStream<'a, reqwest::Result<Bytes>>,
+    idle_timeout: Duration,
+    bytes_since_event: &'a AtomicUsize,
+) -> impl Stream<Item = Result<Bytes, ModelError>> + Send + 'a {
+    stream::unfold((body, 0), move |(mut body, mut total)| async move {
+        let piece = match tokio::time::timeout(idle_timeout, body.next()).await {
+            Err(_) => Err(silent(idle_timeout)),
+            Ok(None) => return None,
+            Ok(Some(Err(error))) => Err(ModelError::lost(
+                Fault::Transient,
+                format!("the stream broke: {}", causes(&error.without_url())),
+            )),
+            Ok(Some(Ok(piece))) => {
+                total += piece.len();
+                let pending = bytes_since_event.fetch_add(piece.len(), Relaxed);
+                if pending > EVENT_BYTES || total > STREAM_BYTES {
+                    Err(endless())
+                } else {
+                    Ok(piece)
+                }
+            }
+        };
+        Some((piece, (body, total)))
+    })
 }
 
 fn unreadable(error: sse_stream::Error) -> ModelError {
-    match &error {
-        sse_stream::Error::Body(cause) => cause.downcast_ref::<ModelError>().cloned(),
-        _ => None,
+    if let sse_stream::Error::Body(cause) = &error
+        && let Some(ours) = cause.downcast_ref::<ModelError>()
+    {
+        return ours.clone();
     }
-    .unwrap_or_else(|| {
-        ModelError::lost(
-            Fault::Transient,
-            format!("the stream cannot be read: {error}"),
-        )
-    })
+    ModelError::lost(
+        Fault::Transient,
+        format!("the stream cannot be read: {error}"),
+    )
 }

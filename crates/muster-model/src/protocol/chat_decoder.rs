@@ -210,14 +210,14 @@ impl Decoder for ChatDecoder {
             return Ok(Progress::Ended);
         }
         let chunk: Chunk = parse(data)?;
+        self.note_usage(&chunk.usage);
+        self.note_usage(&chunk.x_groq["usage"]);
         if let Some(error) = [&chunk.error, &chunk.x_groq["error"]]
             .into_iter()
             .find(|error| !error.is_null())
         {
             return Err(ModelError::from_event(error));
         }
-        self.note_usage(&chunk.usage);
-        self.note_usage(&chunk.x_groq["usage"]);
         if let Some(choice) = chunk.choices.into_iter().flatten().next() {
             // A second, milder reason never hides that the reply was cut.
             let so_far = self.finish_reason.as_deref().unwrap_or_default();
@@ -234,6 +234,10 @@ impl Decoder for ChatDecoder {
 
     fn size(&self) -> usize {
         self.size
+    }
+
+    fn usage(&self) -> Usage {
+        self.usage
     }
 
     fn finish(mut self: Box<Self>, progress: Progress) -> Result<Reply, ModelError> {

@@ -159,7 +159,7 @@ pub(super) struct MessagesDecoder {
     blocks: Vec<OpenBlock>,
     stop_reason: String,
     explanation: String,
-    /// `input` leaves out the cached tokens until the end.
+    /// As this API counts it: `input` leaves out the cached tokens.
     usage: Usage,
     size: usize,
 }
@@ -253,14 +253,18 @@ impl Decoder for MessagesDecoder {
         self.size
     }
 
+    fn usage(&self) -> Usage {
+        Usage {
+            input: self.usage.input + self.usage.cache_read + self.usage.cache_write,
+            ..self.usage
+        }
+    }
+
     fn finish(self: Box<Self>, progress: Progress) -> Result<Reply, ModelError> {
         if progress == Progress::Open {
             return Err(unterminated());
         }
-        let usage = Usage {
-            input: self.usage.input + self.usage.cache_read + self.usage.cache_write,
-            ..self.usage
-        };
+        let usage = self.usage();
         let stop = match self.stop_reason.as_str() {
             "max_tokens" | "model_context_window_exceeded" | "pause_turn" => Stop::Cut,
             "refusal" => {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::presets::Quirks;
-use crate::{Fault, ModelError, OnText, Reply, Request};
+use crate::{Fault, ModelError, OnText, Reply, Request, Usage};
 
 /// Calls, blocks or items in one reply. Decoders search their lists, so this also bounds their time.
 const MOST_PARTS: usize = 1024;
@@ -48,6 +48,8 @@ pub(crate) trait Decoder: Send {
     fn event(&mut self, data: &str, on_text: OnText<'_>) -> Result<Progress, ModelError>;
     /// The bytes kept so far.
     fn size(&self) -> usize;
+    /// The tokens that the server has reported so far.
+    fn usage(&self) -> Usage;
     fn finish(self: Box<Self>, progress: Progress) -> Result<Reply, ModelError>;
 }
 

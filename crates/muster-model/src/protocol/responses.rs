@@ -127,6 +127,7 @@ pub(super) struct ResponsesDecoder {
     provider: String,
     items: Vec<Value>,
     response: Value,
+    usage: Usage,
     cut: bool,
     streamed: usize,
     stored: usize,
@@ -139,6 +140,19 @@ impl ResponsesDecoder {
             ..Self::default()
         }
     }
+
+    fn note_usage(&mut self, usage: &Value) {
+        let details = &usage["input_tokens_details"];
+        let reported = Usage {
+            input: tokens(&usage["input_tokens"]),
+            output: tokens(&usage["output_tokens"]),
+            cache_read: tokens(&details["cached_tokens"]),
+            cache_write: tokens(&details["cache_write_tokens"]),
+        };
+        if reported.total() > 0 {
+            self.usage = reported;
+        }
+    }
 }
 
 impl Decoder for ResponsesDecoder {
@@ -146,6 +160,9 @@ impl Decoder for ResponsesDecoder {
         let mut event: Value = parse(data)?;
         let mut take = |field: &str| event.get_mut(field).map(Value::take).unwrap_or_default();
         let (delta, item, response) = (take("delta"), take("item"), take("response"));
+        if let Some(usage) = response.get("usage") {
+            self.note_usage(usage);
+        }
         self.streamed += text_of(&delta).len();
         match text_of(&event["type"]) {
             "response.output_text.delta" => on_text(text_of(&delta)),
@@ -171,6 +188,10 @@ impl Decoder for ResponsesDecoder {
         self.streamed.max(self.stored)
     }
 
+    fn usage(&self) -> Usage {
+        self.usage
+    }
+
     fn finish(mut self: Box<Self>, progress: Progress) -> Result<Reply, ModelError> {
         if progress == Progress::Open {
             return Err(unterminated());
@@ -181,16 +202,7 @@ impl Decoder for ResponsesDecoder {
                 .cloned()
                 .unwrap_or_default();
         }
-        let (usage, details) = (
-            &self.response["usage"],
-            &self.response["usage"]["input_tokens_details"],
-        );
-        let mut reply = Reply::default().with_usage(Usage {
-            input: tokens(&usage["input_tokens"]),
-            output: tokens(&usage["output_tokens"]),
-            cache_read: tokens(&details["cached_tokens"]),
-            cache_write: tokens(&details["cache_write_tokens"]),
-        });
+        let mut reply = Reply::default().with_usage(self.usage);
         if self.cut || self.response["status"] == "incomplete" {
             let filtered = self.response["incomplete_details"]["reason"] == "content_filter";
             reply.stop = if filtered { Stop::Refused } else { Stop::Cut };

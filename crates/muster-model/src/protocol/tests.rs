@@ -487,3 +487,39 @@ proptest! {
         prop_assert!(decode_pieces(protocol, [Bytes::from("data: "), noise.into()].into_iter()).is_err());
     }
 }
+
+#[test]
+fn a_failed_stream_gives_the_usage_that_it_had_reported() {
+    let limited = json!({"type": "rate_limit_error", "message": "Slow down."});
+    let chat_usage =
+        json!({"prompt_tokens": 10, "completion_tokens": 1, "prompt_cache_hit_tokens": 4});
+    let responses_usage = json!({"input_tokens": 10, "output_tokens": 1, "input_tokens_details": {"cached_tokens": 4}});
+    let message_start = sample(Messages).remove(0);
+    let error_event = json!({"type": "error", "error": limited});
+    let reported = Usage {
+        input: 10,
+        output: 1,
+        cache_read: 4,
+        cache_write: 0,
+    };
+
+    for (protocol, events) in [
+        (Messages, vec![message_start.clone(), error_event.clone()]),
+        (Messages, vec![message_start]),
+        (Chat, vec![json!({"usage": chat_usage, "error": limited})]),
+        (Chat, vec![json!({"usage": chat_usage}), finish("error")]),
+        (
+            Responses,
+            vec![
+                json!({"type": "response.failed", "response": {"error": limited, "usage": responses_usage}}),
+            ],
+        ),
+    ] {
+        let error = decode(protocol, &events).unwrap_err();
+        assert_eq!(error.usage, Some(reported), "{events:?}");
+    }
+    for protocol in [Chat, Messages, Responses] {
+        let error = decode(protocol, std::slice::from_ref(&error_event)).unwrap_err();
+        assert_eq!(error.usage, None);
+    }
+}
