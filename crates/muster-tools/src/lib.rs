@@ -8,6 +8,7 @@ mod mcp;
 mod processes;
 mod sandbox;
 mod session;
+mod supervisor;
 mod tool;
 mod workspace;
 
@@ -16,7 +17,7 @@ pub use excerpt::excerpt;
 pub use mcp::{McpClient, McpLaunch, McpTool};
 pub use processes::{Exit, Finished};
 pub use sandbox::{Policy, Sandbox, sandbox_support, sounds_secret};
-pub use session::{Session, Sighting};
+pub use session::{FileVersion, Session};
 pub use tool::{
     Action, AnyTool, Call, Effect, FileChange, Output, Prepared, Tool, ToolError, parse_arguments,
     schema_for,

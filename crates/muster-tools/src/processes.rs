@@ -1,24 +1,17 @@
 //! Shell commands that can neither hang nor flood a run, and whose processes never outlive muster.
-//!
-//! Each command runs under `supervisor.sh`. A parent-death signal would miss grandchildren; a watcher on a
-//! socket does not.
 
 use std::io;
-use std::os::fd::OwnedFd;
 use std::path::Path;
-use std::process::Stdio;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio::net::UnixStream;
+use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
-use tokio::process::Child;
 
 use crate::excerpt::HeadAndTail;
+use crate::supervisor::Supervisor;
 use crate::{Sandbox, lock};
 
-const SUPERVISOR: &str = include_str!("supervisor.sh");
 const OUTPUT_BYTES: usize = 30_000;
 /// The most that a pipe can hold when the shell exits.
 const PIPE_BYTES: usize = 1 << 20;
@@ -66,30 +59,9 @@ impl Finished {
     }
 }
 
-struct Supervised {
-    supervisor: Child,
-    lifeline: BufReader<UnixStream>,
-}
-
-impl Supervised {
-    async fn kill(mut self) {
-        drop(self.lifeline);
-        let group = self
-            .supervisor
-            .id()
-            .and_then(|id| rustix::process::Pid::from_raw(id.cast_signed()));
-        let overdue = tokio::time::timeout(Duration::from_secs(2), self.supervisor.wait())
-            .await
-            .is_err();
-        if let Some(group) = group.filter(|_| overdue) {
-            let _ = rustix::process::kill_process_group(group, rustix::process::Signal::KILL);
-        }
-    }
-}
-
 /// The commands of one session that may have left something running.
 #[derive(Default)]
-pub(crate) struct Processes(Mutex<Vec<Supervised>>);
+pub(crate) struct Processes(Mutex<Vec<Supervisor>>);
 
 impl Processes {
     pub async fn run(
@@ -99,86 +71,75 @@ impl Processes {
         folder: &Path,
         limit: Duration,
     ) -> io::Result<Finished> {
-        let (mut running, mut pipe) = spawn(sandbox, command, folder)?;
-        let (mut output, mut buffer, mut status) = (
-            HeadAndTail::new(OUTPUT_BYTES),
-            vec![0; 64 * 1024],
-            Vec::new(),
-        );
-        let reading = async {
-            let mut open = true;
-            loop {
-                tokio::select! {
-                    biased;
-                    _ = running.lifeline.read_until(b'\n', &mut status) => break,
-                    read = pipe.read(&mut buffer), if open => match read {
-                        Ok(count @ 1..) => output.push(&buffer[..count]),
-                        _ => open = false,
-                    },
-                }
+        let (mut supervisor, pipe) = Supervisor::spawn(sandbox, command, folder)?;
+        let mut output = OutputReader::new(pipe);
+        let running = async {
+            tokio::select! {
+                biased;
+                exit = supervisor.exit() => return exit,
+                () = output.read_to_end() => {}
             }
+            supervisor.exit().await
         };
-        let exit = match tokio::time::timeout(limit, reading).await {
-            Ok(()) => String::from_utf8_lossy(&status)
-                .trim()
-                .parse()
-                .map_or(Exit::Killed, Exit::Status),
-            Err(_) => Exit::TimedOut(limit),
-        };
-        // Read directly: tokio may not have heard yet that the pipe holds the last of the output.
-        let mut drained = 0;
-        while let Ok(count @ 1..) = rustix::io::read(&pipe, &mut buffer[..]) {
-            output.push(&buffer[..count]);
-            drained += count;
-            if drained >= PIPE_BYTES {
-                break;
-            }
-        }
+        let exit = tokio::time::timeout(limit, running)
+            .await
+            .unwrap_or(Exit::TimedOut(limit));
+        output.read_what_is_waiting();
+        let OutputReader { mut pipe, kept, .. } = output;
         if matches!(exit, Exit::Status(_)) {
             // A server in the background would block or die if nobody read what it prints.
             tokio::spawn(async move { tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await });
-            let mut kept = lock(&self.0);
-            kept.retain_mut(|earlier| matches!(earlier.supervisor.try_wait(), Ok(None)));
-            kept.push(running);
+            let mut supervisors = lock(&self.0);
+            supervisors.retain_mut(Supervisor::is_running);
+            supervisors.push(supervisor);
         } else {
-            running.kill().await;
+            supervisor.kill().await;
         }
         Ok(Finished {
-            output: output.into_text(),
+            output: kept.into_text(),
             exit,
         })
     }
 
+    pub fn any_alive(&self) -> bool {
+        lock(&self.0).iter().any(Supervisor::has_live_orphans)
+    }
+
     pub async fn end(&self) {
-        let running = std::mem::take(&mut *lock(&self.0));
-        futures_util::future::join_all(running.into_iter().map(Supervised::kill)).await;
+        let supervisors = std::mem::take(&mut *lock(&self.0));
+        futures_util::future::join_all(supervisors.into_iter().map(Supervisor::kill)).await;
     }
 }
 
-fn spawn(
-    sandbox: &Sandbox,
-    command: &str,
-    folder: &Path,
-) -> io::Result<(Supervised, pipe::Receiver)> {
-    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-    ours.set_nonblocking(true)?;
-    let (reader, writer) = io::pipe()?;
-    let supervisor = sandbox
-        .command("/bin/sh")?
-        .args(["-c", SUPERVISOR])
-        // Not an argument, or `pkill -f` on a word of the command would find the supervisor.
-        .env("MUSTER_COMMAND", command)
-        .current_dir(folder)
-        .stdin(OwnedFd::from(theirs))
-        .stdout(writer)
-        .stderr(Stdio::null())
-        .spawn()?;
-    let lifeline = BufReader::with_capacity(16, UnixStream::from_std(ours)?);
-    Ok((
-        Supervised {
-            supervisor,
-            lifeline,
-        },
-        pipe::Receiver::from_owned_fd(reader.into())?,
-    ))
+struct OutputReader {
+    pipe: pipe::Receiver,
+    buffer: Vec<u8>,
+    kept: HeadAndTail,
+}
+
+impl OutputReader {
+    fn new(pipe: pipe::Receiver) -> Self {
+        Self {
+            pipe,
+            buffer: vec![0; 64 * 1024],
+            kept: HeadAndTail::new(OUTPUT_BYTES),
+        }
+    }
+
+    async fn read_to_end(&mut self) {
+        while let Ok(count @ 1..) = self.pipe.read(&mut self.buffer).await {
+            self.kept.push(&self.buffer[..count]);
+        }
+    }
+
+    /// Reads directly, because tokio may not have heard yet that the pipe holds the last of the output.
+    fn read_what_is_waiting(&mut self) {
+        let mut total = 0;
+        while total < PIPE_BYTES
+            && let Ok(count @ 1..) = rustix::io::read(&self.pipe, &mut self.buffer[..])
+        {
+            self.kept.push(&self.buffer[..count]);
+            total += count;
+        }
+    }
 }

@@ -11,14 +11,23 @@ use serde::{Deserialize, Serialize};
 use crate::processes::Processes;
 use crate::{Finished, Sandbox, Workspace, lock};
 
-/// That an agent saw a file as it stood at some moment.
+/// A file as it stood at one moment.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sighting {
+pub struct FileVersion {
     path: String,
     stamp: String,
 }
 
-/// One conversation's hold on a workspace. Dropping it kills the processes that it started.
+impl FileVersion {
+    pub(crate) fn new(path: &Path, stamp: String) -> Self {
+        Self {
+            path: path.to_string_lossy().into_owned(),
+            stamp,
+        }
+    }
+}
+
+/// One conversation's use of a workspace. Dropping it kills the processes that it started.
 pub struct Session {
     /// Where it works.
     pub workspace: Arc<Workspace>,
@@ -60,25 +69,22 @@ impl Session {
         self.processes.end().await;
     }
 
-    /// Takes in what a tool's result showed the agent.
-    pub fn note(&self, sightings: &[Sighting]) {
-        lock(&self.seen).extend(
-            sightings
-                .iter()
-                .map(|seen| (PathBuf::from(&seen.path), seen.stamp.clone())),
-        );
+    /// Whether a process that one of its commands left behind is alive now. Only Linux can tell.
+    pub fn background_processes(&self) -> bool {
+        self.processes.any_alive()
     }
 
-    /// A file as it stands now.
-    pub fn sight(&self, path: &Path) -> Option<Sighting> {
-        Some(Self::sighting(path, self.workspace.stamp(path)?))
-    }
-
-    pub(crate) fn sighting(path: &Path, stamp: String) -> Sighting {
-        Sighting {
-            path: path.to_string_lossy().into_owned(),
-            stamp,
+    /// Records the versions of files that a tool's result showed the agent.
+    pub fn remember_seen(&self, versions: &[FileVersion]) {
+        let mut seen = lock(&self.seen);
+        for version in versions {
+            seen.insert(PathBuf::from(&version.path), version.stamp.clone());
         }
+    }
+
+    /// The file's present version, if it exists.
+    pub fn version_of(&self, path: &Path) -> Option<FileVersion> {
+        Some(FileVersion::new(path, self.workspace.stamp(path)?))
     }
 
     /// Whether the file has changed since this conversation last saw it.
@@ -88,22 +94,20 @@ impl Session {
             .is_some_and(|seen| self.workspace.stamp(path).is_some_and(|now| now != *seen))
     }
 
-    /// The files that still stand as this conversation saw them.
-    pub(crate) fn current(&self) -> Vec<Sighting> {
-        let seen = lock(&self.seen);
-        let current = seen
+    /// The files that are still as this conversation saw them.
+    pub(crate) fn unchanged_files(&self) -> Vec<FileVersion> {
+        lock(&self.seen)
             .iter()
-            .filter(|(path, stamp)| self.workspace.stamp(path).as_ref() == Some(stamp));
-        current
-            .map(|(path, stamp)| Self::sighting(path, stamp.clone()))
+            .filter(|(path, stamp)| self.workspace.stamp(path).as_ref() == Some(stamp))
+            .map(|(path, stamp)| FileVersion::new(path, stamp.clone()))
             .collect()
     }
 
     /// Those of `before` that changed during this conversation's own command, and not by another's file tool.
-    pub(crate) fn changed_by_own_command(&self, before: &[Sighting]) -> Vec<Sighting> {
+    pub(crate) fn changed_by_own_command(&self, before: &[FileVersion]) -> Vec<FileVersion> {
         let changed = before
             .iter()
-            .filter_map(|old| self.sight(old.path.as_ref()).filter(|now| now != old));
+            .filter_map(|old| self.version_of(old.path.as_ref()).filter(|now| now != old));
         changed
             .filter(|now| {
                 !self

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Runs $MUSTER_COMMAND and outlives it, as the subreaper of all that it starts.
-# Standard input is a socket to muster: the exit status goes out on it, and when it closes,
-# which it does however muster ends, every descendant is killed.
+# Standard input is a socket to muster: the exit status and the watcher's id go out on it.
+# When it closes, which it does however muster ends, every descendant is killed.
 command=$MUSTER_COMMAND
 unset MUSTER_COMMAND
 children=/proc/$$/task/$$/children
@@ -28,7 +28,7 @@ trap : HUP INT TERM PIPE
 watcher=$!
 
 bash -c "$command" 2>&1 3<&-
-echo "$?" >&3
+echo "$? $watcher" >&3
 exec >/dev/null
 read -r pids <"$children"
 [ "$pids" != "$watcher" ] || kill -9 0

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Session, Sighting};
+use crate::{FileVersion, Session};
 
 /// Any error. Its message goes to the model as the call's result, and the run goes on.
 pub type ToolError = Box<dyn std::error::Error + Send + Sync>;
@@ -88,7 +88,7 @@ pub struct Output {
     /// Whether the call failed.
     pub is_error: bool,
     /// Files whose present content the agent now knows.
-    pub seen: Vec<Sighting>,
+    pub seen: Vec<FileVersion>,
 }
 
 impl Output {

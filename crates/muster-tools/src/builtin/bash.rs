@@ -29,7 +29,7 @@ pub(super) async fn run(params: Params, call: Call) -> Result<Output, ToolError>
             .filter(|ms| *ms > 0)
             .unwrap_or(DEFAULT_TIMEOUT_MS),
     );
-    let before = session.current();
+    let before = session.unchanged_files();
     let finished = session.run(&params.command, &folder, timeout).await;
     let finished = finished.map_err(|error| format!("the command did not start: {error}"))?;
     Ok(Output {

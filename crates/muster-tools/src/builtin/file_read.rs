@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::RESULT_BYTES;
 use crate::workspace::{file_error, stamp_of};
-use crate::{Call, Output, Session, ToolError};
+use crate::{Call, FileVersion, Output, ToolError};
 
 const DEFAULT_LINES: usize = 2000;
 
@@ -47,7 +47,7 @@ pub(super) fn run(params: Params, call: Call) -> Result<Output, ToolError> {
     };
     let text = String::from_utf8_lossy(&bytes).into_owned() + &note + warning;
     Ok(Output {
-        seen: vec![Session::sighting(&path, stamp_of(&metadata))],
+        seen: vec![FileVersion::new(&path, stamp_of(&metadata))],
         ..Output::text(text)
     })
 }

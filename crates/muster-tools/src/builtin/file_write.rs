@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::blocking;
 use crate::workspace::file_error;
-use crate::{Call, FileChange, Output, Prepared, Session, ToolError, digest};
+use crate::{Call, FileChange, FileVersion, Output, Prepared, Session, ToolError, digest};
 
 const EDIT_BYTES: usize = 16 << 20;
 
@@ -102,7 +102,7 @@ async fn prepare(
             // An edit shows the agent nothing of what others changed, so a stale file stays stale.
             let was_current = !session.is_stale(&path);
             let stamp = session.workspace.write(&path, &content).map_err(|error| file_error(&given, &error))?;
-            let seen = was_current.then(|| Session::sighting(&path, stamp));
+            let seen = was_current.then(|| FileVersion::new(&path, stamp));
             Ok(Output { seen: seen.into_iter().collect(), ..Output::text(done) })
         }));
         Ok(Prepared { change: Some(change), action, guard })

@@ -17,7 +17,7 @@ pub(super) async fn take_up(
         let mut transcript = Transcript::default();
         for entry in run.log::<Entry>(log).await? {
             if let Entry::Result { seen, .. } = &entry {
-                session.note(seen);
+                session.remember_seen(seen);
             }
             transcript.apply(entry);
         }

@@ -253,7 +253,7 @@ impl Conversation<'_> {
                 Ok(now) if now.as_ref() == Some(&change.after) => {
                     let seen = self
                         .session
-                        .sight(change.path.as_ref())
+                        .version_of(change.path.as_ref())
                         .into_iter()
                         .collect();
                     return Err(Stopped::With(Output {
@@ -347,7 +347,7 @@ impl Conversation<'_> {
         } else {
             text
         };
-        self.session.note(&seen);
+        self.session.remember_seen(&seen);
         let ((task, agent), tool) = (self.labels(), brief(&pending.call.name, 64));
         let duration_ms = pending.started.elapsed().as_millis() as u64;
         let event = EventKind::ToolCall {

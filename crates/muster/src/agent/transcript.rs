@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use muster_model::{Message, Reply, Stop, ToolCall, ToolResult};
-use muster_tools::{FileChange, Sighting};
+use muster_tools::{FileChange, FileVersion};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -38,7 +38,7 @@ pub(crate) enum Entry {
         text: String,
         is_error: bool,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        seen: Vec<Sighting>,
+        seen: Vec<FileVersion>,
     },
     /// A fresh start from `prompt`, followed by the last `kept` messages.
     Compacted {

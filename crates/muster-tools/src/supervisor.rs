@@ -1,0 +1,122 @@
+//! The shell that runs one command and kills all that it started, however muster ends.
+//!
+//! It runs `supervisor.sh`, which forks a watcher that waits for a socket to close. A parent-death signal
+//! would miss grandchildren; the watcher does not.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::net::unix::pipe;
+use tokio::process::Child;
+
+use crate::{Exit, Sandbox};
+
+const SCRIPT: &str = include_str!("supervisor.sh");
+const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(2);
+
+pub(crate) struct Supervisor {
+    shell: Child,
+    /// Closing it kills every process of the command.
+    socket: BufReader<UnixStream>,
+    /// The line `STATUS WATCHER`, as far as it has arrived.
+    report: Vec<u8>,
+}
+
+impl Supervisor {
+    /// Starts the command, and also gives the pipe that its output comes through.
+    pub fn spawn(
+        sandbox: &Sandbox,
+        command: &str,
+        folder: &Path,
+    ) -> io::Result<(Self, pipe::Receiver)> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let (reader, writer) = io::pipe()?;
+        let shell = sandbox
+            .command("/bin/sh")?
+            .args(["-c", SCRIPT])
+            // Not an argument, or `pkill -f` on a word of the command would find the supervisor.
+            .env("MUSTER_COMMAND", command)
+            .current_dir(folder)
+            .stdin(OwnedFd::from(theirs))
+            .stdout(writer)
+            .stderr(Stdio::null())
+            .spawn()?;
+        let supervisor = Self {
+            shell,
+            socket: BufReader::with_capacity(32, UnixStream::from_std(ours)?),
+            report: Vec::new(),
+        };
+        Ok((supervisor, pipe::Receiver::from_owned_fd(reader.into())?))
+    }
+
+    /// Waits until the command itself has ended. It may be cancelled and called again.
+    pub async fn exit(&mut self) -> Exit {
+        // A socket that fails leaves the report empty, as one does whose supervisor was killed.
+        let _ = self.socket.read_until(b'\n', &mut self.report).await;
+        self.reported()
+            .and_then(|(status, _)| status.parse().ok())
+            .map_or(Exit::Killed, Exit::Status)
+    }
+
+    /// The exit status and the watcher's process id.
+    fn reported(&self) -> Option<(&str, &str)> {
+        str::from_utf8(&self.report).ok()?.trim().split_once(' ')
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        matches!(self.shell.try_wait(), Ok(None))
+    }
+
+    /// Whether the command, which has ended, left a process that is alive now.
+    pub fn has_live_orphans(&self) -> bool {
+        let Some((_, watcher)) = self.reported() else {
+            return false;
+        };
+        let mut children = self.children();
+        loop {
+            let mut orphans = children.split_whitespace().filter(|id| *id != watcher);
+            if orphans.any(is_alive) {
+                return true;
+            }
+            // One that died since the list was read may have passed children of its own to the supervisor.
+            let children_now = self.children();
+            if children_now == children {
+                return false;
+            }
+            children = children_now;
+        }
+    }
+
+    fn children(&self) -> String {
+        let Some(id) = self.shell.id() else {
+            return String::new();
+        };
+        std::fs::read_to_string(format!("/proc/{id}/task/{id}/children")).unwrap_or_default()
+    }
+
+    /// Kills every process of the command, and waits until they are gone.
+    pub async fn kill(mut self) {
+        drop(self.socket);
+        let ended = tokio::time::timeout(TIME_TO_CLEAN_UP, self.shell.wait()).await;
+        if ended.is_err()
+            && let Some(id) = self.shell.id()
+            && let Some(group) = Pid::from_raw(id.cast_signed())
+        {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+    }
+}
+
+fn is_alive(process_id: &str) -> bool {
+    let stat = std::fs::read(format!("/proc/{process_id}/stat")).unwrap_or_default();
+    // The state follows the program's name, which is in brackets and may hold any bytes.
+    let state = memchr::memrchr(b')', &stat).and_then(|bracket| stat.get(bracket + 2));
+    state.is_some_and(|state| !matches!(state, b'Z' | b'X'))
+}

@@ -1,0 +1,32 @@
+use std::time::Duration;
+
+use crate::scratch::{Scratch, run};
+
+#[tokio::test]
+async fn a_command_that_left_nothing_has_no_background_processes() {
+    let scratch = Scratch::new();
+    let session = scratch.session();
+
+    for command in ["true", "echo a | cat", "sleep 0 & wait", "exit 3"].repeat(10) {
+        run(&session, command).await;
+        assert!(!session.background_processes(), "{command}");
+    }
+}
+
+#[tokio::test]
+async fn a_background_process_counts_for_as_long_as_it_lives() {
+    let scratch = Scratch::new();
+    let session = scratch.session();
+
+    run(&session, "mkfifo door; (setsid cat door >/dev/null &)").await;
+    assert!(session.background_processes());
+    run(&session, "echo > door").await;
+    while session.background_processes() {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+
+    run(&session, "sleep 600 &").await;
+    assert!(session.background_processes());
+    session.end().await;
+    assert!(!session.background_processes());
+}

@@ -1,0 +1,8 @@
+//! Commands and file tools in a scratch workspace, with no engine.
+#![allow(
+    clippy::unwrap_used,
+    reason = "a test's helpers should stop it at once"
+)]
+
+mod commands;
+mod scratch;
