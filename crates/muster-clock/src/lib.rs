@@ -41,7 +41,8 @@ pub async fn timeout<F: Future>(limit: Duration, work: F) -> Result<F::Output, T
     tokio::select! {
         biased;
         result = work => Ok(result),
-        () = awake_for_the_limit => Err(TimedOut),
+        // Work that is always ready uses up the task's turn, and would keep an ordinary timer from firing.
+        () = tokio::task::coop::unconstrained(awake_for_the_limit) => Err(TimedOut),
     }
 }
 
@@ -58,6 +59,17 @@ mod tests {
         let result = timeout(LIMIT, std::future::pending::<()>()).await;
 
         assert_eq!((result, started.elapsed()), (Err(TimedOut), LIMIT));
+    }
+
+    #[tokio::test]
+    async fn work_that_is_always_ready_times_out_too() {
+        let busy = async {
+            loop {
+                tokio::task::coop::consume_budget().await;
+            }
+        };
+
+        assert!(timeout(Duration::from_millis(5), busy).await.is_err());
     }
 
     #[tokio::test(start_paused = true)]

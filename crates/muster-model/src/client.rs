@@ -125,7 +125,7 @@ impl Client {
             .headers(self.headers.clone())
             .body(body)
             .send();
-        let response = tokio::time::timeout(self.idle_timeout, sending)
+        let response = muster_clock::timeout(self.idle_timeout, sending)
             .await
             .map_err(|_| stream::silent(self.idle_timeout))?
             .map_err(|error| self.unsent(error))?;
@@ -174,7 +174,7 @@ impl Client {
             }
         };
         // The status and the start of the body say enough.
-        let _ = tokio::time::timeout(self.idle_timeout, reading).await;
+        let _ = muster_clock::timeout(self.idle_timeout, reading).await;
         let mut body = String::from_utf8_lossy(&body).into_owned();
         // Before the message is cut to length, which could leave half of a key that a server echoed.
         if let Some(key) = self.key.as_deref().filter(|key| key.len() >= 8) {

@@ -52,7 +52,7 @@ pub(crate) async fn read(
 ) -> Result<Reply, ModelError> {
     let end = {
         let decoding = pin!(decode_events(body, &mut *decoder, idle_timeout, on_text));
-        tokio::time::timeout(LONGEST_CALL, decoding).await
+        muster_clock::timeout(LONGEST_CALL, decoding).await
     };
     let usage = Some(decoder.usage()).filter(|usage| usage.total() > 0);
     let reply = match end {
@@ -114,7 +114,7 @@ fn within_limits<'a>(
     bytes_since_event: &'a AtomicUsize,
 ) -> impl Stream<Item = Result<Bytes, ModelError>> + Send + 'a {
     stream::unfold((body, 0), move |(mut body, mut total)| async move {
-        let piece = match tokio::time::timeout(idle_timeout, body.next()).await {
+        let piece = match muster_clock::timeout(idle_timeout, body.next()).await {
             Err(_) => Err(silent(idle_timeout)),
             Ok(None) => return None,
             Ok(Some(Err(error))) => Err(ModelError::lost(

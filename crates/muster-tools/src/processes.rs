@@ -81,7 +81,7 @@ impl Processes {
             }
             supervisor.exit().await
         };
-        let exit = tokio::time::timeout(limit, running)
+        let exit = muster_clock::timeout(limit, running)
             .await
             .unwrap_or(Exit::TimedOut(limit));
         output.read_what_is_waiting();

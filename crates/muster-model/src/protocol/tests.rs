@@ -523,3 +523,23 @@ fn a_failed_stream_gives_the_usage_that_it_had_reported() {
         assert_eq!(error.usage, None);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_suspension_is_neither_silence_nor_an_overlong_reply() {
+    let body = futures_util::stream::once(async {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        tokio::time::advance(stream::LONGEST_CALL * 2).await;
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        Ok(sse(&sample(Messages)).into())
+    });
+
+    let reply = stream::read(
+        Box::pin(body),
+        Messages.decoder("lab"),
+        Duration::from_secs(5),
+        &|_| {},
+    )
+    .await;
+
+    assert_eq!(reply.unwrap().text, "你好");
+}

@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use muster_clock::TimedOut;
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::ServiceExt;
 use rmcp::model::{
@@ -91,7 +92,7 @@ impl McpClient {
                 process,
             })
         };
-        match tokio::time::timeout(patience, connecting).await {
+        match muster_clock::timeout(patience, connecting).await {
             Ok(Ok(client)) => Ok(client),
             Ok(Err(error)) => Err(format!(
                 "{}{}",
@@ -201,6 +202,18 @@ impl Caller {
         }
     }
 
+    async fn request(&self, params: CallToolRequestParams) -> Result<ServerResult, ServiceError> {
+        let request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
+        // rmcp's timer would count a suspension. It starts only in `await_response`, after ours has run out,
+        // and is there to tell the server that the call is cancelled.
+        let options = PeerRequestOptions::with_timeout(Duration::ZERO);
+        let mut sent = self.peer.send_request_with_option(request, options).await?;
+        match muster_clock::timeout(self.timeout, &mut sent.rx).await {
+            Ok(answer) => answer.unwrap_or(Err(ServiceError::TransportClosed)),
+            Err(TimedOut) => sent.await_response().await,
+        }
+    }
+
     async fn call(self, params: CallToolRequestParams) -> Result<Output, ToolError> {
         if self.peer.is_transport_closed() {
             return Err(format!(
@@ -209,21 +222,11 @@ impl Caller {
             )
             .into());
         }
-        let request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
-        let options = PeerRequestOptions::with_timeout(self.timeout);
-        let problem = match async {
-            self.peer
-                .send_request_with_option(request, options)
-                .await?
-                .await_response()
-                .await
-        }
-        .await
-        {
+        let problem = match self.request(params).await {
             Ok(ServerResult::CallToolResult(result)) => return Ok(content::as_output(result)),
             Ok(_) => return Err("the MCP server wants more input, which muster cannot give".into()),
             Err(ServiceError::McpError(error)) => return Err(error.message.into_owned().into()),
-            Err(ServiceError::Timeout { timeout }) => format!("did not answer in {timeout:?}"),
+            Err(ServiceError::Timeout { .. }) => format!("did not answer in {:?}", self.timeout),
             Err(ServiceError::TransportClosed) => "stopped during the call".to_owned(),
             Err(error) => format!("failed ({})", in_plain_words(&error)),
         };

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::scratch::{Scratch, run};
+use crate::scratch::{Scratch, run, suspend_once_started};
 
 #[tokio::test]
 async fn a_command_that_left_nothing_has_no_background_processes() {
@@ -29,4 +29,15 @@ async fn a_background_process_counts_for_as_long_as_it_lives() {
     assert!(session.background_processes());
     session.end().await;
     assert!(!session.background_processes());
+}
+
+#[tokio::test]
+async fn a_suspension_does_not_time_a_command_out() {
+    let scratch = Scratch::new();
+    let session = scratch.session();
+    let command = "touch started; until [ -e awake ]; do sleep 0.01; done";
+
+    let (finished, ()) = tokio::join!(run(&session, command), suspend_once_started(&scratch));
+
+    assert!(finished.succeeded(), "{finished:?}");
 }

@@ -5,4 +5,5 @@
 )]
 
 mod commands;
+mod mcp;
 mod scratch;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_tools::{Finished, Policy, Sandbox, Session, Workspace};
+use muster_tools::{Call, Finished, Policy, Sandbox, Session, Workspace};
 use tempfile::TempDir;
 
 /// Only keeps a broken build from hanging.
@@ -47,4 +47,19 @@ impl Scratch {
 
 pub async fn run(session: &Session, command: &str) -> Finished {
     session.run(command, ".".as_ref(), LIMIT).await.unwrap()
+}
+
+pub fn call_in(session: &Arc<Session>) -> Call {
+    Call::new("key".to_owned(), session.clone())
+}
+
+/// Moves the clock on by an hour, as a process finds it after a suspension, and then writes the file `awake`.
+pub async fn suspend_once_started(scratch: &Scratch) {
+    while !scratch.workspace().join("started").exists() {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(3600)).await;
+    tokio::time::resume();
+    std::fs::write(scratch.workspace().join("awake"), "").unwrap();
 }
