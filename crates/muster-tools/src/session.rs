@@ -54,6 +54,7 @@ impl Session {
         folder: &Path,
         timeout: Duration,
     ) -> io::Result<Finished> {
+        self.workspace.require_present()?;
         self.processes
             .run(
                 &self.sandbox,

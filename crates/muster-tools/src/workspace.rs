@@ -68,8 +68,29 @@ impl Workspace {
         &self.root
     }
 
+    /// Fails if the folder was deleted or moved, even where another now has its name.
+    pub(crate) fn require_present(&self) -> io::Result<()> {
+        let opened = self.dir.dir_metadata()?;
+        let is_present = match std::fs::metadata(&self.root) {
+            Ok(found) => {
+                let found = Metadata::from_just_metadata(found);
+                found.dev() == opened.dev() && found.ino() == opened.ino()
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => false,
+            Err(error) => return Err(error),
+        };
+        if is_present {
+            return Ok(());
+        }
+        let root = self.root.display();
+        Err(io::Error::other(format!(
+            "the workspace {root} was deleted or moved"
+        )))
+    }
+
     /// The one name of a file: relative to the root, with symlinks followed. The file need not exist.
     pub(crate) fn resolve(&self, given: &str) -> Result<PathBuf, ToolError> {
+        self.require_present()?;
         let outside = || {
             format!("`{given}` is outside the workspace; use a relative path such as `notes.txt`")
         };

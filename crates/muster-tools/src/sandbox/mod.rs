@@ -1,5 +1,6 @@
 //! Where commands may write, what they may not read, and the environment that they get.
 
+mod credentials;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(not(target_os = "linux"))]
@@ -16,50 +17,10 @@ use std::sync::{Arc, Mutex};
 
 use tokio::process::Command;
 
+use self::credentials::CREDENTIALS;
 pub use self::linux::sandbox_support;
 pub use self::variables::sounds_secret;
 use crate::lock;
-
-/// Files and folders in the user's home that commands cannot read. Shell start-up files often export keys.
-const CREDENTIALS: [&str; 37] = [
-    ".ssh",
-    ".gnupg",
-    ".aws",
-    ".azure",
-    ".kube",
-    ".docker",
-    ".netrc",
-    ".pgpass",
-    ".npmrc",
-    ".pypirc",
-    ".env",
-    ".git-credentials",
-    ".vault-token",
-    ".password-store",
-    ".terraform.d",
-    ".cargo/credentials",
-    ".cargo/credentials.toml",
-    ".gem/credentials",
-    ".cache/huggingface/token",
-    ".config/gcloud",
-    ".config/gh",
-    ".config/git/credentials",
-    ".config/github-copilot",
-    ".config/google-chrome",
-    ".config/fish",
-    ".local/share/keyrings",
-    ".mozilla",
-    ".claude",
-    ".claude.json",
-    ".codex",
-    ".bashrc",
-    ".bash_profile",
-    ".bash_history",
-    ".profile",
-    ".zshrc",
-    ".zshenv",
-    ".zsh_history",
-];
 
 /// What commands are allowed.
 #[derive(Clone, Default)]
@@ -70,6 +31,8 @@ pub struct Policy {
     pub network: bool,
     /// The workspace and whatever else the user opened to writes.
     pub writable: Vec<PathBuf>,
+    /// The workspace and any worktree. Other missing `writable` folders are made, but these never are.
+    pub never_made: Vec<PathBuf>,
     /// muster's state folder, which commands cannot read.
     pub state: PathBuf,
     /// The private `TMPDIR`.
@@ -90,6 +53,40 @@ impl Policy {
             .iter()
             .find(|(known, value)| known == name && !value.is_empty())
             .map(|(_, value)| value.into())
+    }
+
+    /// A rule can only be made for what exists.
+    fn make_missing_folders(&self) -> io::Result<()> {
+        for folder in [&self.temp, &self.cache] {
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(folder)?;
+        }
+        for path in &self.writable {
+            let is_meant_as_a_file = path.extension().is_some();
+            let would_remake_a_workspace = self
+                .never_made
+                .iter()
+                .any(|folder| path.starts_with(folder) && !folder.exists());
+            if !is_meant_as_a_file && !would_remake_a_workspace {
+                // Commands that do not need the folder can still run.
+                let _ = std::fs::create_dir_all(path);
+            }
+        }
+        Ok(())
+    }
+
+    /// Where the files that commands may not read really are.
+    fn hidden_paths(&self) -> Vec<PathBuf> {
+        let mut paths = vec![self.state.clone()];
+        if let Some(home) = self.variable("HOME") {
+            paths.extend(CREDENTIALS.map(|name| home.join(name)));
+        }
+        paths
+            .iter()
+            .filter_map(|path| path.canonicalize().ok())
+            .collect()
     }
 }
 
@@ -119,35 +116,18 @@ impl Sandbox {
             return Ok(setup.clone());
         }
         let policy = &self.policy;
-        for folder in [&policy.temp, &policy.cache] {
-            DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(folder)?;
-        }
-        // A rule can only be made for what exists. A name with an extension is meant as a file.
-        policy
-            .writable
-            .iter()
-            .filter(|path| !path.exists() && path.extension().is_none())
-            .for_each(|folder| drop(std::fs::create_dir_all(folder)));
-        let home = policy.variable("HOME");
-        let credentials = home
-            .iter()
-            .flat_map(|home| CREDENTIALS.map(|name| home.join(name)));
-        let hidden = credentials
-            .chain([policy.state.clone()])
-            .filter_map(|path| path.canonicalize().ok());
-        let rules = policy
-            .enforced
-            .then(|| linux::Rules::new(policy, &hidden.collect::<Vec<_>>()))
-            .transpose()?;
-        Ok(slot
-            .insert(Arc::new(Setup {
-                variables: variables::for_commands(policy),
-                rules,
-            }))
-            .clone())
+        policy.make_missing_folders()?;
+        let rules = if policy.enforced {
+            Some(linux::Rules::new(policy, &policy.hidden_paths())?)
+        } else {
+            None
+        };
+        let setup = Arc::new(Setup {
+            variables: variables::for_commands(policy),
+            rules,
+        });
+        *slot = Some(setup.clone());
+        Ok(setup)
     }
 
     /// A command that will run confined, in a session of its own with no terminal.

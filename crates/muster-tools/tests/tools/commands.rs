@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::scratch::{Scratch, run, suspend_once_started};
+use crate::scratch::{LIMIT, Scratch, run, suspend_once_started};
 
 #[tokio::test]
 async fn a_command_that_left_nothing_has_no_background_processes() {
@@ -40,4 +40,37 @@ async fn a_suspension_does_not_time_a_command_out() {
     let (finished, ()) = tokio::join!(run(&session, command), suspend_once_started(&scratch));
 
     assert!(finished.succeeded(), "{finished:?}");
+}
+
+#[tokio::test]
+async fn a_command_fails_in_a_workspace_that_was_deleted_or_replaced() {
+    let scratch = Scratch::new();
+    let session = scratch.session();
+    let failure = async || {
+        let result = session.run("true", ".".as_ref(), LIMIT).await;
+        result.unwrap_err().to_string()
+    };
+
+    std::fs::remove_dir(scratch.workspace()).unwrap();
+    assert!(failure().await.contains("was deleted"));
+    assert!(!scratch.workspace().exists());
+
+    std::fs::create_dir(scratch.workspace()).unwrap();
+    assert!(failure().await.contains("was deleted"));
+}
+
+#[tokio::test]
+async fn a_worktrees_sandbox_makes_writable_folders_but_not_the_deleted_workspace() {
+    let mut scratch = Scratch::new();
+    let deleted = scratch.workspace().with_file_name("deleted");
+    let output = scratch.workspace().join("build/output");
+    scratch.policy.never_made.push(deleted.clone());
+    scratch
+        .policy
+        .writable
+        .extend([deleted.join("build"), output.clone()]);
+
+    run(&scratch.session(), "true").await;
+
+    assert!(output.is_dir() && !deleted.exists());
 }

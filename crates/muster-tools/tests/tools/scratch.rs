@@ -24,7 +24,8 @@ impl Scratch {
         let policy = Policy {
             enforced: true,
             network: true,
-            writable: vec![workspace],
+            writable: vec![workspace.clone()],
+            never_made: vec![workspace],
             temp: state.join("tmp"),
             cache: state.join("cache"),
             state,

@@ -24,6 +24,7 @@ impl Place {
     fn open(root: &Path, writable: &Path, policy: &Policy) -> io::Result<Self> {
         let mut policy = policy.clone();
         policy.writable.push(writable.to_owned());
+        policy.never_made.push(writable.to_owned());
         Ok(Self {
             writable: writable.to_owned(),
             workspace: Arc::new(Workspace::open(root)?),
@@ -52,6 +53,7 @@ impl Places {
             enforced: definition.sandboxed,
             network: settings.allows_network(),
             writable: Self::opened_folders(engine, root, &settings.write),
+            never_made: vec![root.to_owned()],
             state: engine.home.clone(),
             temp: Self::temp_folder(&engine.home, &row.id),
             cache: engine
