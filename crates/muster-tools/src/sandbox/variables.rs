@@ -57,6 +57,7 @@ pub(super) fn for_commands(policy: &Policy) -> Vec<(OsString, OsString)> {
     if !policy.enforced {
         return variables;
     }
+    point_java_at(&policy.temp, &mut variables);
     // The user's own caches hold programs that they later run unconfined, so commands get separate ones.
     for (name, usual, works_read_only) in CACHES {
         let own = policy
@@ -79,6 +80,19 @@ pub(super) fn for_commands(policy: &Policy) -> Vec<(OsString, OsString)> {
         variables.push((name.into(), private.into()));
     }
     variables
+}
+
+/// Java ignores `TMPDIR`. The user's own options come last, so that they win.
+fn point_java_at(temp: &Path, variables: &mut Vec<(OsString, OsString)>) {
+    const NAME: &str = "JAVA_TOOL_OPTIONS";
+    // Java joins quoted parts as a shell does, and knows no backslash.
+    let quoted = temp.to_string_lossy().replace('"', r#""'"'""#);
+    let mut options = OsString::from(format!("-Djava.io.tmpdir=\"{quoted}\""));
+    if let Some((_, own)) = variables.iter().rfind(|(name, _)| name == NAME) {
+        options.push(" ");
+        options.push(own);
+    }
+    variables.push((NAME.into(), options));
 }
 
 /// Mirrors and linkers are set in the user's cargo home, and subcommands are installed there.

@@ -74,3 +74,22 @@ async fn a_worktrees_sandbox_makes_writable_folders_but_not_the_deleted_workspac
 
     assert!(output.is_dir() && !deleted.exists());
 }
+
+#[tokio::test]
+#[ignore = "needs Java"]
+async fn java_makes_temporary_files_and_keeps_the_users_options() {
+    let mut scratch = Scratch::new();
+    scratch.policy.temp.push("it's \"odd\"");
+    scratch
+        .policy
+        .variables
+        .push(("JAVA_TOOL_OPTIONS".into(), "-Down=kept".into()));
+    let program = r#"class T { public static void main(String[] a) throws Exception {
+        java.io.File.createTempFile(System.getProperty("own"), null);
+    } }"#;
+    std::fs::write(scratch.workspace().join("T.java"), program).unwrap();
+
+    let finished = run(&scratch.session(), r#"java T.java && ls "$TMPDIR"/kept*"#).await;
+
+    assert!(finished.succeeded(), "{finished:?}");
+}
