@@ -3,10 +3,10 @@
 //! It runs `supervisor.sh`, which forks a watcher that waits for a socket to close. A parent-death signal
 //! would miss grandchildren; the watcher does not.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Seek, Write};
 use std::os::fd::OwnedFd;
 use std::path::Path;
-use std::process::Stdio;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -18,6 +18,10 @@ use tokio::process::Child;
 use crate::{Exit, Sandbox};
 
 const SCRIPT: &str = include_str!("supervisor.sh");
+/// Linux takes at most 128 KiB in one variable or argument.
+const LONGEST_IN_A_VARIABLE: usize = 100_000;
+/// Stands in for a longer command, which comes on standard input.
+const READ_AND_RUN: &str = r#"IFS= read -r -d '' MUSTER_COMMAND; exec </dev/null; eval "unset MUSTER_COMMAND; $MUSTER_COMMAND""#;
 const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(2);
 
 pub(crate) struct Supervisor {
@@ -38,15 +42,20 @@ impl Supervisor {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let (reader, writer) = io::pipe()?;
-        let shell = sandbox
-            .command("/bin/sh")?
+        let mut shell = sandbox.command("/bin/sh")?;
+        let (command, input) = if command.len() <= LONGEST_IN_A_VARIABLE {
+            (command, File::open("/dev/null")?)
+        } else {
+            (READ_AND_RUN, in_a_file(command, sandbox.temp_folder())?)
+        };
+        let shell = shell
             .args(["-c", SCRIPT])
             // Not an argument, or `pkill -f` on a word of the command would find the supervisor.
             .env("MUSTER_COMMAND", command)
             .current_dir(folder)
             .stdin(OwnedFd::from(theirs))
             .stdout(writer)
-            .stderr(Stdio::null())
+            .stderr(input)
             .spawn()?;
         let supervisor = Self {
             shell,
@@ -112,6 +121,17 @@ impl Supervisor {
             let _ = kill_process_group(group, Signal::KILL);
         }
     }
+}
+
+/// A file with no name. Through a pipe, the first half of a command would run if muster died while writing it.
+fn in_a_file(command: &str, folder: &Path) -> io::Result<File> {
+    if command.contains('\0') {
+        return Err(io::Error::other("it has a NUL character"));
+    }
+    let mut file = tempfile::tempfile_in(folder)?;
+    file.write_all(command.as_bytes())?;
+    file.rewind()?;
+    Ok(file)
 }
 
 fn is_alive(process_id: &str) -> bool {

@@ -2,10 +2,11 @@
 # Runs $MUSTER_COMMAND and outlives it, as the subreaper of all that it starts.
 # Standard input is a socket to muster: the exit status and the watcher's id go out on it.
 # When it closes, which it does however muster ends, every descendant is killed.
+# Standard error is not for writing: it becomes the standard input of the command.
 command=$MUSTER_COMMAND
 unset MUSTER_COMMAND
 children=/proc/$$/task/$$/children
-exec 3<&0 </dev/null
+exec 3<&0 4<&2 </dev/null 2>/dev/null
 trap : HUP INT TERM PIPE
 
 {
@@ -27,7 +28,7 @@ trap : HUP INT TERM PIPE
 } >/dev/null &
 watcher=$!
 
-bash -c "$command" 2>&1 3<&-
+bash -c "$command" <&4 2>&1 3<&- 4<&-
 echo "$? $watcher" >&3
 exec >/dev/null
 read -r pids <"$children"

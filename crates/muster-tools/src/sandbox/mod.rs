@@ -12,7 +12,7 @@ use std::ffi::OsString;
 use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use tokio::process::Command;
@@ -108,6 +108,10 @@ impl Sandbox {
             policy,
             setup: Mutex::default(),
         }
+    }
+
+    pub(crate) fn temp_folder(&self) -> &Path {
+        &self.policy.temp
     }
 
     fn setup(&self) -> io::Result<Arc<Setup>> {

@@ -93,3 +93,23 @@ async fn java_makes_temporary_files_and_keeps_the_users_options() {
 
     assert!(finished.succeeded(), "{finished:?}");
 }
+
+#[tokio::test]
+async fn a_command_of_any_length_runs_whole_with_nothing_on_its_input() {
+    let scratch = Scratch::new();
+    let session = scratch.session();
+    let line = "a \\ $b '好'\n";
+
+    for lines in [1, 7000, 10_000, 300_000] {
+        let text = line.repeat(lines);
+        let command =
+            format!("cat > out <<'END'\n{text}END\ncat; echo \"$0$MUSTER_COMMAND\"; exit 7");
+
+        let finished = run(&session, &command).await;
+
+        assert_eq!(finished.describe(), "bash\n[exit status 7]");
+        assert!(std::fs::read_to_string(scratch.workspace().join("out")).unwrap() == text);
+        let with_nul = format!("true\0{command}");
+        assert!(session.run(&with_nul, ".".as_ref(), LIMIT).await.is_err());
+    }
+}
