@@ -4,30 +4,17 @@
 //! what the entries mean. It promises that a commit is atomic and that a key and position are written once,
 //! which is what makes two decisions take effect once and keeps a second writer out.
 
+mod error;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod sqlite;
 
 use std::any::Any;
 
+pub use error::{JournalError, Result, StoreFailure};
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresJournal;
 pub use sqlite::SqliteJournal;
-
-/// Why the store could not do what was asked.
-#[derive(Debug, Clone, thiserror::Error)]
-#[non_exhaustive]
-pub enum JournalError {
-    /// An entry's place was taken, the status was not the expected one, or a ceiling was passed. Nothing was written.
-    #[error("another process wrote to this run first")]
-    Conflict,
-    /// The store cannot be read or written.
-    #[error("{0}")]
-    Unavailable(String),
-}
-
-/// The result of a journal call.
-pub type Result<T> = std::result::Result<T, JournalError>;
 
 /// A run's running totals, or a change to them.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]

@@ -88,7 +88,7 @@ impl PostgresJournal {
         rows.iter()
             .map(read)
             .collect::<Read<_>>()
-            .map_err(|error| self.0.failure(&error.into()))
+            .map_err(|error| self.0.failure(error.into()))
     }
 
     /// Calls `muster.commit` after `prelude`, a statement that takes `more` as its parameters from `$17` on.
@@ -314,7 +314,7 @@ impl Journal for PostgresJournal {
         self.0.prepare().await?;
         let Some(client) = lock(&self.0, run)
             .await
-            .map_err(|error| self.0.failure(&error))?
+            .map_err(|error| self.0.failure(error))?
         else {
             return Ok(None);
         };

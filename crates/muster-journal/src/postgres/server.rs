@@ -1,5 +1,6 @@
 //! Reaching the server: its address, TLS, the pool, the format's version, and riding out a restart.
 
+use std::error::Error;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,7 +14,7 @@ use tokio_postgres::types::ToSql;
 use tokio_postgres::{Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::{JournalError, Result};
+use crate::{JournalError, Result, StoreFailure};
 
 /// The format's version is the number of these that have been applied. Never edit a released one.
 const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
@@ -110,15 +111,20 @@ impl Server {
         })
     }
 
-    pub fn failure(&self, error: &PoolError) -> JournalError {
-        let cause: &dyn std::error::Error = match error {
-            PoolError::Backend(error) if error.code() == Some(&SqlState::UNIQUE_VIOLATION) => {
-                return JournalError::Conflict;
-            }
-            PoolError::Backend(error) => error,
-            other => other,
+    pub fn failure(&self, error: PoolError) -> JournalError {
+        let code = match &error {
+            PoolError::Backend(error) => error.code(),
+            _ => None,
         };
-        let why = std::iter::successors(Some(cause), |cause| cause.source())
+        if code == Some(&SqlState::UNIQUE_VIOLATION) {
+            return JournalError::Conflict;
+        }
+        let may_be_a_full_disk = code == Some(&SqlState::DISK_FULL);
+        let source: Arc<dyn Error + Send + Sync> = match error {
+            PoolError::Backend(error) => Arc::new(error),
+            other => Arc::new(other),
+        };
+        let why = std::iter::successors(Some::<&dyn Error>(&*source), |&cause| cause.source())
             .map(ToString::to_string)
             .collect::<Vec<_>>()
             .join(": ");
@@ -127,10 +133,11 @@ impl Server {
         } else {
             ""
         };
-        JournalError::Unavailable(format!(
-            "PostgreSQL at {} cannot be used: {why}{advice}",
-            self.name
-        ))
+        JournalError::Failed(StoreFailure {
+            message: format!("PostgreSQL at {} cannot be used: {why}{advice}", self.name),
+            source,
+            may_be_a_full_disk,
+        })
     }
 
     pub async fn prepare(&self) -> Result<()> {
@@ -140,7 +147,7 @@ impl Server {
                     .await
                     .map_err(PoolError::from)
             };
-            match found.await.map_err(|error| self.failure(&error))? {
+            match found.await.map_err(|error| self.failure(error))? {
                 version if version <= MIGRATIONS.len() => Ok(()),
                 version => Err(JournalError::Unavailable(format!(
                     "the store at {} has format {version}, which is newer; upgrade muster",
@@ -167,7 +174,7 @@ impl Server {
                 Err(error) if may_pass(&error) && started.elapsed() < PATIENCE => {
                     tokio::time::sleep(Duration::from_millis(250)).await
                 }
-                Err(error) => return Err(self.failure(&error)),
+                Err(error) => return Err(self.failure(error)),
             }
         }
     }

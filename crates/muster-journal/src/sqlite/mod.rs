@@ -1,5 +1,6 @@
 //! The journal as one SQLite file in WAL mode, with a lock file for each run's owner.
 
+mod failure;
 mod memories;
 mod runs;
 mod schema;
@@ -9,43 +10,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::Connection;
 
+use self::failure::Failure;
 use crate::{
-    CLAIM_TRIES, Durability, Entry, EventRow, Journal, JournalError, MemoryRow, Ownership, Result,
-    RunRow, Write,
+    CLAIM_TRIES, Durability, Entry, EventRow, Journal, MemoryRow, Ownership, Result, RunRow, Write,
 };
-
-#[derive(Debug, thiserror::Error)]
-enum Failure {
-    #[error(transparent)]
-    Sqlite(#[from] rusqlite::Error),
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-    #[error("its format is version {found}, and this muster reads up to {known}; upgrade muster")]
-    Newer { found: u32, known: usize },
-    #[error("conflict")]
-    Conflict,
-}
-
-impl Failure {
-    fn at(self, database: &Path) -> JournalError {
-        let code = if let Self::Sqlite(error) = &self {
-            error.sqlite_error_code()
-        } else {
-            None
-        };
-        let state = match code {
-            _ if matches!(self, Self::Conflict) => return JournalError::Conflict,
-            Some(ErrorCode::ConstraintViolation) => return JournalError::Conflict,
-            Some(ErrorCode::DiskFull) => "cannot grow, because the disk is full",
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => "is damaged",
-            Some(ErrorCode::SystemIoFailure) => "cannot be written or read; the disk may be full",
-            _ => "cannot be used",
-        };
-        JournalError::Unavailable(format!("the store {} {state}: {self}", database.display()))
-    }
-}
 
 /// The journal of one machine.
 pub struct SqliteJournal {
