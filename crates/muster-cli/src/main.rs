@@ -44,7 +44,7 @@ fn main() -> ExitCode {
             },
         );
     }
-    // One thread is the cheapest way to wait on many sockets. File and store work goes to a small pool.
+    // One thread is the cheapest way to wait on many sockets. The store and the file tools have their own.
     let runtime = match tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_blocking_threads(8)
@@ -58,7 +58,7 @@ fn main() -> ExitCode {
         traces::finish().await;
         code
     });
-    // A search that was interrupted must not hold up the exit.
+    // Blocking work that was interrupted must not hold up the exit.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     code
 }

@@ -4,9 +4,13 @@
 //! timer fires before their results are read, and finished work is taken for a timeout. So time is
 //! counted in short sleeps, and one that ends far too late counts for less than its length.
 
+mod paused;
+
 use std::time::Duration;
 
 use tokio::time::Instant;
+
+pub use paused::{ClockHold, hold_if_paused};
 
 const LONGEST_TICK: Duration = Duration::from_secs(1);
 /// A sleep that ends later than this was interrupted by a suspension.

@@ -5,8 +5,8 @@
 )]
 
 use muster_journal::{
-    Durability, Entry, EventRow, Journal, JournalError, MemoryRow, RunRow, StatusChange, Totals,
-    Write,
+    Durability, Entry, EventRow, Journal, JournalError, MemoryRow, RunRow, SqliteJournal,
+    StatusChange, Totals, Write,
 };
 
 fn entry(key: &str, seq: u32) -> Write {
@@ -219,6 +219,26 @@ async fn memories_are_found_by_any_term_and_never_by_syntax(
             && !one.forget(id, "unknown").await.unwrap()
     );
     assert_eq!(other.memories(id).await.unwrap().len(), 2);
+}
+
+#[test]
+fn a_commit_does_not_wait_for_the_runtimes_blocking_pool() {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .max_blocking_threads(1)
+        .build()
+        .unwrap();
+    let (_release, released) = std::sync::mpsc::channel::<()>();
+    runtime.spawn_blocking(move || released.recv());
+    let folder = tempfile::tempdir().unwrap();
+    let journal = SqliteJournal::open(folder.path()).unwrap();
+
+    let last_event = runtime.block_on(async {
+        create(&journal, "run").await;
+        commit(&journal, "run", vec![entry("a", 0)]).await
+    });
+
+    assert_eq!(last_event, Some(2));
 }
 
 macro_rules! on_each_store {

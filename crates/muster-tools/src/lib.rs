@@ -4,6 +4,7 @@
 
 mod builtin;
 mod excerpt;
+mod file_threads;
 mod mcp;
 mod processes;
 mod sandbox;

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
 use sha2::{Digest, Sha256};
 
+use crate::file_threads::FileThreads;
 use crate::{ToolError, lock};
 
 const WRITE_LOCKS: usize = 64;
@@ -42,6 +43,7 @@ pub(crate) fn stamp_of(metadata: &Metadata) -> String {
 pub struct Workspace {
     root: PathBuf,
     dir: Dir,
+    pub(crate) threads: FileThreads,
     write_locks: Vec<Arc<tokio::sync::Mutex<()>>>,
     /// The stamp that a file tool last left on each file.
     last_written: Mutex<HashMap<PathBuf, String>>,
@@ -58,6 +60,7 @@ impl Workspace {
         Ok(Self {
             root,
             dir,
+            threads: FileThreads::new(),
             write_locks,
             last_written: Mutex::default(),
         })

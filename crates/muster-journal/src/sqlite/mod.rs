@@ -4,22 +4,23 @@ mod failure;
 mod memories;
 mod runs;
 mod schema;
+mod thread;
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use rusqlite::Connection;
 
 use self::failure::Failure;
+use self::thread::ConnectionThread;
 use crate::{
     CLAIM_TRIES, Durability, Entry, EventRow, Journal, MemoryRow, Ownership, Result, RunRow, Write,
 };
 
 /// The journal of one machine.
 pub struct SqliteJournal {
-    connection: Arc<Mutex<Connection>>,
+    thread: ConnectionThread,
     database: PathBuf,
     locks: PathBuf,
 }
@@ -30,8 +31,10 @@ impl SqliteJournal {
         let database = folder.join("journal.db");
         let connection =
             schema::open(folder, &database).map_err(|failure| failure.at(&database))?;
+        let thread = ConnectionThread::start(connection)
+            .map_err(|error| Failure::Io(error).at(&database))?;
         Ok(Self {
-            connection: Arc::new(Mutex::new(connection)),
+            thread,
             database,
             locks: folder.join("locks"),
         })
@@ -41,11 +44,7 @@ impl SqliteJournal {
         &self,
         work: impl FnOnce(&mut Connection) -> std::result::Result<T, Failure> + Send + 'static,
     ) -> Result<T> {
-        let connection = self.connection.clone();
-        let working = move || work(&mut connection.lock().unwrap_or_else(PoisonError::into_inner));
-        let done = tokio::task::spawn_blocking(working)
-            .await
-            .unwrap_or_else(|error| Err(Failure::Io(error.into())));
+        let done = self.thread.run(work).await;
         done.map_err(|failure| failure.at(&self.database))
     }
 
@@ -112,12 +111,15 @@ impl Journal for SqliteJournal {
     }
 
     async fn delete(&self, run: &str) -> Result<()> {
-        let (run, lock) = (run.to_owned(), self.lock_path(run));
-        self.with(move |connection| runs::delete(connection, &run))
-            .await?;
-        // An empty file left behind does no harm.
-        let _ = std::fs::remove_file(lock);
-        Ok(())
+        let lock_file = self.lock_path(run);
+        let run = run.to_owned();
+        self.with(move |connection| {
+            runs::delete(connection, &run)?;
+            // An empty file left behind does no harm.
+            let _ = std::fs::remove_file(lock_file);
+            Ok(())
+        })
+        .await
     }
 
     async fn verify(&self) -> Result<()> {

@@ -1,13 +1,13 @@
 //! `file_write` and `file_edit`. Both work out the new content first, so that the intent can hold its digest.
 
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use memchr::memmem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::blocking;
+use super::on_a_file_thread;
 use crate::workspace::file_error;
 use crate::{Call, FileChange, FileVersion, Output, Prepared, Session, ToolError, digest};
 
@@ -34,9 +34,11 @@ pub(super) struct EditParams {
 }
 
 struct Draft {
+    /// The digest of the content that it replaces.
     before: Option<String>,
     content: Vec<u8>,
-    done: String,
+    /// What the model is told once it is written.
+    report: String,
 }
 
 pub(super) async fn prepare_write(params: WriteParams, call: Call) -> Result<Prepared, ToolError> {
@@ -58,7 +60,7 @@ pub(super) async fn prepare_write(params: WriteParams, call: Call) -> Result<Pre
             .map_err(|error| file_error(&given, &error))?;
         Ok(Draft {
             before,
-            done: format!("Wrote {given} ({} bytes).", content.len()),
+            report: format!("Wrote {given} ({} bytes).", content.len()),
             content: content.into_bytes(),
         })
     })
@@ -72,7 +74,7 @@ pub(super) async fn prepare_edit(params: EditParams, call: Call) -> Result<Prepa
         Ok(Draft {
             before: Some(digest(&old)),
             content,
-            done: format!("Replaced {count} in {}.", params.path),
+            report: format!("Replaced {count} in {}.", params.path),
         })
     })
     .await
@@ -81,33 +83,47 @@ pub(super) async fn prepare_edit(params: EditParams, call: Call) -> Result<Prepa
 async fn prepare(
     given: String,
     call: Call,
-    draft: impl FnOnce(&Session, &Path) -> Result<Draft, ToolError> + Send + 'static,
+    make_draft: impl FnOnce(&Session, &Path) -> Result<Draft, ToolError> + Send + 'static,
 ) -> Result<Prepared, ToolError> {
-    let path: PathBuf = call.session.workspace.resolve_for_writing(&given)?;
-    let guard = Some(call.session.workspace.lock_for_writing(&path).await);
-    blocking(move || {
-        let session = call.session;
-        let Draft { before, content, done } = draft(&session, &path)?;
-        let change =
-            FileChange { path: path.to_string_lossy().into_owned(), before: before.clone(), after: digest(&content) };
-        let action = Box::pin(blocking(move || {
-            // The guard holds only in this process, and a command or another worker may have written meanwhile.
-            let _others_wait = session.workspace.lock_folder_of(&path)?;
-            if session.workspace.digest_of(&path)? != before {
-                return Err(format!(
-                    "`{given}` was changed by another agent at the same moment. Nothing was written; try again"
-                )
-                .into());
-            }
-            // An edit shows the agent nothing of what others changed, so a stale file stays stale.
-            let was_current = !session.is_stale(&path);
-            let stamp = session.workspace.write(&path, &content).map_err(|error| file_error(&given, &error))?;
-            let seen = was_current.then(|| FileVersion::new(&path, stamp));
-            Ok(Output { seen: seen.into_iter().collect(), ..Output::text(done) })
-        }));
-        Ok(Prepared { change: Some(change), action, guard })
+    let path = call.session.workspace.resolve_for_writing(&given)?;
+    let guard = call.session.workspace.lock_for_writing(&path).await;
+    on_a_file_thread(call, move |call| {
+        let draft = make_draft(&call.session, &path)?;
+        let change = FileChange {
+            path: path.to_string_lossy().into_owned(),
+            before: draft.before.clone(),
+            after: digest(&draft.content),
+        };
+        let action = on_a_file_thread(call, move |call| write(draft, &call.session, &path, &given));
+        Ok(Prepared {
+            change: Some(change),
+            action: Box::pin(action),
+            guard: Some(guard),
+        })
     })
     .await
+}
+
+fn write(draft: Draft, session: &Session, path: &Path, given: &str) -> Result<Output, ToolError> {
+    let workspace = &session.workspace;
+    // The guard holds only in this process, and a command or another worker may have written meanwhile.
+    let _folder_lock = workspace.lock_folder_of(path)?;
+    if workspace.digest_of(path)? != draft.before {
+        let advice = "Nothing was written; try again";
+        return Err(
+            format!("`{given}` was changed by another agent at the same moment. {advice}").into(),
+        );
+    }
+    let was_stale = session.is_stale(path);
+    let stamp = workspace
+        .write(path, &draft.content)
+        .map_err(|error| file_error(given, &error))?;
+    let mut output = Output::text(draft.report);
+    // An edit shows the agent nothing of what others changed, so a stale file stays stale.
+    if !was_stale {
+        output.seen.push(FileVersion::new(path, stamp));
+    }
+    Ok(output)
 }
 
 fn read_whole(session: &Session, path: &Path) -> io::Result<Vec<u8>> {

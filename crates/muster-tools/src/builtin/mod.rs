@@ -5,7 +5,7 @@ mod file_read;
 mod file_write;
 mod search;
 
-use crate::{AnyTool, Effect, ToolError};
+use crate::{AnyTool, Call, Effect, ToolError};
 
 /// The most text that a file tool returns.
 const RESULT_BYTES: usize = 48_000;
@@ -29,7 +29,7 @@ pub fn builtin_tool(name: &str) -> Option<AnyTool> {
     Some(match name {
         "bash" => AnyTool::from_fn(name, Effect::Once, bash::run),
         "file_read" => AnyTool::from_fn(name, Effect::ReadOnly, |params, call| {
-            blocking(|| file_read::run(params, call))
+            on_a_file_thread(call, |call| file_read::run(params, call))
         }),
         "file_write" => changing_files(AnyTool::in_two_steps(
             name,
@@ -42,18 +42,20 @@ pub fn builtin_tool(name: &str) -> Option<AnyTool> {
             file_write::prepare_edit,
         )),
         "grep" => AnyTool::from_fn(name, Effect::ReadOnly, |params, call| {
-            blocking(|| search::grep(params, call))
+            on_a_file_thread(call, |call| search::grep(params, call))
         }),
         "glob" => AnyTool::from_fn(name, Effect::ReadOnly, |params, call| {
-            blocking(|| search::glob(params, call))
+            on_a_file_thread(call, |call| search::glob(params, call))
         }),
         _ => return None,
     })
 }
 
 /// Runs file work off the threads that serve the other agents.
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, ToolError> + Send + 'static,
+async fn on_a_file_thread<T: Send + 'static>(
+    call: Call,
+    work: impl FnOnce(Call) -> Result<T, ToolError> + Send + 'static,
 ) -> Result<T, ToolError> {
-    tokio::task::spawn_blocking(work).await?
+    let workspace = call.session.workspace.clone();
+    workspace.threads.run(move || work(call)).await
 }
