@@ -4,13 +4,14 @@ mod commands;
 mod engines;
 mod failure;
 mod follow;
+mod job_control;
 mod terminal;
 mod traces;
 
 use std::process::ExitCode;
 
 use clap::Parser;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, getrlimit, setrlimit};
 
 /// Run a team of AI agents that survives crashes, keeps to a budget and checks its work.
 #[derive(Parser)]
@@ -32,17 +33,9 @@ fn main() -> ExitCode {
     if let Some(url) = journal {
         engines::JOURNAL.get_or_init(|| url);
     }
-    // Each agent at work holds a connection, and the usual soft limit is only 1,024.
-    let limit = getrlimit(Resource::Nofile);
-    let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);
-    if limit.current.is_some_and(|current| current < wanted) {
-        let _ = setrlimit(
-            Resource::Nofile,
-            Rlimit {
-                current: Some(wanted),
-                ..limit
-            },
-        );
+    raise_the_open_file_limit();
+    if let Err(error) = job_control::stop_only_between_transactions() {
+        return failure::Failure::from(error).report();
     }
     // One thread is the cheapest way to wait on many sockets. The store and the file tools have their own.
     let runtime = match tokio::runtime::Builder::new_current_thread()
@@ -61,4 +54,14 @@ fn main() -> ExitCode {
     // Blocking work that was interrupted must not hold up the exit.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     code
+}
+
+/// Each agent at work holds a connection, and the usual soft limit is only 1,024.
+fn raise_the_open_file_limit() {
+    let mut limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);
+    if limit.current.is_some_and(|current| current < wanted) {
+        limit.current = Some(wanted);
+        let _ = setrlimit(Resource::Nofile, limit);
+    }
 }

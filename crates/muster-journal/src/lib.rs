@@ -8,6 +8,7 @@ mod error;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod sqlite;
+mod suspension;
 
 use std::any::Any;
 
@@ -15,6 +16,7 @@ pub use error::{JournalError, Result, StoreFailure};
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresJournal;
 pub use sqlite::SqliteJournal;
+pub use suspension::between_transactions;
 
 /// A run's running totals, or a change to them.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]

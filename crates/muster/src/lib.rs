@@ -30,6 +30,8 @@ pub use collaboration::{Memory, MemoryStore, Subscription};
 pub use engine::{Control, Engine, EngineBuilder, Finding, FindingStatus, Inspection, Resume, Run};
 pub use flows::{Answer, Halt, Papers, Steps};
 pub use job::{Delivery, Job};
+#[doc(inline)]
+pub use muster_journal::between_transactions;
 pub use muster_model::Environment;
 pub use muster_tools::{Call, Effect, Tool, ToolError};
 pub use team::{Agent, Scheduler, Task, Team};

@@ -17,5 +17,6 @@ mod presets;
 #[cfg(feature = "cluster")]
 mod services;
 mod store;
+mod strain;
 mod terminal;
 mod traces;

@@ -14,6 +14,7 @@ use rusqlite::Connection;
 
 use self::failure::Failure;
 use self::thread::ConnectionThread;
+use crate::suspension::delay_suspension;
 use crate::{
     CLAIM_TRIES, Durability, Entry, EventRow, Journal, MemoryRow, Ownership, Result, RunRow, Write,
 };
@@ -145,7 +146,10 @@ impl Journal for SqliteJournal {
     }
 
     async fn is_owned(&self, run: &str) -> Result<bool> {
-        Ok(self.locked(run, File::try_lock_shared)?.is_none())
+        // Suspended with this lock, the process would look like the run's owner.
+        let _awake = delay_suspension();
+        let lock = self.locked(run, File::try_lock_shared)?;
+        Ok(lock.is_none())
     }
 
     async fn remember(&self, memory: MemoryRow, terms: Vec<String>) -> Result<()> {

@@ -8,11 +8,13 @@ use std::time::Duration;
 use rusqlite::{Connection, TransactionBehavior};
 
 use super::Failure;
+use crate::suspension::delay_suspension;
 
 /// The format's version is the number of these that have been applied. Never edit a released one.
 const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
 
 pub(super) fn open(folder: &Path, database: &Path) -> Result<Connection, Failure> {
+    let _awake = delay_suspension();
     DirBuilder::new()
         .recursive(true)
         .mode(0o700)

@@ -10,13 +10,14 @@ use rusqlite::Connection;
 use tokio::sync::oneshot;
 
 use super::Failure;
+use crate::suspension::delay_suspension;
 
 type Job = Box<dyn FnOnce() + Send>;
 
 /// Runs work on one connection, in the order given. The thread ends when this is dropped and its work is done.
 pub(super) struct ConnectionThread {
     /// Shared with the jobs and not given to the thread, so that dropping an idle journal closes it at once.
-    connection: Arc<Mutex<Connection>>,
+    connection: Arc<SharedConnection>,
     jobs: mpsc::Sender<Job>,
 }
 
@@ -32,7 +33,7 @@ impl ConnectionThread {
                 }
             })?;
         Ok(Self {
-            connection: Arc::new(Mutex::new(connection)),
+            connection: Arc::new(SharedConnection(Mutex::new(Some(connection)))),
             jobs,
         })
     }
@@ -45,7 +46,7 @@ impl ConnectionThread {
         let connection = self.connection.clone();
         let clock_hold = muster_clock::hold_if_paused();
         let job = move || {
-            let result = work(&mut connection.lock().unwrap_or_else(PoisonError::into_inner));
+            let result = connection.with(work);
             drop(connection);
             let _ = answer.send(result);
             drop(clock_hold);
@@ -55,5 +56,36 @@ impl ConnectionThread {
         answered
             .await
             .map_err(|_| io::Error::other("its thread gave no answer"))?
+    }
+}
+
+/// `None` only while it is being dropped.
+struct SharedConnection(Mutex<Option<Connection>>);
+
+impl SharedConnection {
+    fn with<T>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let _awake = delay_suspension();
+        let mut connection = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        work(
+            connection
+                .as_mut()
+                .ok_or_else(|| io::Error::other("it is closed"))?,
+        )
+    }
+}
+
+impl Drop for SharedConnection {
+    fn drop(&mut self) {
+        // The last connection to close locks the store, to move its log into the database.
+        let _awake = delay_suspension();
+        drop(
+            self.0
+                .get_mut()
+                .unwrap_or_else(PoisonError::into_inner)
+                .take(),
+        );
     }
 }
