@@ -241,6 +241,106 @@ fn a_commit_does_not_wait_for_the_runtimes_blocking_pool() {
     assert_eq!(last_event, Some(2));
 }
 
+/// Rows as format 1 stored them, with their terms in the text.
+const OLD_MEMORIES: &str =
+    "('1', 'here', 'a', 'failing caches', 0.5), ('2', 'there', 'a', 'caches', 0.5),
+    ('3', 'here', 'b', 'caches', 0.5), ('4', 'here', 'a', '数据 据库', 0.5)";
+
+async fn old_memories_are_recalled_beside_new_ones(journal: &dyn Journal) {
+    let new = MemoryRow {
+        id: "5".to_owned(),
+        workspace: "here".to_owned(),
+        agent: "a".to_owned(),
+        ..MemoryRow::default()
+    };
+    journal
+        .remember(new, vec!["cache".to_owned()])
+        .await
+        .unwrap();
+
+    for (workspace, agent, term, expected) in [
+        ("here", "a", "caching", vec!["1", "5"]),
+        ("here", "a", "fails", vec!["1"]),
+        ("here", "a", "据库", vec!["4"]),
+        ("here", "b", "cache", vec!["3"]),
+        ("there", "a", "cache", vec!["2"]),
+    ] {
+        let found = journal
+            .recall(workspace, agent, vec![term.to_owned()], 9)
+            .await
+            .unwrap();
+        let mut ids: Vec<_> = found.iter().map(|row| &*row.id).collect();
+        ids.sort_unstable();
+        assert_eq!(ids, expected, "{workspace} {agent} {term}");
+    }
+}
+
+mod format_1 {
+    use super::*;
+
+    #[tokio::test]
+    async fn sqlite() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = rusqlite::Connection::open(folder.path().join("journal.db")).unwrap();
+        let tables = include_str!("../src/sqlite/migrations/1.sql");
+        let set_up = format!(
+            "{tables}; PRAGMA user_version = 1;
+             INSERT INTO memories (id, workspace, agent, text, importance) VALUES {OLD_MEMORIES};
+             INSERT INTO memory_terms (rowid, terms) SELECT number, text FROM memories"
+        );
+        store.execute_batch(&set_up).unwrap();
+
+        old_memories_are_recalled_beside_new_ones(&SqliteJournal::open(folder.path()).unwrap())
+            .await;
+
+        // A search reads every row that has one of its terms, so no term may belong to two workspaces.
+        let shared_terms = "SELECT 1 FROM temp.words JOIN memories ON number = doc
+             GROUP BY term HAVING count(DISTINCT workspace) > 1";
+        store
+            .execute_batch(
+                "CREATE VIRTUAL TABLE temp.words USING fts5vocab (main, memory_terms, instance)",
+            )
+            .unwrap();
+        assert!(!store.prepare(shared_terms).unwrap().exists([]).unwrap());
+    }
+
+    #[cfg(feature = "postgres")]
+    #[tokio::test]
+    #[ignore = "needs the server that `scripts/test cluster` starts"]
+    async fn postgres() {
+        let connect = async |url: &str| {
+            let (client, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls)
+                .await
+                .unwrap();
+            tokio::spawn(connection);
+            client
+        };
+        let server = std::env::var("MUSTER_TEST_POSTGRES").unwrap();
+        let database = format!("format_1_{}", std::process::id());
+        let create = format!("CREATE DATABASE {database}");
+        connect(&server).await.batch_execute(&create).await.unwrap();
+        let separator = if server.contains('?') { '&' } else { '?' };
+        let url = format!("{server}{separator}dbname={database}");
+        let tables = include_str!("../src/postgres/migrations/1.sql");
+        let set_up = format!(
+            "CREATE SCHEMA muster; CREATE TABLE muster.format AS SELECT 1 AS version; {tables};
+             INSERT INTO muster.memories (id, workspace, agent, text, importance, terms)
+             SELECT *, to_tsvector('english', column4) FROM (VALUES {OLD_MEMORIES}) AS old"
+        );
+        let store = connect(&url).await;
+        store.batch_execute(&set_up).await.unwrap();
+
+        let journal = muster_journal::PostgresJournal::open(&url, None).unwrap();
+        old_memories_are_recalled_beside_new_ones(&journal).await;
+
+        let format = store
+            .query_one("SELECT version FROM muster.format", &[])
+            .await
+            .unwrap();
+        assert_eq!(format.get::<_, i32>(0), 2);
+    }
+}
+
 macro_rules! on_each_store {
     ($($case:ident),+) => {$(mod $case {
         async fn with(one: &dyn muster_journal::Journal, other: &dyn muster_journal::Journal) {

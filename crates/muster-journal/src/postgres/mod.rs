@@ -17,6 +17,9 @@ use crate::{
 
 const THE_RUN: &str = "(SELECT number FROM muster.runs WHERE id = $1)";
 const MEMORY: &str = "SELECT id, workspace, agent, text, importance FROM muster.memories";
+/// The first half lets the index be used.
+const IN_THE_WORKSPACE: &str =
+    "hashtextextended(workspace, 0) = hashtextextended($1, 0) AND workspace = $1";
 
 /// The journal of many machines.
 pub struct PostgresJournal(Arc<Server>);
@@ -370,7 +373,7 @@ impl Journal for PostgresJournal {
         // plainto_tsquery reads no syntax, and quotes what it finds.
         let select = format!(
             "{MEMORY}, (SELECT replace(plainto_tsquery('english', $3)::text, ' & ', ' | ')::tsquery AS wanted) AS query
-             WHERE workspace = $1 AND agent = $2 AND terms @@ wanted ORDER BY ts_rank(terms, wanted) * (0.5 + importance) DESC, number DESC LIMIT $4"
+             WHERE {IN_THE_WORKSPACE} AND agent = $2 AND terms @@ wanted ORDER BY ts_rank(terms, wanted) * (0.5 + importance) DESC, number DESC LIMIT $4"
         );
         self.rows(
             &select,
@@ -387,7 +390,7 @@ impl Journal for PostgresJournal {
 
     async fn memories(&self, workspace: &str) -> Result<Vec<MemoryRow>> {
         self.rows(
-            &format!("{MEMORY} WHERE workspace = $1 ORDER BY number DESC"),
+            &format!("{MEMORY} WHERE {IN_THE_WORKSPACE} ORDER BY number DESC"),
             &[&workspace],
             memory,
         )

@@ -17,7 +17,10 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use crate::{JournalError, Result, StoreFailure};
 
 /// The format's version is the number of these that have been applied. Never edit a released one.
-const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+const MIGRATIONS: [&str; 2] = [
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+];
 const CONNECTIONS: usize = 8;
 /// How long a server that has answered before may be away.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -16,6 +16,23 @@ fn memory(row: &Row<'_>) -> rusqlite::Result<MemoryRow> {
     })
 }
 
+/// The number under which an agent's memories in a workspace are indexed, once it has any.
+fn scope(connection: &Connection, workspace: &str, agent: &str) -> rusqlite::Result<Option<i64>> {
+    connection
+        .prepare_cached("SELECT number FROM memory_scopes WHERE workspace = ? AND agent = ?")?
+        .query_row([workspace, agent], |row| row.get(0))
+        .optional()
+}
+
+/// The words of `terms` as the index holds them. The prefix has no vowel, so stemming still works.
+fn scoped_words(scope: i64, terms: &[String]) -> impl Iterator<Item = String> {
+    terms
+        .iter()
+        .flat_map(|term| term.split(|c: char| !c.is_alphanumeric()))
+        .filter(|word| !word.is_empty())
+        .map(move |word| format!("{scope}x{word}"))
+}
+
 pub(super) fn remember(
     connection: &mut Connection,
     memory: &MemoryRow,
@@ -28,9 +45,16 @@ pub(super) fn remember(
     )?;
     if added > 0 {
         let number = transaction.last_insert_rowid();
+        let scope = match scope(&transaction, &memory.workspace, &memory.agent)? {
+            Some(scope) => scope,
+            None => transaction
+                .prepare("INSERT INTO memory_scopes (workspace, agent) VALUES (?, ?)")?
+                .insert([&memory.workspace, &memory.agent])?,
+        };
+        let words: Vec<_> = scoped_words(scope, terms).collect();
         transaction.execute(
             "INSERT INTO memory_terms (rowid, terms) VALUES (?, ?)",
-            params![number, terms.join(" ")],
+            params![number, words.join(" ")],
         )?;
     }
     Ok(transaction.commit()?)
@@ -43,14 +67,16 @@ pub(super) fn recall(
     terms: &[String],
     limit: u32,
 ) -> Result<Vec<MemoryRow>, Failure> {
-    if terms.is_empty() {
+    let Some(scope) = scope(connection, workspace, agent)? else {
+        return Ok(Vec::new());
+    };
+    // Each word is a quoted string, so nothing in it is read as query syntax.
+    let quoted: Vec<_> = scoped_words(scope, terms)
+        .map(|word| format!("\"{word}\""))
+        .collect();
+    if quoted.is_empty() {
         return Ok(Vec::new());
     }
-    // Each term is a quoted string, so nothing in it is read as query syntax.
-    let quoted: Vec<_> = terms
-        .iter()
-        .map(|term| format!("\"{}\"", term.replace(['"', '\0'], " ")))
-        .collect();
     // bm25 is negative, and lower is better.
     let mut select = connection.prepare_cached(
         "SELECT id, workspace, agent, text, importance FROM memory_terms JOIN memories ON number = memory_terms.rowid
