@@ -115,7 +115,8 @@ pub struct Write {
     pub status: Option<StatusChange>,
     /// The most tokens and dollars, spent and held, that the run may have after the commit.
     pub ceiling: (Option<i64>, Option<f64>),
-    /// Left out, with no conflict, where its one entry is stored already. It has no totals and no status.
+    /// Skips this write, with no conflict, if its entry is stored already. Such a write has one entry, and no totals
+    /// or status.
     pub if_absent: bool,
 }
 
@@ -202,5 +203,5 @@ fn end_of(prefix: &str) -> String {
     format!("{prefix}{0}{0}", char::MAX)
 }
 
-/// A look at a lock holds it for an instant, so a claim tries a few times before it believes in an owner.
+/// `is_owned` takes the lock for an instant, so one failure to take it does not prove that the run has an owner.
 const CLAIM_TRIES: u32 = 20;

@@ -9,7 +9,7 @@ use reqwest::Url;
 
 use crate::client::{Client, Connections};
 use crate::local::{self, LocalModel};
-use crate::presets::{PRESETS, Preset, USUAL, copilot_protocol, preset};
+use crate::presets::{PRESETS, Preset, Quirks, USUAL, copilot_protocol, preset};
 use crate::{Environment, Model, Price, Protocol, price};
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
@@ -37,6 +37,19 @@ pub struct ProviderConfig {
     pub json_schema: Option<bool>,
     /// A header that carries the key, in place of `Authorization: Bearer`.
     pub key_header: Option<String>,
+}
+
+impl ProviderConfig {
+    fn applied_to(&self, quirks: Quirks) -> Quirks {
+        Quirks {
+            stream_options: self.stream_options.unwrap_or(quirks.stream_options),
+            max_completion_tokens: self
+                .max_completion_tokens
+                .unwrap_or(quirks.max_completion_tokens),
+            json_schema: self.json_schema.unwrap_or(quirks.json_schema),
+            ..quirks
+        }
+    }
 }
 
 /// A model that is ready to be called.
@@ -205,41 +218,17 @@ impl Catalog {
             model: id.clone(),
             reason,
         };
-        let (preset, config) = (preset(provider), self.providers.get(provider));
+        let preset = preset(provider);
+        let config = self.providers.get(provider);
         if provider == "local" && config.is_none() {
-            let local = LocalModel::new(model, &self.environment, &self.home, &self.workspace)
-                .map_err(unusable)?;
-            return Ok(Endpoint {
-                context_tokens: local::WINDOW,
-                window_is_known: true,
-                max_output_tokens: local::OUTPUT_CAP,
-                price: Some(Price::new(0.0, 0.0)),
-                self_hosted: true,
-                address: "llama-server, started on this machine".to_owned(),
-                ..Endpoint::custom(id.clone(), Arc::new(local))
-            });
+            return self.local_endpoint(&id, model).map_err(unusable);
         }
 
         let base = self.base_url(&id, preset, config)?;
         let key = self.key(&id, preset, config)?;
         let config = config.cloned().unwrap_or_default();
-        let protocol = config.protocol.unwrap_or_else(|| match provider {
-            // A server that only imitates OpenAI is far likelier to speak Chat.
-            "openai"
-                if config.base_url.is_some()
-                    || self.environment.get("OPENAI_BASE_URL").is_some() =>
-            {
-                Protocol::Chat
-            }
-            "copilot" => copilot_protocol(model),
-            _ => preset.map_or(Protocol::Chat, |preset| preset.protocol),
-        });
-        let mut quirks = preset.map_or(USUAL, |preset| preset.quirks);
-        quirks.stream_options = config.stream_options.unwrap_or(quirks.stream_options);
-        quirks.max_completion_tokens = config
-            .max_completion_tokens
-            .unwrap_or(quirks.max_completion_tokens);
-        quirks.json_schema = config.json_schema.unwrap_or(quirks.json_schema);
+        let protocol = self.protocol(provider, model, &config);
+        let quirks = config.applied_to(preset.map_or(USUAL, |preset| preset.quirks));
 
         let mut client = Client::new(
             provider,
@@ -281,6 +270,34 @@ impl Catalog {
         })
     }
 
+    fn local_endpoint(&self, id: &str, model: &str) -> Result<Endpoint, String> {
+        let local = LocalModel::new(model, &self.environment, &self.home, &self.workspace)?;
+        Ok(Endpoint {
+            context_tokens: local::WINDOW,
+            window_is_known: true,
+            max_output_tokens: local::OUTPUT_CAP,
+            price: Some(Price::new(0.0, 0.0)),
+            self_hosted: true,
+            address: "llama-server, started on this machine".to_owned(),
+            ..Endpoint::custom(id, Arc::new(local))
+        })
+    }
+
+    fn protocol(&self, provider: &str, model: &str, config: &ProviderConfig) -> Protocol {
+        if let Some(protocol) = config.protocol {
+            return protocol;
+        }
+        let has_own_address =
+            config.base_url.is_some() || self.environment.get("OPENAI_BASE_URL").is_some();
+        match provider {
+            // A server that only imitates OpenAI is far likelier to speak Chat.
+            "openai" if has_own_address => Protocol::Chat,
+            "copilot" => copilot_protocol(model),
+            _ => preset(provider).map_or(Protocol::Chat, |preset| preset.protocol),
+        }
+    }
+
+    /// The provider and the model that an id names.
     fn split<'a>(&self, id: &'a str) -> Result<(&'a str, &'a str), CatalogError> {
         const IMPLIED: [(&str, &str); 3] = [
             ("claude-", "anthropic"),

@@ -104,7 +104,7 @@ impl ToolSpec {
     }
 }
 
-/// A model's wish to run a tool.
+/// A model's request to run a tool.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolCall {
@@ -264,7 +264,7 @@ impl Reply {
                 .map_or(0, |raw| raw.items.to_string().len())
     }
 
-    /// Cheap, where measuring the reasoning means writing it out.
+    /// Cheaper than [`Self::size`], which has to serialize the reasoning to measure it.
     pub(crate) fn size_without_reasoning(&self) -> usize {
         self.text.len()
             + self

@@ -109,6 +109,7 @@ impl ModelError {
         Self::from_response(status, &HeaderMap::new(), body)
     }
 
+    /// A failure after the request went out, which the provider may bill.
     pub(crate) fn lost(fault: Fault, message: impl Into<String>) -> Self {
         Self {
             maybe_billed: true,
@@ -178,7 +179,7 @@ fn classify(status: Option<u16>, body: &Value) -> (Fault, String) {
         &error["code"],
         &error["details"]["error_code"],
     ];
-    let coded = |known: &[&str]| {
+    let has_code = |known: &[&str]| {
         codes
             .iter()
             .filter_map(|code| code.as_str())
@@ -188,7 +189,7 @@ fn classify(status: Option<u16>, body: &Value) -> (Fault, String) {
     // OpenRouter and llama.cpp put the status in `code` once the 200 has been sent.
     let status = status.map(u64::from).or(error["code"].as_u64());
 
-    let fault = if coded(&QUOTA_CODES)
+    let fault = if has_code(&QUOTA_CODES)
         || status == Some(402)
         || (status == Some(400) && says(&QUOTA_PHRASES))
     {
@@ -196,19 +197,19 @@ fn classify(status: Option<u16>, body: &Value) -> (Fault, String) {
     } else if status == Some(403) && says(&["flagged", "moderation"]) {
         // OpenRouter's answer to one input; the key is sound.
         Fault::Rejected
-    } else if coded(&KEY_CODES) || matches!(status, Some(401 | 403)) || says(&KEY_PHRASES) {
+    } else if has_code(&KEY_CODES) || matches!(status, Some(401 | 403)) || says(&KEY_PHRASES) {
         Fault::Key
-    } else if status == Some(429) || (status.is_none() && coded(&RATE_CODES)) {
+    } else if status == Some(429) || (status.is_none() && has_code(&RATE_CODES)) {
         Fault::RateLimit
-    } else if coded(&OVERFLOW_CODES) || status == Some(413) || says(&OVERFLOW_PHRASES) {
+    } else if has_code(&OVERFLOW_CODES) || status == Some(413) || says(&OVERFLOW_PHRASES) {
         Fault::Overflow
-    } else if coded(&["tool_use_failed"]) {
+    } else if has_code(&["tool_use_failed"]) {
         // Groq's answer to a malformed call; the next sample is usually sound.
         Fault::Transient
     } else {
         match status {
             Some(408 | 409 | 500..) => Fault::Transient,
-            None if !coded(&REJECTED_CODES) => Fault::Transient,
+            None if !has_code(&REJECTED_CODES) => Fault::Transient,
             _ => Fault::Rejected,
         }
     };

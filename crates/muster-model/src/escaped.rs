@@ -64,10 +64,8 @@ mod tests {
 
     #[test]
     fn a_result_is_the_same_json_however_often_it_is_sent() {
-        let (good, bad) = (
-            ToolResult::new("1", "a\n\"好\"", false),
-            ToolResult::new("2", "no\n", true),
-        );
+        let good = ToolResult::new("1", "a\n\"好\"", false);
+        let bad = ToolResult::new("2", "no\n", true);
         for _ in 0..10 {
             let texts = [
                 ResultText::Flagged(&good),

@@ -1,4 +1,4 @@
-//! What the calls of one run know together about their providers: who is down, and who asked for a rest.
+//! What the calls of one run know together about their providers: which are down, and which asked for a pause.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -18,7 +18,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(600);
 /// Breakers for models and a shared pause for providers.
 #[derive(Debug, Default)]
 pub struct Health {
-    rest_until: Mutex<HashMap<String, Instant>>,
+    paused_until: Mutex<HashMap<String, Instant>>,
     broken: Mutex<HashMap<String, (Instant, ModelError)>>,
 }
 
@@ -26,9 +26,9 @@ impl Health {
     /// Waits until the endpoint's provider may be called.
     pub async fn ready(&self, endpoint: &Endpoint) {
         loop {
-            let until = lock(&self.rest_until).get(endpoint.provider()).copied();
+            let until = lock(&self.paused_until).get(endpoint.provider()).copied();
             match until.filter(|until| *until > Instant::now()) {
-                // Spread out, so that all who waited do not knock at the same moment.
+                // Spread out, so that all who waited do not call at the same moment.
                 Some(until) => {
                     tokio::time::sleep_until(until + FIRST_WAIT.mul_f64(fastrand::f64() / 2.0))
                         .await
@@ -54,11 +54,11 @@ impl Health {
             .unwrap_or_else(|| backoff.mul_f64(1.0 - fastrand::f64() / 4.0));
         if error.fault == Fault::RateLimit && wait <= LONGEST_WAIT {
             let until = Instant::now() + wait;
-            let mut resting = lock(&self.rest_until);
-            let rest = resting
+            let mut pauses = lock(&self.paused_until);
+            let pause_end = pauses
                 .entry(endpoint.provider().to_owned())
                 .or_insert(until);
-            *rest = until.max(*rest);
+            *pause_end = until.max(*pause_end);
         }
         if matches!(error.fault, Fault::Transient | Fault::RateLimit)
             && tried < TRIES

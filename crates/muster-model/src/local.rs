@@ -23,7 +23,7 @@ const SLOTS: u64 = 2;
 /// A request is silent while it queues for a slot and while a CPU reads its prompt.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1800);
 /// Runs the server, and kills it when standard input closes, which happens however muster ends.
-const TETHER: &str =
+const LAUNCH_SCRIPT: &str =
     "exec 3<&0 </dev/null; { read -r _ <&3; kill -9 0; } 2>/dev/null & exec \"$@\" 3<&-";
 
 pub(crate) fn default_model(home: &Path) -> Option<String> {
@@ -38,7 +38,7 @@ pub(crate) fn find_server(environment: &Environment, home: &Path) -> Option<Path
 
 pub(crate) struct LocalModel {
     program: PathBuf,
-    source: [OsString; 2],
+    model_arguments: [OsString; 2],
     environment: Environment,
     server: Mutex<Option<(Child, Arc<Client>)>>,
 }
@@ -50,7 +50,7 @@ impl LocalModel {
         home: &Path,
         workspace: &Path,
     ) -> Result<Self, String> {
-        let source = if name.ends_with(".gguf") {
+        let model_arguments = if name.ends_with(".gguf") {
             let path = workspace.join(environment.expand_home(name));
             if !path.is_file() {
                 return Err(format!("there is no file {}", path.display()));
@@ -69,7 +69,7 @@ impl LocalModel {
         )?;
         Ok(Self {
             program,
-            source,
+            model_arguments,
             environment: environment.clone(),
             server: Mutex::new(None),
         })
@@ -88,7 +88,9 @@ impl LocalModel {
                 format!("llama-server did not start: {why}"),
             )
         };
-        Ok(server.insert(self.start().await.map_err(failed)?).1.clone())
+        let (child, client) = self.start().await.map_err(failed)?;
+        *server = Some((child, client.clone()));
+        Ok(client)
     }
 
     async fn start(
@@ -102,9 +104,9 @@ impl LocalModel {
             .take(32)
             .collect();
         let mut child = Command::new("/bin/sh")
-            .args(["-c", TETHER, "sh"])
+            .args(["-c", LAUNCH_SCRIPT, "sh"])
             .arg(&self.program)
-            .args(&self.source)
+            .args(&self.model_arguments)
             .args([
                 "--jinja",
                 "--temp",
@@ -130,10 +132,8 @@ impl LocalModel {
             .spawn()?;
         let log = tokio::spawn(last_lines(child.stderr.take()));
 
-        let (base, connections) = (
-            Url::parse(&format!("http://127.0.0.1:{port}/v1"))?,
-            Arc::<Connections>::default(),
-        );
+        let base = Url::parse(&format!("http://127.0.0.1:{port}/v1"))?;
+        let connections = Arc::<Connections>::default();
         let health = base.join("/health")?;
         loop {
             if child.try_wait()?.is_some() {

@@ -178,8 +178,10 @@ const fn gpt(input: f64, output: f64, cache_read: f64) -> Price {
 pub(crate) fn known(provider: &str, model: &str) -> Option<(u64, Price)> {
     KNOWN
         .iter()
-        .find(|row| (row.0, row.1) == (provider, model))
-        .map(|row| (row.2, row.3))
+        .find(|(known_provider, known_model, ..)| {
+            *known_provider == provider && *known_model == model
+        })
+        .map(|&(_, _, window, price)| (window, price))
 }
 
 #[cfg(test)]

@@ -21,101 +21,110 @@ pub struct Probed {
     pub problem: Option<(String, String)>,
 }
 
+impl Probed {
+    fn essential(ability: &'static str) -> Self {
+        Self {
+            ability,
+            is_essential: true,
+            problem: None,
+        }
+    }
+
+    fn optional(ability: &'static str) -> Self {
+        Self {
+            ability,
+            is_essential: false,
+            problem: None,
+        }
+    }
+
+    fn failed(mut self, problem: impl Into<String>, remedy: impl Into<String>) -> Self {
+        self.problem = Some((problem.into(), remedy.into()));
+        self
+    }
+}
+
 /// Makes at most five calls, one try each.
 pub async fn probe(endpoint: &Endpoint) -> Vec<Probed> {
-    let setting = |text: &str| {
-        format!(
-            "set `providers: {{{}: {{{text}}}}}` in the team file",
-            endpoint.provider()
-        )
-    };
-    let found = |ability, is_essential, problem| Probed {
-        ability,
-        is_essential,
-        problem,
-    };
-    let unless =
-        |holds: bool, problem: &str, remedy: String| (!holds).then(|| (problem.to_owned(), remedy));
-
-    let (pieces, counting) = (
-        AtomicUsize::new(0),
-        [Message::User("Count from 1 to 10.".to_owned())],
-    );
+    let pieces = AtomicUsize::new(0);
     let count_piece = |text: &str| {
         pieces.fetch_add(usize::from(!text.is_empty()), Relaxed);
     };
-    let reply = match endpoint
-        .model
-        .complete(&Request::new(&counting, CAP), &count_piece)
-        .await
-    {
+    let messages = [Message::User("Count from 1 to 10.".to_owned())];
+    let request = Request::new(&messages, CAP);
+    let replying = Probed::essential("a reply");
+    let reply = match endpoint.model.complete(&request, &count_piece).await {
         Ok(reply) => reply,
-        Err(error) => {
-            let remedy = remedy_for(&error, endpoint, setting);
-            return vec![found("a reply", true, Some((error.message, remedy)))];
-        }
+        Err(error) => return vec![replying.failed(&error.message, remedy_for(&error, endpoint))],
     };
-    let unbuffer = "turn off response buffering in any proxy on the way".to_owned();
-    let estimated = format!(
-        "budgets will count estimates; if the server can report it, {}",
-        setting("stream_options: true")
-    );
-    let mut results = vec![
-        found("a reply", true, None),
-        found(
-            "streaming",
-            false,
-            unless(
-                pieces.into_inner() > 1,
-                "the text came in one piece",
-                unbuffer,
-            ),
-        ),
-        found(
-            "usage",
-            false,
-            unless(
-                reply.usage.total() > 0,
-                "the server reported no tokens",
-                estimated,
-            ),
-        ),
-    ];
-
-    let enable = "use a model that is trained for tools; llama-server needs --jinja, and vLLM --enable-auto-tool-choice with --tool-call-parser";
-    let one = tool_round_trip(endpoint)
-        .await
-        .err()
-        .map(|problem| (problem, enable.to_owned()));
-    results.push(found("a tool call", true, one));
-    let both = with_tool(
-        endpoint,
-        &[Message::User(
-            "Get the weather in Oslo and in Lima, with two calls at once.".to_owned(),
-        )],
-    )
-    .await;
-    let serial = "nothing to set: agents will take one step at a time".to_owned();
-    results.push(found(
-        "parallel calls",
-        false,
-        unless(
-            both.is_ok_and(|reply| reply.calls.len() > 1),
-            "it made no two calls in one reply",
-            serial,
-        ),
-    ));
-    results.push(found(
-        "a schema",
-        false,
-        schema_problem(endpoint)
-            .await
-            .map(|problem| (problem, setting("json_schema: false"))),
-    ));
-    results
+    vec![
+        replying,
+        streaming(pieces.into_inner()),
+        usage(endpoint, &reply),
+        tool_call(endpoint).await,
+        parallel_calls(endpoint).await,
+        schema(endpoint).await,
+    ]
 }
 
-fn remedy_for(error: &ModelError, endpoint: &Endpoint, setting: impl Fn(&str) -> String) -> String {
+fn streaming(pieces: usize) -> Probed {
+    let probed = Probed::optional("streaming");
+    if pieces > 1 {
+        return probed;
+    }
+    probed.failed(
+        "the text came in one piece",
+        "turn off response buffering in any proxy on the way",
+    )
+}
+
+fn usage(endpoint: &Endpoint, reply: &Reply) -> Probed {
+    let probed = Probed::optional("usage");
+    if reply.usage.total() > 0 {
+        return probed;
+    }
+    let setting = advise_setting(endpoint, "stream_options: true");
+    let remedy = format!("budgets will count estimates; if the server can report it, {setting}");
+    probed.failed("the server reported no tokens", remedy)
+}
+
+async fn tool_call(endpoint: &Endpoint) -> Probed {
+    const REMEDY: &str = "use a model that is trained for tools; llama-server needs --jinja, and vLLM --enable-auto-tool-choice with --tool-call-parser";
+    let probed = Probed::essential("a tool call");
+    match tool_round_trip(endpoint).await {
+        Ok(()) => probed,
+        Err(problem) => probed.failed(problem, REMEDY),
+    }
+}
+
+async fn parallel_calls(endpoint: &Endpoint) -> Probed {
+    let probed = Probed::optional("parallel calls");
+    let prompt = "Get the weather in Oslo and in Lima, with two calls at once.";
+    let reply = with_tool(endpoint, &[Message::User(prompt.to_owned())]).await;
+    if reply.is_ok_and(|reply| reply.calls.len() > 1) {
+        return probed;
+    }
+    probed.failed(
+        "it made no two calls in one reply",
+        "nothing to set: agents will take one step at a time",
+    )
+}
+
+async fn schema(endpoint: &Endpoint) -> Probed {
+    let probed = Probed::optional("a schema");
+    match schema_problem(endpoint).await {
+        None => probed,
+        Some(problem) => probed.failed(problem, advise_setting(endpoint, "json_schema: false")),
+    }
+}
+
+fn advise_setting(endpoint: &Endpoint, setting: &str) -> String {
+    let provider = endpoint.provider();
+    format!("set `providers: {{{provider}: {{{setting}}}}}` in the team file")
+}
+
+fn remedy_for(error: &ModelError, endpoint: &Endpoint) -> String {
+    let setting = |text: &str| advise_setting(endpoint, text);
     let says = |words: &str| error.message.to_lowercase().contains(words);
     match error.fault {
         Fault::Key if says("personal access token") => {
@@ -183,28 +192,19 @@ async fn tool_round_trip(endpoint: &Endpoint) -> Result<(), String> {
 
 async fn schema_problem(endpoint: &Endpoint) -> Option<String> {
     // The prompt does not name the field, so only a server that applies the schema can pass.
-    let (schema, messages) = (
-        object_with("hue"),
-        [Message::User("Name a colour, as JSON.".to_owned())],
-    );
-    match endpoint
-        .model
-        .complete(
-            &Request {
-                schema: Some(&schema),
-                ..Request::new(&messages, CAP)
-            },
-            &|_| {},
-        )
-        .await
-    {
-        Ok(reply)
-            if serde_json::from_str::<Value>(&reply.text)
-                .is_ok_and(|value| value["hue"].is_string()) =>
-        {
-            None
-        }
-        Ok(_) => Some("the reply did not follow it, so muster's own validation has to".to_owned()),
-        Err(error) => Some(error.message),
+    let schema = object_with("hue");
+    let messages = [Message::User("Name a colour, as JSON.".to_owned())];
+    let request = Request {
+        schema: Some(&schema),
+        ..Request::new(&messages, CAP)
+    };
+    let reply = match endpoint.model.complete(&request, &|_| {}).await {
+        Ok(reply) => reply,
+        Err(error) => return Some(error.message),
+    };
+    let answer: Value = serde_json::from_str(&reply.text).unwrap_or_default();
+    if answer["hue"].is_string() {
+        return None;
     }
+    Some("the reply did not follow it, so muster's own validation has to".to_owned())
 }

@@ -91,10 +91,8 @@ fn root_cause<'a>(
 #[muster::async_trait]
 impl Dispatcher for Queue {
     async fn dispatch(&self, order: &Order) -> Result<Progress, String> {
-        let (id, mut problem) = (
-            format!("muster/{}/{}", order.run, order.commission),
-            String::new(),
-        );
+        let id = format!("muster/{}/{}", order.run, order.commission);
+        let mut problem = String::new();
         for _ in 0..DISPATCH_TRIES {
             problem = match self
                 .client
@@ -107,7 +105,6 @@ impl Dispatcher for Queue {
             {
                 Ok(started) => match started.get_result(Default::default()).await {
                     Ok(progress) => return Ok(progress),
-
                     Err(error) => error.to_string(),
                 },
                 Err(error) => error.to_string(),

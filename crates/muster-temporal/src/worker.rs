@@ -68,8 +68,8 @@ pub async fn work(
     let mut performer = Worker::new(&runtime, queue.client.clone(), performing).map_err(failed)?;
     let mut conductor = Worker::new(&runtime, queue.client.clone(), conducting).map_err(failed)?;
 
-    let (stop_performing, stop_conducting) =
-        (performer.shutdown_handle(), conductor.shutdown_handle());
+    let stop_performing = performer.shutdown_handle();
+    let stop_conducting = conductor.shutdown_handle();
     let draining = async {
         stop.await;
         log("draining: calls and commands in flight may end, and the rest goes to other workers");

@@ -10,7 +10,7 @@ use crate::{Seen, Turn};
 /// A model that is driven by a function. Clones share their requests.
 #[derive(Clone)]
 pub struct Script {
-    brain: Arc<dyn Fn(&Seen) -> Turn + Send + Sync>,
+    respond: Arc<dyn Fn(&Seen) -> Turn + Send + Sync>,
     requests: Option<Arc<Mutex<Vec<Seen>>>>,
 }
 
@@ -22,7 +22,7 @@ impl Script {
     /// Answers with whatever `brain` makes of each request.
     pub fn new(brain: impl Fn(&Seen) -> Turn + Send + Sync + 'static) -> Self {
         Self {
-            brain: Arc::new(brain),
+            respond: Arc::new(brain),
             requests: Some(Arc::default()),
         }
     }
@@ -35,10 +35,8 @@ impl Script {
 
     /// Answers by the count of requests, over all conversations. The last one repeats.
     pub fn in_order(turns: impl IntoIterator<Item = impl Into<Turn>>) -> Self {
-        let (turns, count): (Vec<Turn>, _) = (
-            turns.into_iter().map(Into::into).collect(),
-            AtomicUsize::new(0),
-        );
+        let turns: Vec<Turn> = turns.into_iter().map(Into::into).collect();
+        let count = AtomicUsize::new(0);
         Self::new(move |_| nth_or_last(&turns, count.fetch_add(1, Relaxed)))
     }
 
@@ -59,7 +57,7 @@ impl Script {
     }
 
     pub(crate) async fn answer(&self, seen: Seen) -> Turn {
-        let turn = (self.brain)(&seen);
+        let turn = (self.respond)(&seen);
         if let Some(kept) = &self.requests {
             kept.lock()
                 .unwrap_or_else(PoisonError::into_inner)
@@ -101,11 +99,12 @@ impl Model for Script {
             }
         };
         on_text(&turn.text);
-        let reply = Reply::text(&turn.text)
+        let mut reply = Reply::text(&turn.text)
             .with_stop(stop)
             .with_usage(Usage::new(input, turn.written_tokens()));
-        Ok(turn.calls.iter().fold(reply, |reply, (tool, arguments)| {
-            reply.with_call(tool, arguments)
-        }))
+        for (tool, arguments) in &turn.calls {
+            reply = reply.with_call(tool, arguments);
+        }
+        Ok(reply)
     }
 }

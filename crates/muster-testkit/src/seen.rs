@@ -61,7 +61,7 @@ impl Seen {
         };
         for message in request.messages {
             match message {
-                Message::User(text) => seen.hear(text),
+                Message::User(text) => seen.add_to_prompt(text),
                 Message::Results(results) => seen
                     .results
                     .extend(results.iter().map(|result| result.text.clone())),
@@ -95,16 +95,16 @@ impl Seen {
             headers,
             ..Self::default()
         };
-        let mut was_the_models = false;
+        let mut was_from_the_model = false;
         for item in items(body.get("messages").unwrap_or(&body["input"])) {
             let kind = item["role"]
                 .as_str()
                 .or(item["type"].as_str())
                 .unwrap_or_default();
-            let is_the_models = matches!(kind, "assistant" | "reasoning" | "function_call");
+            let is_from_the_model = matches!(kind, "assistant" | "reasoning" | "function_call");
             // In Responses, one reply is several items.
-            seen.turn += usize::from(is_the_models && !was_the_models);
-            was_the_models = is_the_models;
+            seen.turn += usize::from(is_from_the_model && !was_from_the_model);
+            was_from_the_model = is_from_the_model;
             match kind {
                 "system" => seen.system = text_of(&item["content"]),
                 "tool" => seen.results.push(text_of(&item["content"])),
@@ -114,7 +114,7 @@ impl Seen {
                         items(&item["content"]).filter(|block| block["type"] == "tool_result");
                     seen.results
                         .extend(results.map(|block| text_of(&block["content"])));
-                    seen.hear(&text_of(&item["content"]));
+                    seen.add_to_prompt(&text_of(&item["content"]));
                 }
                 _ => {}
             }
@@ -122,7 +122,7 @@ impl Seen {
         Self { body, ..seen }
     }
 
-    fn hear(&mut self, text: &str) {
+    fn add_to_prompt(&mut self, text: &str) {
         let separator = if self.prompt.is_empty() || text.is_empty() {
             ""
         } else {

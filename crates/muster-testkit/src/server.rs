@@ -33,7 +33,8 @@ impl Server {
             socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
             socket.listen(4096)?
         };
-        let (address, (running, dropped)) = (listener.local_addr()?, oneshot::channel());
+        let address = listener.local_addr()?;
+        let (running, dropped) = oneshot::channel();
         let routes = Router::new()
             .fallback(answer)
             .layer(DefaultBodyLimit::disable())
@@ -81,7 +82,8 @@ async fn answer(
         )
     });
     let seen = Seen::over_http(uri.path(), headers.collect(), json, body.len());
-    let (input_tokens, number) = (seen.input_tokens, seen.turn);
+    let input_tokens = seen.input_tokens;
+    let number = seen.turn;
     let turn = script.answer(seen).await;
 
     let outgoing = Outgoing {

@@ -22,23 +22,32 @@ fn pieces(text: &str) -> Vec<String> {
         .collect()
 }
 
+/// The deltas in which Messages sends `text`.
+fn deltas(kind: &str, field: &str, text: &str) -> Vec<Value> {
+    pieces(text)
+        .iter()
+        .map(|piece| json!({"type": kind, field: piece}))
+        .collect()
+}
+
 impl Outgoing<'_> {
+    /// Each call's index, id, tool and arguments.
     fn calls(&self) -> impl Iterator<Item = (usize, String, &str, &str)> {
         self.turn
             .calls
             .iter()
             .enumerate()
-            .map(|(place, (name, arguments))| {
+            .map(|(index, (name, arguments))| {
                 (
-                    place,
-                    format!("call_{}_{place}", self.number),
+                    index,
+                    format!("call_{}_{index}", self.number),
                     &**name,
                     &**arguments,
                 )
             })
     }
 
-    fn pick<'a>(&self, cut: &'a str, with_calls: &'a str, otherwise: &'a str) -> &'a str {
+    fn stop_reason<'a>(&self, cut: &'a str, with_calls: &'a str, otherwise: &'a str) -> &'a str {
         match self.turn.ending {
             Ending::Cut => cut,
             _ if self.turn.calls.is_empty() => otherwise,
@@ -66,52 +75,38 @@ impl Outgoing<'_> {
             .map(|delta| json!({"choices": [{"index": 0, "delta": delta}]}))
             .collect();
         events.push(
-            json!({"choices": [{"index": 0, "delta": {}, "finish_reason": self.pick("length", "tool_calls", "stop")}]}),
+            json!({"choices": [{"index": 0, "delta": {}, "finish_reason": self.stop_reason("length", "tool_calls", "stop")}]}),
         );
         events.push(json!({"choices": [], "usage": {"prompt_tokens": self.input_tokens, "completion_tokens": self.turn.written_tokens()}}));
         events
     }
 
     pub fn messages(&self) -> Vec<Value> {
-        let thinking = self.turn.signature.iter().map(|signature| {
-            (
-                json!({"type": "thinking", "thinking": "", "signature": signature}),
-                "",
-                "",
-                "",
-            )
-        });
-        let text = (
-            json!({"type": "text", "text": ""}),
-            "text_delta",
-            "text",
-            &*self.turn.text,
-        );
-        let calls = self.calls().map(|(_, id, name, arguments)| {
-            (
-                json!({"type": "tool_use", "id": id, "name": name, "input": {}}),
-                "input_json_delta",
-                "partial_json",
-                arguments,
-            )
-        });
+        let mut blocks = Vec::new();
+        if let Some(signature) = &self.turn.signature {
+            let block = json!({"type": "thinking", "thinking": "", "signature": signature});
+            blocks.push((block, Vec::new()));
+        }
+        let text = deltas("text_delta", "text", &self.turn.text);
+        blocks.push((json!({"type": "text", "text": ""}), text));
+        for (_, id, name, arguments) in self.calls() {
+            let block = json!({"type": "tool_use", "id": id, "name": name, "input": {}});
+            blocks.push((block, deltas("input_json_delta", "partial_json", arguments)));
+        }
         let mut events = vec![
             json!({"type": "message_start", "message": {"usage": {"input_tokens": self.input_tokens}}}),
         ];
-        for (index, (block, kind, field, whole)) in thinking.chain([text]).chain(calls).enumerate()
-        {
+        for (index, (block, deltas)) in blocks.into_iter().enumerate() {
             events.push(
                 json!({"type": "content_block_start", "index": index, "content_block": block}),
             );
-            events.extend(pieces(whole).iter().map(
-                |piece| json!({"type": "content_block_delta", "index": index, "delta": {"type": kind, field: piece}}),
-            ));
+            for delta in deltas {
+                events.push(json!({"type": "content_block_delta", "index": index, "delta": delta}));
+            }
             events.push(json!({"type": "content_block_stop", "index": index}));
         }
-        let (reason, output) = (
-            self.pick("max_tokens", "tool_use", "end_turn"),
-            self.turn.written_tokens(),
-        );
+        let reason = self.stop_reason("max_tokens", "tool_use", "end_turn");
+        let output = self.turn.written_tokens();
         events.push(
             json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": output}}),
         );
@@ -120,24 +115,31 @@ impl Outgoing<'_> {
     }
 
     pub fn responses(&self) -> Vec<Value> {
-        let reasoning = self.turn.signature.iter().map(
-            |signature| json!({"type": "reasoning", "summary": [], "encrypted_content": signature}),
-        );
-        let message = json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": self.turn.text}]});
-        let calls = self.calls().map(|(_, id, name, arguments)| json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments}));
-        let items = reasoning
-            .chain((!self.turn.text.is_empty()).then_some(message))
-            .chain(calls);
+        let mut items = Vec::new();
+        if let Some(signature) = &self.turn.signature {
+            items.push(json!({"type": "reasoning", "summary": [], "encrypted_content": signature}));
+        }
+        if !self.turn.text.is_empty() {
+            let content = json!([{"type": "output_text", "text": self.turn.text}]);
+            items.push(json!({"type": "message", "role": "assistant", "content": content}));
+        }
+        for (_, id, name, arguments) in self.calls() {
+            items.push(json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments}));
+        }
         let mut events = vec![json!({"type": "response.created"})];
         events.extend(
             pieces(&self.turn.text)
                 .iter()
                 .map(|piece| json!({"type": "response.output_text.delta", "delta": piece})),
         );
-        events.extend(items.map(|item| json!({"type": "response.output_item.done", "item": item})));
+        events.extend(
+            items
+                .iter()
+                .map(|item| json!({"type": "response.output_item.done", "item": item})),
+        );
         let usage =
             json!({"input_tokens": self.input_tokens, "output_tokens": self.turn.written_tokens()});
-        events.push(json!({"type": self.pick("response.incomplete", "response.completed", "response.completed"), "response": {"usage": usage}}));
+        events.push(json!({"type": self.stop_reason("response.incomplete", "response.completed", "response.completed"), "response": {"usage": usage}}));
         events
     }
 }

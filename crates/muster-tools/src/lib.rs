@@ -8,6 +8,7 @@ mod file_threads;
 mod mcp;
 mod processes;
 mod sandbox;
+mod schema;
 mod session;
 mod supervisor;
 mod tool;
@@ -18,10 +19,10 @@ pub use excerpt::excerpt;
 pub use mcp::{McpClient, McpLaunch, McpTool};
 pub use processes::{Exit, Finished};
 pub use sandbox::{Policy, Sandbox, sandbox_support, sounds_secret};
+pub use schema::schema_for;
 pub use session::{FileVersion, Session};
 pub use tool::{
     Action, AnyTool, Call, Effect, FileChange, Output, Prepared, Tool, ToolError, parse_arguments,
-    schema_for,
 };
 pub use workspace::{Workspace, digest};
 

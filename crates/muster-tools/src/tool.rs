@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{FileVersion, Session};
+use crate::{FileVersion, Session, schema_for};
 
 /// Any error. Its message goes to the model as the call's result, and the run goes on.
 pub type ToolError = Box<dyn std::error::Error + Send + Sync>;
@@ -206,50 +205,4 @@ impl AnyTool {
 pub fn parse_arguments<P: DeserializeOwned>(arguments: Value) -> Result<P, ToolError> {
     serde_path_to_error::deserialize(arguments)
         .map_err(|error| format!("bad arguments: {error}").into())
-}
-
-/// A type's doc comment, and its schema without the parts that only cost tokens.
-pub fn schema_for<P: JsonSchema>() -> (String, Value) {
-    let settings = SchemaSettings::draft2020_12().with(|settings| {
-        settings.inline_subschemas = true;
-        settings.meta_schema = None;
-    });
-    let mut schema = settings.into_generator().into_root_schema_for::<P>();
-    schema.remove("title");
-    let description = schema
-        .remove("description")
-        .and_then(|text| text.as_str().map(|text| text.replace('\n', " ")));
-    let mut schema = schema.to_value();
-    let required = schema["required"].as_array().cloned().unwrap_or_default();
-    if schema["type"] == "object"
-        && let Some(keywords) = schema.as_object_mut()
-        && let Value::Object(properties) = keywords
-            .entry("properties")
-            .or_insert_with(|| serde_json::json!({}))
-    {
-        for (name, property) in properties {
-            trim_property(property, required.iter().any(|required| required == name));
-        }
-    }
-    (description.unwrap_or_default(), schema)
-}
-
-fn trim_property(property: &mut Value, required: bool) {
-    let Some(keywords) = property.as_object_mut() else {
-        return;
-    };
-    // An optional argument is left out rather than null, and some providers refuse a list of types.
-    if let Some(Value::Array(types)) = keywords.get("type")
-        && let [kind, null] = types.as_slice()
-        && null == "null"
-        && !required
-    {
-        keywords.insert("type".to_owned(), kind.clone());
-    }
-    if keywords
-        .get("type")
-        .is_some_and(|kind| kind == "integer" || kind == "number")
-    {
-        keywords.shift_remove("format");
-    }
 }

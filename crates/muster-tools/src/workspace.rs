@@ -91,13 +91,15 @@ impl Workspace {
         )))
     }
 
-    /// The one name of a file: relative to the root, with symlinks followed. The file need not exist.
+    /// The canonical name of a file: relative to the root, with symlinks followed. The file need not exist.
     pub(crate) fn resolve(&self, given: &str) -> Result<PathBuf, ToolError> {
         self.require_present()?;
         let outside = || {
             format!("`{given}` is outside the workspace; use a relative path such as `notes.txt`")
         };
-        let (mut resolved, mut rest, mut links) = (self.root.clone(), PathBuf::from(given), 0);
+        let mut resolved = self.root.clone();
+        let mut rest = PathBuf::from(given);
+        let mut links = 0;
         loop {
             let mut components = rest.components();
             let Some(component) = components.next() else {
@@ -157,13 +159,15 @@ impl Workspace {
 
     /// The text in the first `limit` bytes of a file, where a file tool could read it.
     pub fn start_of(&self, given: &str, limit: u64) -> Option<String> {
-        let ((file, _), mut bytes) = (self.open_file(&self.resolve(given).ok()?).ok()?, Vec::new());
-        io::Read::read_to_end(&mut io::Read::take(file, limit), &mut bytes).ok()?;
-        (!bytes.contains(&0)).then(|| {
-            String::from_utf8_lossy(&bytes)
-                .trim_start_matches('\u{feff}')
-                .replace("\r\n", "\n")
-        })
+        let path = self.resolve(given).ok()?;
+        let (file, _) = self.open_file(&path).ok()?;
+        let mut bytes = Vec::new();
+        file.take(limit).read_to_end(&mut bytes).ok()?;
+        if bytes.contains(&0) {
+            return None;
+        }
+        let text = String::from_utf8_lossy(&bytes);
+        Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
     }
 
     pub(crate) fn stamp(&self, path: &Path) -> Option<String> {
@@ -182,7 +186,8 @@ impl Workspace {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             opened => opened?.0,
         };
-        let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 64 * 1024]);
+        let mut hasher = Sha256::new();
+        let mut buffer = vec![0; 64 * 1024];
         while let count @ 1.. = file.read(&mut buffer)? {
             hasher.update(&buffer[..count]);
         }
@@ -200,13 +205,11 @@ impl Workspace {
 
     /// Keeps other muster processes from writing beside `path`, where the file system has such locks.
     pub(crate) fn lock_folder_of(&self, path: &Path) -> io::Result<Option<std::fs::File>> {
-        let Some(Ok(folder)) = self
-            .root()
-            .join(path)
-            .parent()
-            .filter(|folder| folder.is_dir())
-            .map(std::fs::File::open)
-        else {
+        let absolute = self.root.join(path);
+        let Some(folder) = absolute.parent().filter(|folder| folder.is_dir()) else {
+            return Ok(None);
+        };
+        let Ok(folder) = std::fs::File::open(folder) else {
             return Ok(None);
         };
         for _ in 0..5000 {
@@ -233,26 +236,29 @@ impl Workspace {
             digest(path.as_os_str().as_encoded_bytes())
         ));
         let _ = self.dir.remove_file(&draft);
-        let written = (|| {
-            let mut file = self
-                .dir
-                .open_with(&draft, OpenOptions::new().write(true).create_new(true))?;
-            if let Ok(old) = self.dir.metadata(path) {
-                // Only root can give a file away, and only root would otherwise take it from its owner.
-                let _ = std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()));
-                file.set_permissions(old.permissions())?;
-            }
-            file.write_all(content)?;
-            file.sync_data()?;
-            let stamp = stamp_of(&file.metadata()?);
-            lock(&self.last_written).insert(path.to_owned(), stamp.clone());
-            self.dir.rename(&draft, &self.dir, path)?;
-            Ok(stamp)
-        })();
+        let written = self.write_through(&draft, path, content);
         if written.is_err() {
             let _ = self.dir.remove_file(&draft);
         }
         written
+    }
+
+    /// Writes and syncs `draft`, and then renames it to `path`.
+    fn write_through(&self, draft: &Path, path: &Path, content: &[u8]) -> io::Result<String> {
+        let mut file = self
+            .dir
+            .open_with(draft, OpenOptions::new().write(true).create_new(true))?;
+        if let Ok(old) = self.dir.metadata(path) {
+            // Keeps the owner when muster runs as root. For other users it may fail, and they own the new file.
+            let _ = std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()));
+            file.set_permissions(old.permissions())?;
+        }
+        file.write_all(content)?;
+        file.sync_data()?;
+        let stamp = stamp_of(&file.metadata()?);
+        lock(&self.last_written).insert(path.to_owned(), stamp.clone());
+        self.dir.rename(draft, &self.dir, path)?;
+        Ok(stamp)
     }
 }
 

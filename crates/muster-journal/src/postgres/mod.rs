@@ -1,5 +1,7 @@
 //! The journal in PostgreSQL, which many machines share. Every commit is synced.
 
+mod columns;
+mod rows;
 mod server;
 
 use std::sync::Arc;
@@ -9,10 +11,12 @@ use deadpool_postgres::{ClientWrapper, Object, PoolError};
 use tokio::sync::oneshot;
 use tokio_postgres::Row;
 
-use self::server::{Parameters, Server};
+use self::columns::Columns;
+use self::rows::{Read, count};
+use self::server::{Parameter, Parameters, Server};
 use crate::{
-    CLAIM_TRIES, Durability, Entry, EventRow, Journal, JournalError, MemoryRow, Ownership, Result,
-    RunRow, Totals, Write, end_of,
+    CLAIM_TRIES, Durability, Entry, EventRow, Journal, MemoryRow, Ownership, Result, RunRow, Write,
+    end_of,
 };
 
 const THE_RUN: &str = "(SELECT number FROM muster.runs WHERE id = $1)";
@@ -24,55 +28,9 @@ const IN_THE_WORKSPACE: &str =
 /// The journal of many machines.
 pub struct PostgresJournal(Arc<Server>);
 
-type Read<T> = std::result::Result<T, tokio_postgres::Error>;
-
 /// PostgreSQL's text cannot hold a NUL. Keys and JSON never have one.
 fn storable(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
-}
-
-fn count(row: &Row, column: &str) -> Read<u64> {
-    row.try_get::<_, i64>(column).map(i64::unsigned_abs)
-}
-
-fn entry(row: &Row) -> Read<Entry> {
-    Ok(Entry {
-        number: count(row, "number")?,
-        key: row.try_get("key")?,
-        seq: count(row, "seq")? as u32,
-        body: row.try_get("body")?,
-    })
-}
-
-fn memory(row: &Row) -> Read<MemoryRow> {
-    Ok(MemoryRow {
-        id: row.try_get(0)?,
-        workspace: row.try_get(1)?,
-        agent: row.try_get(2)?,
-        text: row.try_get(3)?,
-        importance: row.try_get(4)?,
-    })
-}
-
-fn run(row: &Row) -> Read<RunRow> {
-    Ok(RunRow {
-        id: row.try_get("id")?,
-        workspace: row.try_get("workspace")?,
-        flow: row.try_get("flow")?,
-        title: row.try_get("title")?,
-        fleet: row.try_get("fleet")?,
-        status: row.try_get("status")?,
-        created: row.try_get("created")?,
-        last_event: count(row, "last_event")?,
-        totals: Totals {
-            input_tokens: row.try_get("input_tokens")?,
-            output_tokens: row.try_get("output_tokens")?,
-            cost: row.try_get("cost")?,
-            unpriced_calls: row.try_get("unpriced_calls")?,
-            held_tokens: row.try_get("held_tokens")?,
-            held_cost: row.try_get("held_cost")?,
-        },
-    })
 }
 
 impl PostgresJournal {
@@ -102,61 +60,11 @@ impl PostgresJournal {
         run: &str,
         writes: &[Write],
     ) -> Result<u64> {
-        let numbered = || writes.iter().zip(0_i32..);
-        let entries = numbered().flat_map(|(write, n)| {
-            write
-                .entries
-                .iter()
-                .map(move |e| (n, &*e.key, i64::from(e.seq), &*e.body))
-        });
-        let (entry_writes, keys, seqs, bodies): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
-            entries.collect();
-        let events = numbered().flat_map(|(write, n)| {
-            write
-                .events
-                .iter()
-                .map(move |event| (n, event.time, &*event.body))
-        });
-        let (event_writes, times, event_bodies): (Vec<_>, Vec<_>, Vec<_>) = events.collect();
-        let optional: Vec<i32> = numbered()
-            .filter(|(write, _)| write.if_absent)
-            .map(|(_, n)| n)
-            .collect();
-        let mut sum = Totals::default();
-        writes.iter().for_each(|write| sum += write.totals);
-        let changes: Vec<_> = writes.iter().filter_map(|write| write.status).collect();
-        if changes
-            .windows(2)
-            .any(|pair| !pair[1].from.contains(&pair[0].to))
-        {
-            return Err(JournalError::Conflict);
-        }
-        let own: Parameters<'_> = &[
-            &run,
-            &fastrand::i64(..),
-            &entry_writes,
-            &keys,
-            &seqs,
-            &bodies,
-            &event_writes,
-            &times,
-            &event_bodies,
-            &optional,
-            &vec![
-                sum.input_tokens,
-                sum.output_tokens,
-                sum.unpriced_calls,
-                sum.held_tokens,
-            ],
-            &vec![sum.cost, sum.held_cost],
-            &changes.first().map(|change| change.from),
-            &changes.last().map(|change| change.to),
-            &writes.iter().filter_map(|write| write.ceiling.0).min(),
-            &writes
-                .iter()
-                .filter_map(|write| write.ceiling.1)
-                .reduce(f64::min),
-        ];
+        let columns = Columns::of(writes)?;
+        let receipt = fastrand::i64(..);
+        let mut parameters: Vec<Parameter<'_>> = vec![&run, &receipt];
+        parameters.extend(columns.parameters());
+        parameters.extend(more);
         let call = "SELECT muster.commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) AS last_event";
         let statement = if prelude.is_empty() {
             call.to_owned()
@@ -166,9 +74,7 @@ impl PostgresJournal {
             )
         };
         Ok(self
-            .rows(&statement, &[own, more].concat(), |row| {
-                count(row, "last_event")
-            })
+            .rows(&statement, &parameters, |row| count(row, "last_event"))
             .await?
             .pop()
             .unwrap_or_default())
@@ -233,22 +139,20 @@ impl Journal for PostgresJournal {
                 "SELECT * FROM muster.entries WHERE run = {THE_RUN} AND key = $2 ORDER BY seq"
             ),
             &[&run, &storable(key)],
-            entry,
+            rows::entry,
         )
         .await
     }
 
     async fn logs_since(&self, run: &str, prefix: &str, after: u64) -> Result<Vec<Entry>> {
-        let (select, prefix) = (
-            format!(
-                "SELECT * FROM muster.entries WHERE run = {THE_RUN} AND key >= $2 AND key < $3 AND number > $4 ORDER BY number"
-            ),
-            storable(prefix),
+        let select = format!(
+            "SELECT * FROM muster.entries WHERE run = {THE_RUN} AND key >= $2 AND key < $3 AND number > $4 ORDER BY number"
         );
+        let prefix = storable(prefix);
         self.rows(
             &select,
             &[&run, &prefix, &end_of(&prefix), &after.cast_signed()],
-            entry,
+            rows::entry,
         )
         .await
     }
@@ -257,13 +161,6 @@ impl Journal for PostgresJournal {
         let select = format!(
             "SELECT * FROM muster.events WHERE run = {THE_RUN} AND seq > $2 ORDER BY seq LIMIT $3"
         );
-        let read = |row: &Row| {
-            Ok(EventRow {
-                seq: count(row, "seq")?,
-                time: row.try_get("time")?,
-                body: row.try_get("body")?,
-            })
-        };
         self.rows(
             &select,
             &[
@@ -271,7 +168,7 @@ impl Journal for PostgresJournal {
                 &i64::try_from(after).unwrap_or(i64::MAX),
                 &i64::from(limit),
             ],
-            read,
+            rows::event,
         )
         .await
     }
@@ -292,7 +189,7 @@ impl Journal for PostgresJournal {
                 &workspace,
                 &i64::from(limit),
             ],
-            run,
+            rows::run,
         )
         .await
     }
@@ -321,10 +218,8 @@ impl Journal for PostgresJournal {
         else {
             return Ok(None);
         };
-        let ((ownership, dropped), holding) = (
-            oneshot::channel::<()>(),
-            hold(self.0.clone(), run.to_owned(), client),
-        );
+        let (ownership, dropped) = oneshot::channel::<()>();
+        let holding = hold(self.0.clone(), run.to_owned(), client);
         tokio::spawn(async {
             tokio::select! { _ = dropped => {}, () = holding => {} }
         });
@@ -342,11 +237,9 @@ impl Journal for PostgresJournal {
 
     async fn remember(&self, memory: MemoryRow, terms: Vec<String>) -> Result<()> {
         let insert = "INSERT INTO muster.memories (id, workspace, agent, text, importance, terms) VALUES ($1, $2, $3, $4, $5, to_tsvector('english', $6)) ON CONFLICT DO NOTHING";
-        let (agent, text, terms) = (
-            storable(&memory.agent),
-            storable(&memory.text),
-            storable(&terms.join(" ")),
-        );
+        let agent = storable(&memory.agent);
+        let text = storable(&memory.text);
+        let terms = storable(&terms.join(" "));
         self.0
             .query(
                 insert,
@@ -383,7 +276,7 @@ impl Journal for PostgresJournal {
                 &storable(&terms.join(" ")),
                 &i64::from(limit),
             ],
-            memory,
+            rows::memory,
         )
         .await
     }
@@ -392,7 +285,7 @@ impl Journal for PostgresJournal {
         self.rows(
             &format!("{MEMORY} WHERE {IN_THE_WORKSPACE} ORDER BY number DESC"),
             &[&workspace],
-            memory,
+            rows::memory,
         )
         .await
     }

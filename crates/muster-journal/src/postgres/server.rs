@@ -22,12 +22,13 @@ const MIGRATIONS: [&str; 2] = [
     include_str!("migrations/2.sql"),
 ];
 const CONNECTIONS: usize = 8;
-/// How long a server that has answered before may be away.
-const PATIENCE: Duration = Duration::from_secs(60);
-/// The server frees the locks of a machine that has gone silent, and of a client that froze inside a transaction.
+/// How long a statement is tried again, once the server has answered before.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
+/// Has the server free the locks of a machine that has gone silent, and of a client that froze inside a transaction.
 const SETTINGS: &str = "-c tcp_keepalives_idle=10 -c tcp_keepalives_interval=5 -c tcp_keepalives_count=3 -c idle_in_transaction_session_timeout=15s";
 
-pub(super) type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
+pub(super) type Parameter<'a> = &'a (dyn ToSql + Sync);
+pub(super) type Parameters<'a> = &'a [Parameter<'a>];
 
 pub(super) struct Server {
     pub pool: Pool,
@@ -64,16 +65,7 @@ impl Server {
             Some(Host::Tcp(host)) => host.clone(),
             _ => "localhost".to_owned(),
         };
-        let is_plain = match setting("sslmode") {
-            Some("disable") => true,
-            Some("require" | "verify-ca" | "verify-full") => false,
-            None | Some("prefer" | "allow") => matches!(&*host, "localhost" | "127.0.0.1" | "::1"),
-            Some(_) => {
-                return Err(refused(
-                    "sslmode is `disable`, `require` or `verify-full`".to_owned(),
-                ));
-            }
-        };
+        let is_plain = is_without_tls(setting("sslmode"), &host).map_err(refused)?;
         let options = format!("{SETTINGS} {}", config.get_options().unwrap_or_default());
         config
             .ssl_mode(if is_plain {
@@ -174,7 +166,7 @@ impl Server {
             };
             match tried.await {
                 Ok(rows) => return Ok(rows),
-                Err(error) if may_pass(&error) && started.elapsed() < PATIENCE => {
+                Err(error) if is_transient(&error) && started.elapsed() < LONGEST_OUTAGE => {
                     tokio::time::sleep(Duration::from_millis(250)).await
                 }
                 Err(error) => return Err(self.failure(error)),
@@ -184,7 +176,7 @@ impl Server {
 }
 
 /// A lost connection, or a server that is stopping, starting or full.
-fn may_pass(error: &PoolError) -> bool {
+fn is_transient(error: &PoolError) -> bool {
     let PoolError::Backend(error) = error else {
         return false;
     };
@@ -193,6 +185,15 @@ fn may_pass(error: &PoolError) -> bool {
             .iter()
             .any(|class| code.code().starts_with(class))
     })
+}
+
+fn is_without_tls(sslmode: Option<&str>, host: &str) -> std::result::Result<bool, String> {
+    match sslmode {
+        Some("disable") => Ok(true),
+        Some("require" | "verify-ca" | "verify-full") => Ok(false),
+        None | Some("prefer" | "allow") => Ok(matches!(host, "localhost" | "127.0.0.1" | "::1")),
+        Some(_) => Err("sslmode is `disable`, `require` or `verify-full`".to_owned()),
+    }
 }
 
 fn tls(is_plain: bool, root_file: Option<&str>) -> std::result::Result<MakeRustlsConnect, String> {
@@ -215,7 +216,7 @@ fn tls(is_plain: bool, root_file: Option<&str>) -> std::result::Result<MakeRustl
     ))
 }
 
-/// Gives the version that it found.
+/// Applies the migrations that are missing, and gives the version from before.
 async fn migrate(client: &mut Object) -> std::result::Result<usize, tokio_postgres::Error> {
     let transaction = client.transaction().await?;
     transaction

@@ -83,13 +83,15 @@ impl Journal for SqliteJournal {
     }
 
     async fn log(&self, run: &str, key: &str) -> Result<Vec<Entry>> {
-        let (run, key) = (run.to_owned(), key.to_owned());
+        let run = run.to_owned();
+        let key = key.to_owned();
         self.with(move |connection| runs::log(connection, &run, &key))
             .await
     }
 
     async fn logs_since(&self, run: &str, prefix: &str, after: u64) -> Result<Vec<Entry>> {
-        let (run, prefix) = (run.to_owned(), prefix.to_owned());
+        let run = run.to_owned();
+        let prefix = prefix.to_owned();
         self.with(move |connection| runs::logs_since(connection, &run, &prefix, after))
             .await
     }
@@ -106,7 +108,8 @@ impl Journal for SqliteJournal {
         workspace: Option<&str>,
         limit: u32,
     ) -> Result<Vec<RunRow>> {
-        let (id_prefix, workspace) = (id_prefix.to_owned(), workspace.map(str::to_owned));
+        let id_prefix = id_prefix.to_owned();
+        let workspace = workspace.map(str::to_owned);
         self.with(move |connection| runs::list(connection, &id_prefix, workspace.as_deref(), limit))
             .await
     }
@@ -164,7 +167,8 @@ impl Journal for SqliteJournal {
         terms: Vec<String>,
         limit: u32,
     ) -> Result<Vec<MemoryRow>> {
-        let (workspace, agent) = (workspace.to_owned(), agent.to_owned());
+        let workspace = workspace.to_owned();
+        let agent = agent.to_owned();
         self.with(move |connection| memories::recall(connection, &workspace, &agent, &terms, limit))
             .await
     }
@@ -176,7 +180,8 @@ impl Journal for SqliteJournal {
     }
 
     async fn forget(&self, workspace: &str, id: &str) -> Result<bool> {
-        let (workspace, id) = (workspace.to_owned(), id.to_owned());
+        let workspace = workspace.to_owned();
+        let id = id.to_owned();
         self.with(move |connection| memories::forget(connection, &workspace, &id))
             .await
     }

@@ -29,18 +29,25 @@ pub(super) fn commit(
     if synced {
         connection.execute_batch("PRAGMA synchronous = FULL")?;
     }
-    let committed = (|| {
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let last_event = apply(&transaction, run, writes)?;
-        transaction.commit()?;
-        Ok(last_event)
-    })();
+    let committed = apply_in_a_transaction(connection, run, writes);
     if synced {
         connection.execute_batch("PRAGMA synchronous = NORMAL")?;
     }
     committed
 }
 
+fn apply_in_a_transaction(
+    connection: &mut Connection,
+    run: &str,
+    writes: &[Write],
+) -> Result<u64, Failure> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let last_event = apply(&transaction, run, writes)?;
+    transaction.commit()?;
+    Ok(last_event)
+}
+
+/// Gives the number of the run's newest event.
 fn apply(connection: &Connection, run: &str, writes: &[Write]) -> Result<u64, Failure> {
     let (number, mut last_event, mut status): (i64, i64, String) = connection
         .prepare_cached("SELECT number, last_event, status FROM runs WHERE id = ?")?
@@ -89,20 +96,24 @@ fn apply(connection: &Connection, run: &str, writes: &[Write]) -> Result<u64, Fa
             sum.held_cost,
             number
         ])?;
-    for (tokens, cost) in writes
-        .iter()
-        .map(|write| write.ceiling)
-        .filter(|ceiling| *ceiling != (None, None))
-    {
-        let over = "SELECT 1 FROM runs WHERE number = ? AND (input_tokens + output_tokens + held_tokens > ? OR cost + held_cost > ?)";
-        if connection
-            .prepare_cached(over)?
-            .exists(params![number, tokens, cost])?
-        {
-            return Err(Failure::Conflict);
-        }
+    for write in writes {
+        check_ceiling(connection, number, write)?;
     }
     Ok(last_event.unsigned_abs())
+}
+
+fn check_ceiling(connection: &Connection, run_number: i64, write: &Write) -> Result<(), Failure> {
+    let (tokens, cost) = write.ceiling;
+    if tokens.is_none() && cost.is_none() {
+        return Ok(());
+    }
+    let mut over = connection.prepare_cached(
+        "SELECT 1 FROM runs WHERE number = ? AND (input_tokens + output_tokens + held_tokens > ? OR cost + held_cost > ?)",
+    )?;
+    if over.exists(params![run_number, tokens, cost])? {
+        return Err(Failure::Conflict);
+    }
+    Ok(())
 }
 
 fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {

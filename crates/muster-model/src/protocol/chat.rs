@@ -139,15 +139,15 @@ fn turns<'a>(request: &Request<'a>, target: &Target) -> Vec<Turn<'a>> {
 
 fn assistant<'a>(reply: &'a Reply, target: &Target) -> Assistant<'a> {
     let raw = reply.raw_for(&target.provider).unwrap_or(&Value::Null);
-    let calls = reply.calls.iter().enumerate().map(|(place, call)| Call {
+    let calls = reply.calls.iter().enumerate().map(|(index, call)| Call {
         id: call_id(&call.id, target),
         function: Invocation {
             name: &call.name,
             arguments: call.replayed_arguments(),
         },
-        extra_content: Some(&raw["extra_content"][place])
+        extra_content: Some(&raw["extra_content"][index])
             .filter(|extra| !extra.is_null())
-            .or_else(|| (target.quirks.needs_signature && place == 0).then(|| &*UNSIGNED)),
+            .or_else(|| (target.quirks.needs_signature && index == 0).then(|| &*UNSIGNED)),
     });
     Assistant {
         content: reply.replayed_text(),

@@ -66,7 +66,7 @@ pub(super) struct ChatDecoder {
     provider: String,
     text: String,
     calls: Vec<OpenCall>,
-    /// Under the names that it came in.
+    /// Keyed by the fields that the server sent it in, because it goes back in the same ones.
     reasoning: Map<String, Value>,
     finish_reason: Option<String>,
     refused: bool,
@@ -130,10 +130,8 @@ impl ChatDecoder {
     fn call_piece(&mut self, piece: CallPiece) -> Result<(), ModelError> {
         let id = piece.id.filter(|id| !id.is_empty() && id != "null");
         let function = piece.function.unwrap_or_default();
-        let (name, arguments) = (
-            function.name.unwrap_or_default(),
-            arguments_of(&function.arguments),
-        );
+        let name = function.name.unwrap_or_default();
+        let arguments = arguments_of(&function.arguments);
         let continued = match (&id, piece.index) {
             (Some(id), _) => self.calls.iter().rposition(|open| open.call.id == *id),
             (None, Some(_)) => self
@@ -148,9 +146,10 @@ impl ChatDecoder {
                 && serde_json::from_str::<Map<String, Value>>(&open.call.arguments).is_ok()
                 && (!arguments.is_empty() || id.is_none())
         };
-        let place = match continued.filter(|place| !self.calls.get(*place).is_some_and(starts_anew))
+        let position = match continued
+            .filter(|position| !self.calls.get(*position).is_some_and(starts_anew))
         {
-            Some(place) => place,
+            Some(position) => position,
             None if id.is_none() && name.is_empty() && !self.calls.is_empty() => {
                 self.calls.len() - 1
             }
@@ -169,7 +168,7 @@ impl ChatDecoder {
                 self.calls.len() - 1
             }
         };
-        let Some(open) = self.calls.get_mut(place) else {
+        let Some(open) = self.calls.get_mut(position) else {
             return Ok(());
         };
         self.size += name.len() + arguments.len();
@@ -185,10 +184,8 @@ impl ChatDecoder {
     }
 
     fn note_usage(&mut self, usage: &Value) {
-        let (input, details) = (
-            tokens(&usage["prompt_tokens"]),
-            &usage["prompt_tokens_details"],
-        );
+        let input = tokens(&usage["prompt_tokens"]);
+        let details = &usage["prompt_tokens_details"];
         let seen = Usage {
             input,
             // xAI and Gemini leave reasoning out of `completion_tokens`.
@@ -265,9 +262,10 @@ impl Decoder for ChatDecoder {
             .into_iter()
             .map(|open| (open.call, open.extra_content))
             .unzip();
-        let opaque = !self.reasoning.is_empty() || extras.iter().any(|extra| !extra.is_null());
+        let has_provider_items =
+            !self.reasoning.is_empty() || extras.iter().any(|extra| !extra.is_null());
         let items = json!({"reasoning": self.reasoning, "extra_content": extras});
-        let raw = opaque.then_some(Raw {
+        let raw = has_provider_items.then_some(Raw {
             provider: self.provider,
             items,
         });

@@ -3,8 +3,10 @@
 mod chat;
 mod chat_decoder;
 mod messages;
+mod messages_decoder;
 mod messages_schema;
 mod responses;
+mod responses_decoder;
 #[cfg(test)]
 mod tests;
 
@@ -78,8 +80,8 @@ impl Protocol {
     pub(crate) fn decoder(self, provider: &str) -> Box<dyn Decoder> {
         match self {
             Self::Chat => Box::new(chat_decoder::ChatDecoder::new(provider)),
-            Self::Responses => Box::new(responses::ResponsesDecoder::new(provider)),
-            Self::Messages => Box::new(messages::MessagesDecoder::new(provider)),
+            Self::Responses => Box::new(responses_decoder::ResponsesDecoder::new(provider)),
+            Self::Messages => Box::new(messages_decoder::MessagesDecoder::new(provider)),
         }
     }
 }

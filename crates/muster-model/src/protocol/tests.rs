@@ -317,10 +317,8 @@ fn a_reply_that_the_server_gave_up_is_no_answer() {
 
 #[test]
 fn a_rate_limit_after_some_text_may_be_billed() {
-    let (text, limit) = (
-        delta(json!({"content": "Half"})),
-        json!({"error": {"code": 429}}),
-    );
+    let text = delta(json!({"content": "Half"}));
+    let limit = json!({"error": {"code": 429}});
 
     assert!(
         !decode(Chat, std::slice::from_ref(&limit))
@@ -347,10 +345,8 @@ fn a_stream_that_turns_unreadable_after_the_reply_keeps_it() {
 #[test]
 fn a_name_with_no_id_starts_a_call_only_if_arguments_follow() {
     let piece = |function| delta(json!({"tool_calls": [{"index": 0, "function": function}]}));
-    let (name, arguments) = (
-        piece(json!({"name": "read"})),
-        piece(json!({"arguments": "{}"})),
-    );
+    let name = piece(json!({"name": "read"}));
+    let arguments = piece(json!({"arguments": "{}"}));
 
     let events = [
         name.clone(),
@@ -401,10 +397,8 @@ fn mistral_gets_only_what_it_accepts() {
 #[test]
 fn a_schema_never_meets_usable_tools() {
     let schema = json!({"type": "object", "properties": {"n": {"type": "number", "maximum": 1}}});
-    let (messages, tools) = (
-        [Message::User("Go.".into())],
-        [ToolSpec::new("t", "", json!({"type": "object"}))],
-    );
+    let messages = [Message::User("Go.".into())];
+    let tools = [ToolSpec::new("t", "", json!({"type": "object"}))];
     let request = Request {
         system: "Be brief.",
         tools: &tools,

@@ -18,7 +18,8 @@ pub(super) struct Params {
 }
 
 pub(super) async fn run(params: Params, call: Call) -> Result<Output, ToolError> {
-    let (session, given) = (call.session, params.cwd.as_deref().unwrap_or("."));
+    let session = call.session;
+    let given = params.cwd.as_deref().unwrap_or(".");
     let folder = session.workspace.resolve(given)?;
     if !session.workspace.root().join(&folder).is_dir() {
         return Err(format!("cwd `{given}` is not a folder").into());

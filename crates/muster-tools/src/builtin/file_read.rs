@@ -62,7 +62,8 @@ fn read_lines(mut file: impl BufRead, first: usize, limit: usize) -> io::Result<
             ));
         }
     }
-    let (mut bytes, mut lines) = (Vec::new(), 0);
+    let mut bytes = Vec::new();
+    let mut lines = 0;
     while lines < limit {
         let start = bytes.len();
         if file

@@ -128,12 +128,8 @@ fn write(draft: Draft, session: &Session, path: &Path, given: &str) -> Result<Ou
 
 fn read_whole(session: &Session, path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    session
-        .workspace
-        .open_file(path)?
-        .0
-        .take(EDIT_BYTES as u64 + 1)
-        .read_to_end(&mut bytes)?;
+    let (file, _) = session.workspace.open_file(path)?;
+    file.take(EDIT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > EDIT_BYTES {
         Err(io::Error::other("file_edit takes files of up to 16 MiB"))
     } else {
@@ -153,12 +149,14 @@ fn edited(file: &[u8], params: &EditParams) -> Result<(Vec<u8>, usize), ToolErro
     }
     // Models write LF. In a CRLF file that stands for CRLF, unless the text is only there with LF.
     let as_crlf = |text: &str| text.replace("\r\n", "\n").replace('\n', "\r\n");
-    let is_crlf = memchr::memchr(b'\n', file).is_some_and(|end| file[..end].ends_with(b"\r"))
+    let may_be_crlf = memchr::memchr(b'\n', file).is_some_and(|end| file[..end].ends_with(b"\r"))
         || old.contains('\n');
-    let (old, new) = match is_crlf && memmem::find(file, as_crlf(old).as_bytes()).is_some() {
-        true => (as_crlf(old), as_crlf(new)),
-        false => (old.clone(), new.clone()),
-    };
+    let mut old = old.clone();
+    let mut new = new.clone();
+    if may_be_crlf && memmem::find(file, as_crlf(&old).as_bytes()).is_some() {
+        old = as_crlf(&old);
+        new = as_crlf(&new);
+    }
     let count = memmem::find_iter(file, old.as_bytes()).count();
     if count == 0 {
         let advice = nearest_line(file, &old).map_or_else(
@@ -178,7 +176,8 @@ fn edited(file: &[u8], params: &EditParams) -> Result<(Vec<u8>, usize), ToolErro
     if count.saturating_mul(new.len()) > EDIT_BYTES {
         return Err("this edit would add over 16 MiB".into());
     }
-    let (mut content, mut copied) = (Vec::with_capacity(file.len()), 0);
+    let mut content = Vec::with_capacity(file.len());
+    let mut copied = 0;
     for start in memmem::find_iter(file, old.as_bytes()) {
         content.extend_from_slice(&file[copied..start]);
         content.extend_from_slice(new.as_bytes());

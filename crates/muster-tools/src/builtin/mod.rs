@@ -4,6 +4,7 @@ mod bash;
 mod file_read;
 mod file_write;
 mod search;
+mod walk;
 
 use crate::{AnyTool, Call, Effect, ToolError};
 

@@ -1,5 +1,6 @@
 //! An MCP server's tools, as tools of muster.
 
+mod caller;
 mod content;
 mod process;
 
@@ -7,25 +8,20 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use muster_clock::TimedOut;
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::ServiceExt;
-use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, ClientRequest, JsonObject, ServerResult,
-};
-use rmcp::service::{Peer, PeerRequestOptions, RoleClient, RunningService, ServiceError};
+use rmcp::service::{RoleClient, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use serde_json::{Value, json};
 
+use self::caller::Caller;
 use self::process::{Log, Process};
-use crate::{AnyTool, Effect, Output, ToolError, digest};
+use crate::{AnyTool, ToolError};
 
 /// `npx` may have to download the server first.
 const LEAST_TIME_TO_START: Duration = Duration::from_secs(60);
 const MESSAGE_BYTES: usize = 32 << 20;
-const NAME_BYTES: usize = 64;
 
 /// How to reach a server.
 pub enum McpLaunch {
@@ -68,20 +64,19 @@ pub struct McpClient {
 impl McpClient {
     /// Starts or reaches the server, and lists its tools. `timeout` is for each call.
     pub async fn connect(name: &str, launch: McpLaunch, timeout: Duration) -> Result<Self, String> {
-        let (log, patience) = (Log::default(), timeout.max(LEAST_TIME_TO_START));
+        let log = Log::default();
+        let time_to_start = timeout.max(LEAST_TIME_TO_START);
         let connecting = async {
             let (service, process) = open(launch, &log).await?;
             let mut listed = service.list_all_tools().await?;
             // A stable order keeps the names, and so the prompt cache, the same from run to run.
             listed.sort_by(|left, right| left.name.cmp(&right.name));
-            let (caller, mut taken) = (
-                Caller {
-                    peer: service.peer().clone(),
-                    log: log.clone(),
-                    timeout,
-                },
-                HashSet::new(),
-            );
+            let caller = Caller {
+                peer: service.peer().clone(),
+                log: log.clone(),
+                timeout,
+            };
+            let mut taken = HashSet::new();
             let tools = listed
                 .into_iter()
                 .map(|tool| caller.wrap(name, tool, &mut taken))
@@ -92,16 +87,12 @@ impl McpClient {
                 process,
             })
         };
-        match muster_clock::timeout(patience, connecting).await {
+        match muster_clock::timeout(time_to_start, connecting).await {
             Ok(Ok(client)) => Ok(client),
-            Ok(Err(error)) => Err(format!(
-                "{}{}",
-                in_plain_words(&error),
-                log.last_words().await
-            )),
+            Ok(Err(error)) => Err(format!("{}{}", in_plain_words(&error), log.ending().await)),
             Err(_) => Err(format!(
-                "it did not answer in {patience:?}{}",
-                log.last_words().await
+                "it did not answer in {time_to_start:?}{}",
+                log.ending().await
             )),
         }
     }
@@ -156,96 +147,6 @@ async fn open(
             ))
         }
     }
-}
-
-#[derive(Clone)]
-struct Caller {
-    peer: Peer<RoleClient>,
-    log: Log,
-    timeout: Duration,
-}
-
-impl Caller {
-    fn wrap(
-        &self,
-        server: &str,
-        listed: rmcp::model::Tool,
-        taken: &mut HashSet<String>,
-    ) -> McpTool {
-        let (full_name, caller, own_name) = (
-            format!("{server}__{}", listed.name),
-            self.clone(),
-            listed.name,
-        );
-        // A hint is only the server's word, so a cut call is never run again on the strength of it.
-        let mut tool = AnyTool::from_fn(
-            &accepted_name(&full_name, taken),
-            Effect::Once,
-            move |arguments: JsonObject, _| {
-                caller
-                    .clone()
-                    .call(CallToolRequestParams::new(own_name.clone()).with_arguments(arguments))
-            },
-        );
-        let mut schema = (*listed.input_schema).clone();
-        schema.shift_remove("$schema");
-        schema.insert("type".to_owned(), json!("object"));
-        schema.entry("properties").or_insert_with(|| json!({}));
-        (tool.description, tool.parameters) = (
-            listed.description.unwrap_or_default().into_owned(),
-            Value::Object(schema),
-        );
-        McpTool {
-            full_name,
-            is_read_only: listed.annotations.and_then(|notes| notes.read_only_hint) == Some(true),
-            tool,
-        }
-    }
-
-    async fn request(&self, params: CallToolRequestParams) -> Result<ServerResult, ServiceError> {
-        let request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
-        // rmcp's timer would count a suspension. It starts only in `await_response`, after ours has run out,
-        // and is there to tell the server that the call is cancelled.
-        let options = PeerRequestOptions::with_timeout(Duration::ZERO);
-        let mut sent = self.peer.send_request_with_option(request, options).await?;
-        match muster_clock::timeout(self.timeout, &mut sent.rx).await {
-            Ok(answer) => answer.unwrap_or(Err(ServiceError::TransportClosed)),
-            Err(TimedOut) => sent.await_response().await,
-        }
-    }
-
-    async fn call(self, params: CallToolRequestParams) -> Result<Output, ToolError> {
-        if self.peer.is_transport_closed() {
-            return Err(format!(
-                "the MCP server has stopped, so the call did not run{}",
-                self.log.last_words().await
-            )
-            .into());
-        }
-        let problem = match self.request(params).await {
-            Ok(ServerResult::CallToolResult(result)) => return Ok(content::as_output(result)),
-            Ok(_) => return Err("the MCP server wants more input, which muster cannot give".into()),
-            Err(ServiceError::McpError(error)) => return Err(error.message.into_owned().into()),
-            Err(ServiceError::Timeout { .. }) => format!("did not answer in {:?}", self.timeout),
-            Err(ServiceError::TransportClosed) => "stopped during the call".to_owned(),
-            Err(error) => format!("failed ({})", in_plain_words(&error)),
-        };
-        Err(format!(
-            "the MCP server {problem}. The call may have done all, some or none of its work{}",
-            self.log.last_words().await
-        )
-        .into())
-    }
-}
-
-/// Providers take `[A-Za-z0-9_-]{1,64}`. A name that has to change gets a digest, so that it meets no other.
-fn accepted_name(full_name: &str, taken: &mut HashSet<String>) -> String {
-    let mut name = full_name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-    if name != full_name || name.len() > NAME_BYTES || taken.contains(&name) {
-        name = format!("{name:.*}_{:.6}", NAME_BYTES - 7, digest(full_name));
-    }
-    taken.insert(name.clone());
-    name
 }
 
 /// rmcp starts a transport's error with the transport's whole Rust type.

@@ -15,7 +15,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use crate::lock;
 
 /// Standard error is a socket: the server's log goes out on it, and its closing kills the process group.
-const TETHER: &str = "{ read -r _ <&2; kill -9 0; } >/dev/null & exec \"$@\"";
+const LAUNCH_SCRIPT: &str = "{ read -r _ <&2; kill -9 0; } >/dev/null & exec \"$@\"";
 const LOG_BYTES: usize = 600;
 
 /// The end of what a server wrote to standard error, which says why it stopped.
@@ -23,8 +23,9 @@ const LOG_BYTES: usize = 600;
 pub(super) struct Log(Arc<Mutex<Vec<u8>>>);
 
 impl Log {
-    pub async fn last_words(&self) -> String {
-        // They come by another pipe than the news that the server has gone.
+    /// A sentence to add to an error, or nothing where the log is empty.
+    pub async fn ending(&self) -> String {
+        // The log has a pipe of its own, so its last lines may arrive after the server's exit is seen.
         tokio::time::sleep(Duration::from_millis(50)).await;
         let text = String::from_utf8_lossy(&lock(&self.0)).trim().to_owned();
         if text.is_empty() {
@@ -37,7 +38,8 @@ impl Log {
 
 pub(super) struct Process {
     child: Child,
-    lifeline: OwnedWriteHalf,
+    /// Closing it kills the server.
+    socket: OwnedWriteHalf,
 }
 
 impl Process {
@@ -50,7 +52,7 @@ impl Process {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let mut child = Command::new("/bin/sh")
-            .args(["-c", TETHER, "sh"])
+            .args(["-c", LAUNCH_SCRIPT, "sh"])
             .args(words)
             .env_clear()
             .envs(variables)
@@ -60,7 +62,8 @@ impl Process {
             .stderr(OwnedFd::from(theirs))
             .process_group(0)
             .spawn()?;
-        let ((mut errors, lifeline), log) = (UnixStream::from_std(ours)?.into_split(), log.clone());
+        let (mut errors, socket) = UnixStream::from_std(ours)?.into_split();
+        let log = log.clone();
         tokio::spawn(async move {
             let mut buffer = [0; 4096];
             while let Ok(count @ 1..) = errors.read(&mut buffer).await {
@@ -75,12 +78,12 @@ impl Process {
             .take()
             .zip(child.stdin.take())
             .ok_or(io::ErrorKind::BrokenPipe)?;
-        Ok((Self { child, lifeline }, output, input))
+        Ok((Self { child, socket }, output, input))
     }
 
     pub async fn end(mut self) {
         let _ = tokio::time::timeout(Duration::from_secs(1), self.child.wait()).await;
-        drop(self.lifeline);
+        drop(self.socket);
         let _ = tokio::time::timeout(Duration::from_secs(1), self.child.wait()).await;
     }
 }

@@ -14,7 +14,7 @@ use super::Policy;
 
 /// The newest rights that are used where the kernel has them; this one covers connecting to Unix sockets.
 const NEWEST: ABI = ABI::V9;
-/// Only these: root can read a disk through its device file.
+/// The rest of `/dev` is hidden, because root can read a disk through its device file.
 const READABLE_DEVICES: [&str; 5] = [
     "/dev/zero",
     "/dev/random",
@@ -113,7 +113,7 @@ impl Rules {
     }
 }
 
-/// Landlock only allows, so hiding a path means allowing everything beside the way down to it.
+/// Landlock only allows, so a path is hidden by allowing its siblings and those of each folder above it.
 fn all_except(folder: &Path, hidden: &[PathBuf], allowed: &mut Vec<PathBuf>) {
     for entry in folder.read_dir().into_iter().flatten().flatten() {
         let path = entry.path();

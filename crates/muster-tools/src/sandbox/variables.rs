@@ -22,7 +22,7 @@ const SECRET_NAMES: [&str; 4] = [
     "OTEL_EXPORTER_OTLP_HEADERS",
     "MUSTER_JOURNAL",
 ];
-/// Variable, the usual place under the home folder, and whether the tool can work from a read-only one.
+/// Variable, its default under the home folder, and whether the tool can work from a read-only one.
 const CACHES: [(&str, &str, bool); 7] = [
     ("CARGO_HOME", ".cargo", true),
     ("GOMODCACHE", "go/pkg/mod", true),
@@ -34,7 +34,8 @@ const CACHES: [(&str, &str, bool); 7] = [
 ];
 
 fn is_secret(policy: &Policy, name: &OsStr, value: &OsStr) -> bool {
-    let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+    let name = name.to_string_lossy();
+    let value = value.to_string_lossy();
     policy.keys.iter().any(|key| value.contains(key))
         || (sounds_secret(&name) && !policy.passed.iter().any(|p| *p == name))
 }
