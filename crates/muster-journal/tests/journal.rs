@@ -315,12 +315,13 @@ mod format_1 {
             tokio::spawn(connection);
             client
         };
-        let server = std::env::var("MUSTER_TEST_POSTGRES").unwrap();
+        // Without its TLS settings, which only the journal can read.
+        let mut server = std::env::var("MUSTER_TEST_POSTGRES").unwrap();
+        server.truncate(server.find('?').unwrap_or(server.len()));
         let database = format!("format_1_{}", std::process::id());
         let create = format!("CREATE DATABASE {database}");
         connect(&server).await.batch_execute(&create).await.unwrap();
-        let separator = if server.contains('?') { '&' } else { '?' };
-        let url = format!("{server}{separator}dbname={database}");
+        let url = format!("{}/{database}", server.rsplit_once('/').unwrap().0);
         let tables = include_str!("../src/postgres/migrations/1.sql");
         let set_up = format!(
             "CREATE SCHEMA muster; CREATE TABLE muster.format AS SELECT 1 AS version; {tables};
