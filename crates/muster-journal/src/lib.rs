@@ -4,6 +4,7 @@
 //! what the entries mean. It promises that a commit is atomic and that a key and position are written once,
 //! which is what makes two decisions take effect once and keeps a second writer out.
 
+mod commit_log;
 mod error;
 #[cfg(feature = "postgres")]
 mod postgres;

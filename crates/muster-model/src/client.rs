@@ -1,7 +1,7 @@
 //! One HTTP call to a model server, for any of the three protocols.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
@@ -116,7 +116,8 @@ impl Client {
         Some(())
     }
 
-    async fn call(&self, request: &Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError> {
+    /// Sends the request, and waits for the response's headers.
+    async fn send(&self, request: &Request<'_>) -> Result<Response, ModelError> {
         let body = self.protocol.encode(request, &self.target);
         let body = body.map_err(|error| ModelError::new(Fault::Rejected, error.to_string()))?;
         let http = self.connections.client_for(&self.url)?;
@@ -125,11 +126,13 @@ impl Client {
             .headers(self.headers.clone())
             .body(body)
             .send();
-        let response = muster_clock::timeout(self.idle_timeout, sending)
+        muster_clock::timeout(self.idle_timeout, sending)
             .await
             .map_err(|_| stream::silent(self.idle_timeout))?
-            .map_err(|error| self.unsent(error))?;
+            .map_err(|error| self.unsent(error))
+    }
 
+    async fn receive(&self, response: Response, on_text: OnText<'_>) -> Result<Reply, ModelError> {
         let is_json = response
             .headers()
             .get(CONTENT_TYPE)
@@ -200,7 +203,29 @@ impl Model for Client {
         request: &Request<'_>,
         on_text: OnText<'_>,
     ) -> Result<Reply, ModelError> {
-        self.call(request, on_text).await
+        let started = Instant::now();
+        let mut status = None;
+        let result = match self.send(request).await {
+            Ok(response) => {
+                status = Some(response.status().as_u16());
+                self.receive(response, on_text).await
+            }
+            Err(error) => Err(error),
+        };
+        // The kind of error and not its message, in which a server may quote the prompt.
+        let fault = result
+            .as_ref()
+            .err()
+            .map(|error| tracing::field::debug(error.fault));
+        tracing::debug!(
+            host = self.url.host_str(),
+            model = self.target.model,
+            status,
+            fault,
+            duration = ?started.elapsed(),
+            "model request"
+        );
+        result
     }
 }
 

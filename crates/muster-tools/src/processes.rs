@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
@@ -72,6 +72,9 @@ impl Processes {
         limit: Duration,
     ) -> io::Result<Finished> {
         let (mut supervisor, pipe) = Supervisor::spawn(sandbox, command, folder)?;
+        let started = Instant::now();
+        let process = supervisor.process_id();
+        tracing::debug!(process, ?folder, ?limit, "command started");
         let mut output = OutputReader::new(pipe);
         let running = async {
             tokio::select! {
@@ -84,6 +87,7 @@ impl Processes {
         let exit = muster_clock::timeout(limit, running)
             .await
             .unwrap_or(Exit::TimedOut(limit));
+        tracing::debug!(process, ?exit, duration = ?started.elapsed(), "command ended");
         output.read_what_is_waiting();
         let OutputReader { mut pipe, kept, .. } = output;
         if matches!(exit, Exit::Status(_)) {

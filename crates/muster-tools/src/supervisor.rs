@@ -79,6 +79,10 @@ impl Supervisor {
         str::from_utf8(&self.report).ok()?.trim().split_once(' ')
     }
 
+    pub fn process_id(&self) -> Option<u32> {
+        self.shell.id()
+    }
+
     pub fn is_running(&mut self) -> bool {
         matches!(self.shell.try_wait(), Ok(None))
     }

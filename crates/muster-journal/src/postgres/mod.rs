@@ -5,7 +5,7 @@ mod rows;
 mod server;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use deadpool_postgres::{ClientWrapper, Object, PoolError};
 use tokio::sync::oneshot;
@@ -14,6 +14,7 @@ use tokio_postgres::Row;
 use self::columns::Columns;
 use self::rows::{Read, count};
 use self::server::{Parameter, Parameters, Server};
+use crate::commit_log::log_commit;
 use crate::{
     CLAIM_TRIES, Durability, Entry, EventRow, Journal, MemoryRow, Ownership, Result, RunRow, Write,
     end_of,
@@ -130,7 +131,10 @@ impl Journal for PostgresJournal {
     }
 
     async fn commit(&self, run: &str, writes: Vec<Write>, _: Durability) -> Result<u64> {
-        self.commit_after("", &[], run, &writes).await
+        let started = Instant::now();
+        let result = self.commit_after("", &[], run, &writes).await;
+        log_commit(run, &writes, started, result.is_ok());
+        result
     }
 
     async fn log(&self, run: &str, key: &str) -> Result<Vec<Entry>> {

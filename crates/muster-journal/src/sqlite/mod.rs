@@ -8,12 +8,13 @@ mod thread;
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
 use self::failure::Failure;
 use self::thread::ConnectionThread;
+use crate::commit_log::log_commit;
 use crate::suspension::delay_suspension;
 use crate::{
     CLAIM_TRIES, Durability, Entry, EventRow, Journal, MemoryRow, Ownership, Result, RunRow, Write,
@@ -78,8 +79,13 @@ impl Journal for SqliteJournal {
 
     async fn commit(&self, run: &str, writes: Vec<Write>, durability: Durability) -> Result<u64> {
         let run = run.to_owned();
-        self.with(move |connection| runs::commit(connection, &run, &writes, durability))
-            .await
+        let started = Instant::now();
+        self.with(move |connection| {
+            let result = runs::commit(connection, &run, &writes, durability);
+            log_commit(&run, &writes, started, result.is_ok());
+            result
+        })
+        .await
     }
 
     async fn log(&self, run: &str, key: &str) -> Result<Vec<Entry>> {
