@@ -23,22 +23,30 @@ mod graph;
 mod job;
 mod report;
 mod run;
+mod store {
+    pub(crate) mod view;
+}
 mod team;
 mod types;
 
 pub use collaboration::{Memory, MemoryStore, Subscription};
-pub use engine::{Control, Engine, EngineBuilder, Finding, FindingStatus, Inspection, Resume, Run};
+pub use engine::{
+    Control, Engine, EngineBuilder, Finding, FindingStatus, Inspection, Resume, Run, Until,
+};
 pub use flows::{Answer, Halt, Papers, Steps};
 pub use job::{Delivery, Job};
 #[doc(inline)]
 pub use muster_journal::between_transactions;
 pub use muster_model::Environment;
 pub use muster_tools::{Call, Effect, Tool, ToolError};
+pub use store::view::{
+    Activity, ConversationView, GateView, RunView, Span, SpanKind, TaskCounts, TaskView, Timeline,
+};
 pub use team::{Agent, Scheduler, Task, Team};
 pub use types::{
-    AgentState, Budget, Choice, Costs, Decision, Error, Event, EventKind, Gate, GateKind, Held,
-    Mail, Passage, PlannedTask, Post, Report, RunStatus, RunSummary, Spend, TaskReport, TaskStatus,
-    TeamError,
+    AgentState, Budget, Choice, Costs, Decision, Error, Event, EventKind, Gate, GateChoice,
+    GateKind, Held, Mail, Passage, PlannedTask, Post, Report, RunStatus, RunSummary, Spend,
+    TaskReport, TaskStatus, TeamError,
 };
 
 /// What a program needs to supply a model of its own to [`EngineBuilder::model`].

@@ -7,6 +7,7 @@ mod inspection;
 mod prepare;
 mod records;
 mod servers;
+mod watching;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub(crate) use self::builder::{Hook, Shared};
 pub use self::diagnosis::{Finding, FindingStatus};
 pub use self::handle::{Control, Run};
 pub use self::inspection::Inspection;
+pub use self::watching::Until;
 use crate::cluster::Seat;
 use crate::run::{
     self, Amendment, Change, Context, DEFINITION_KEY, Definition, Resources, Standing, Trust,

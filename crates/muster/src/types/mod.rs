@@ -3,6 +3,7 @@
 mod error;
 mod event;
 mod gate;
+mod gate_choice;
 mod mail;
 mod passage;
 mod report;
@@ -14,6 +15,7 @@ pub(crate) mod time;
 pub use self::error::{Error, TeamError};
 pub use self::event::{Event, EventKind, PlannedTask};
 pub use self::gate::{Choice, Decision, Gate, GateKind};
+pub use self::gate_choice::GateChoice;
 pub use self::mail::{Mail, Post};
 pub use self::passage::Passage;
 pub use self::report::{Report, RunSummary, TaskReport};

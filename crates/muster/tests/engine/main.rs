@@ -23,3 +23,4 @@ mod providers;
 mod sandbox;
 mod stage;
 mod team_file;
+mod view;

@@ -1,0 +1,76 @@
+//! The open gates in a run's view.
+
+use serde::Serialize;
+
+use super::RunView;
+use crate::types::{Decision, Gate, GateChoice, GateKind};
+
+/// An open gate, with the ways to decide it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct GateView {
+    /// As in the report.
+    #[serde(flatten)]
+    pub gate: Gate,
+    /// The usual one comes first. At most one needs a message.
+    pub choices: Vec<GateChoice>,
+}
+
+/// How many of the open gates hold up tasks that are under way.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) struct GateCounts {
+    pub on_calls: usize,
+    pub on_budget: usize,
+}
+
+impl GateCounts {
+    fn of(&mut self, kind: GateKind) -> Option<&mut usize> {
+        match kind {
+            GateKind::Tool | GateKind::UnknownOutcome => Some(&mut self.on_calls),
+            GateKind::Budget => Some(&mut self.on_budget),
+            _ => None,
+        }
+    }
+}
+
+impl RunView {
+    pub(super) fn open_gate(&mut self, gate: Gate) {
+        if self.status.has_ended() {
+            return;
+        }
+        let kind = gate.kind;
+        // A plan with no step before it was not written by an agent.
+        let choices = GateChoice::at(kind, self.budget, self.outline.has_steps());
+        self.gates.push_back(GateView { gate, choices });
+        if let Some(count) = self.gate_counts.of(kind) {
+            *count += 1;
+            if *count == 1 {
+                self.update_tasks_under_way();
+            }
+        }
+    }
+
+    /// With no decision, the gate was withdrawn.
+    pub(super) fn close_gate(&mut self, id: &str, kind: GateKind, decision: Option<&Decision>) {
+        if let Some(top_up) = decision.and_then(|decision| decision.top_up(kind)) {
+            self.budget = self.budget.changed_by(top_up);
+        }
+        let gates = if self.status.has_ended() {
+            &mut self.gates_at_the_end
+        } else {
+            &mut self.gates
+        };
+        let position = gates.iter().position(|open| open.gate.id == id);
+        let Some(closed) = position.and_then(|position| gates.remove(position)) else {
+            return;
+        };
+        let mut was_the_last = self.gates.is_empty();
+        if let Some(count) = self.gate_counts.of(closed.gate.kind) {
+            *count -= 1;
+            was_the_last |= *count == 0;
+        }
+        if was_the_last {
+            self.update_tasks_under_way();
+        }
+    }
+}
