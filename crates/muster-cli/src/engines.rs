@@ -2,28 +2,49 @@
 
 use std::sync::OnceLock;
 
-use muster::{Engine, EngineBuilder, Error};
+use muster::{Engine, EngineBuilder, Environment, Error};
+
+use crate::failure::Failure;
 
 pub static JOURNAL: OnceLock<String> = OnceLock::new();
 
 /// With `temporal`, new runs go to that server's workers.
 fn builder(temporal: Option<&str>) -> Result<EngineBuilder, Error> {
-    let builder = JOURNAL
-        .get()
-        .into_iter()
-        .fold(Engine::builder(), EngineBuilder::postgres);
+    if temporal.is_some() && !cfg!(feature = "cluster") {
+        return Err(Error::NoCluster);
+    }
+    let mut builder = Engine::builder();
+    if let Some(url) = JOURNAL.get() {
+        builder = builder.postgres(url);
+    }
     #[cfg(feature = "cluster")]
-    return Ok(builder.fleet(muster_temporal::Temporal::new(temporal.map(str::to_owned))));
-    #[cfg(not(feature = "cluster"))]
-    temporal.map_or(Ok(builder), |_| Err(Error::NoCluster))
+    let builder = builder.fleet(muster_temporal::Temporal::new(temporal.map(str::to_owned)));
+    Ok(builder)
 }
 
 /// For commands that run no agent.
-pub fn plain() -> Result<Engine, Error> {
+pub fn for_reading() -> Result<Engine, Error> {
     builder(None)?.build()
 }
 
 /// For commands that may own runs.
-pub fn owning(temporal: Option<&str>) -> Result<EngineBuilder, Error> {
-    builder(temporal).map(crate::traces::traced)
+pub fn for_running(temporal: Option<&str>) -> Result<EngineBuilder, Failure> {
+    let builder = builder(temporal)?;
+    if temporal.is_some() {
+        require_postgres()?;
+    }
+    Ok(crate::traces::traced(builder))
+}
+
+pub fn uses_postgres() -> bool {
+    JOURNAL.get().is_some() || Environment::inherited().get("MUSTER_JOURNAL").is_some()
+}
+
+/// For whatever involves workers.
+pub fn require_postgres() -> Result<(), Failure> {
+    if uses_postgres() {
+        return Ok(());
+    }
+    let failure = Failure::usage("workers need a store that they share");
+    Err(failure.hint("give --journal postgres://… or set MUSTER_JOURNAL"))
 }

@@ -30,10 +30,11 @@ impl Failure {
     }
 
     pub fn interrupted() -> Self {
-        Self {
-            code: INTERRUPTED,
-            ..Self::usage("interrupted while starting")
-        }
+        Self::usage("interrupted while starting").with_code(INTERRUPTED)
+    }
+
+    fn with_code(self, code: u8) -> Self {
+        Self { code, ..self }
     }
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
@@ -60,58 +61,81 @@ impl std::fmt::Display for Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let failure = Self::usage(error.to_string());
-        match error {
-            Error::Team(error) => {
-                let failure = error.hint.into_iter().fold(failure, Self::hint);
-                failure.hint("nothing was sent to a model; `muster check` tests a team file without running it")
-            }
-            Error::NoModel { .. } => failure
-                .hint("set a key: ANTHROPIC_API_KEY, OPENAI_API_KEY, XAI_API_KEY, GEMINI_API_KEY or another provider's")
-                .hint("or name a model with --model or MUSTER_MODEL, such as ollama/qwen3 or local/PATH.gguf")
-                .hint(format!("or install llama.cpp and pass --model {SUGGESTED_LOCAL_MODEL} (a 2.5 GB download)"))
-                .hint("or run scripts/quickstart in muster's repository, which sets up a small local model"),
-            Error::Model(_) => failure.hint("nothing was sent to a model; --model replaces the team's model"),
-            Error::Mcp(_) => {
-                failure.hint("nothing was sent to a model; `muster check` shows how each server is started")
-            }
-            Error::NoSandbox(_) => {
-                failure.hint("--no-sandbox runs them unconfined; add `--approve bash` to see each command first")
-            }
-            Error::ChangedTeamFile(file) => {
-                failure.hint(format!("read it, then name it once with `-t {}`", file.display()))
-            }
-            Error::NoCluster => failure
-                .hint("in muster's repository: cargo install --locked --path crates/muster-cli --features cluster"),
-            Error::Fleet(_) => {
-                Self { code: FAILED, ..failure }.hint("check --temporal, and Temporal's own TEMPORAL_* variables")
-            }
-            Error::UnknownRun(_) => failure.hint("`muster runs` lists the runs"),
-            Error::RunIsLive(run) => {
-                failure.hint(format!("`muster events {run} --follow` watches it, and `muster cancel {run}` ends it"))
-            }
-            Error::Store(why) if why.starts_with("PostgreSQL") => Self { code: FAILED, ..failure }
-                .hint("check --journal or MUSTER_JOURNAL; nothing that was stored is lost"),
-            Error::Store(_) => Self { code: FAILED, ..failure }
-                .hint("once the cause is mended, `muster resume` goes on from the last stored step")
-                .hint("to start with an empty store, set MUSTER_HOME to another folder"),
-            _ => failure,
+        let code = match error {
+            Error::Fleet(_) | Error::Store(_) => FAILED,
+            _ => USAGE,
+        };
+        Self {
+            code,
+            message: error.to_string(),
+            hints: hints_for(&error),
         }
     }
+}
+
+fn hints_for(error: &Error) -> Vec<String> {
+    let mut hints = Vec::new();
+    let mut hint = |text: &str| hints.push(text.to_owned());
+    match error {
+        Error::Team(error) => {
+            if let Some(text) = &error.hint {
+                hint(text);
+            }
+            hint(
+                "nothing was sent to a model; `muster check` tests a team file without running it",
+            );
+        }
+        Error::NoModel { .. } => {
+            hint(
+                "set a key: ANTHROPIC_API_KEY, OPENAI_API_KEY, XAI_API_KEY, GEMINI_API_KEY or another provider's",
+            );
+            hint(
+                "or name a model with --model or MUSTER_MODEL, such as ollama/qwen3 or local/PATH.gguf",
+            );
+            hint(&format!(
+                "or install llama.cpp and pass --model {SUGGESTED_LOCAL_MODEL} (a 2.5 GB download)"
+            ));
+            hint(
+                "or run scripts/quickstart in muster's repository, which sets up a small local model",
+            );
+        }
+        Error::Model(_) => hint("nothing was sent to a model; --model replaces the team's model"),
+        Error::Mcp(_) => {
+            hint("nothing was sent to a model; `muster check` shows how each server is started")
+        }
+        Error::NoSandbox(_) => hint(
+            "--no-sandbox runs them unconfined; add `--approve bash` to see each command first",
+        ),
+        Error::ChangedTeamFile(file) => hint(&format!(
+            "read it, then name it once with `-t {}`",
+            file.display()
+        )),
+        Error::NoCluster => hint(
+            "in muster's repository: cargo install --locked --path crates/muster-cli --features cluster",
+        ),
+        Error::Fleet(_) => hint("check --temporal, and Temporal's own TEMPORAL_* variables"),
+        Error::UnknownRun(_) => hint("`muster runs` lists the runs"),
+        Error::RunIsLive(run) => hint(&format!(
+            "`muster events {run} --follow` watches it, and `muster cancel {run}` ends it"
+        )),
+        Error::Store(_) if crate::engines::uses_postgres() => {
+            hint("check --journal or MUSTER_JOURNAL; nothing that was stored is lost");
+        }
+        Error::Store(_) => {
+            hint("once the cause is mended, `muster resume` goes on from the last stored step");
+            hint("to start with an empty store, set MUSTER_HOME to another folder");
+        }
+        _ => {}
+    }
+    hints
 }
 
 impl From<std::io::Error> for Failure {
     fn from(error: std::io::Error) -> Self {
         match error.kind() {
             // The reader has seen enough, as with `muster events | head`.
-            std::io::ErrorKind::BrokenPipe => Self {
-                code: 0,
-                ..Self::usage("")
-            },
-            _ => Self {
-                code: FAILED,
-                ..Self::usage(error.to_string())
-            },
+            std::io::ErrorKind::BrokenPipe => Self::usage("").with_code(0),
+            _ => Self::usage(error.to_string()).with_code(FAILED),
         }
     }
 }

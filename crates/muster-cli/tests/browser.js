@@ -36,6 +36,7 @@ await button("Start").click();
 
 await page.getByRole("region", { name: "plan gate" }).getByText("rush").waitFor();
 await page.getByLabel("Message", { exact: true }).fill("Add a review");
+await page.getByText("Reject will have the plan written again.").waitFor();
 await button("Reject").click();
 await page.getByRole("region", { name: "plan gate" }).getByText("after build").waitFor();
 await button("Approve").click();

@@ -1,11 +1,11 @@
-// All that changes a run: gates, resume, cancel, and a new goal.
+// The buttons that resume and cancel a run, and the form that starts one.
 
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { go } from "./route";
-import { exported, source } from "./source";
-import { Markdown, Problem, Verbatim } from "./text";
-import type { Gate, Run } from "./types";
+import { source } from "./source";
+import { Problem } from "./text";
+import type { Run, RunView } from "./types";
 
 interface Acting {
   act: (action: string, body?: object) => void;
@@ -13,7 +13,7 @@ interface Acting {
   error?: string;
 }
 
-function useAction(run: string | undefined, then: (run: Run) => void): Acting {
+export function useAction(run: string | undefined, then: (run: Run) => void): Acting {
   const [state, setState] = useState<{ isBusy: boolean; error?: string }>({ isBusy: false });
   const act = (action: string, body: object = {}): void => {
     setState({ isBusy: true });
@@ -30,63 +30,9 @@ function useAction(run: string | undefined, then: (run: Run) => void): Acting {
   return { act, ...state };
 }
 
-const QUESTIONS: Partial<Record<string, string>> = {
-  criteria: "What must be true of the result",
-  escalation: "Guidance for more rounds",
-  budget: "A new total, such as 200000 or $5",
-};
-
-export function GateCard({ run, gate, changed }: { run: string; gate: Gate; changed: () => void }): VNode {
-  const [message, setMessage] = useState("");
+export function RunButtons({ run, view, changed }: { run: string; view: RunView; changed: () => void }): VNode {
   const { act, isBusy, error } = useAction(run, changed);
-  const question = QUESTIONS[gate.kind];
-  const sendsBack = ["plan", "delivery"].includes(gate.kind) && message.trim() !== "";
-  const cancels = !sendsBack && !["tool", "unknown_outcome"].includes(gate.kind);
-  const decide = (action: string) => (): void => {
-    if (action !== "reject" || !cancels || confirm("This cancels the run for good. Go on?"))
-      act(action, { gate: gate.id, message });
-  };
-  return (
-    <section class="gate" aria-label={`${gate.kind} gate`}>
-      <h2>Waiting for you: {gate.kind.replace("_", " ")}</h2>
-      {/* Markdown can hide text, so what will be carried out is shown as written. */}
-      {["delivery", "escalation"].includes(gate.kind) ? (
-        <Markdown text={gate.prompt} />
-      ) : (
-        <Verbatim text={gate.prompt} />
-      )}
-      {!exported && (
-        <fieldset disabled={isBusy}>
-          <textarea
-            rows={1}
-            aria-label="Message"
-            placeholder={question ?? "A message for the agents, if you like"}
-            value={message}
-            onInput={(event) => {
-              setMessage(event.currentTarget.value);
-            }}
-          />
-          {question && (
-            <button class="primary" disabled={!message.trim()} onClick={decide("answer")}>
-              {gate.kind === "budget" ? "Raise budget" : "Answer"}
-            </button>
-          )}
-          {!["criteria", "budget"].includes(gate.kind) && (
-            <button class={question ? "" : "primary"} onClick={decide("approve")}>
-              {gate.kind === "provider" ? "Try again" : "Approve"}
-            </button>
-          )}
-          <button onClick={decide("reject")}>Reject</button>
-        </fieldset>
-      )}
-      <Problem error={error} />
-    </section>
-  );
-}
-
-export function RunButtons({ run, changed }: { run: Run; changed: () => void }): VNode {
-  const { act, isBusy, error } = useAction(run.run, changed);
-  const hasStopped = run.status === "interrupted" || (run.status === "paused" && !run.gates.length);
+  const hasStopped = view.status === "interrupted" || (view.status === "paused" && !view.gates.length);
   return (
     <fieldset disabled={isBusy}>
       <Problem error={error} />
@@ -100,7 +46,7 @@ export function RunButtons({ run, changed }: { run: Run; changed: () => void }):
           Resume
         </button>
       )}
-      {run.status === "failed" && (
+      {view.status === "failed" && (
         <button
           onClick={() => {
             act("resume", { retry_failed: true });
@@ -109,7 +55,7 @@ export function RunButtons({ run, changed }: { run: Run; changed: () => void }):
           Retry failed work
         </button>
       )}
-      {["running", "paused", "interrupted"].includes(run.status) && (
+      {["running", "paused", "interrupted"].includes(view.status) && (
         <button
           onClick={() => {
             if (confirm("Cancel this run for good?")) act("cancel");

@@ -4,90 +4,97 @@ import dagre from "@dagrejs/dagre";
 import type { CSSProperties, VNode } from "preact";
 import { useMemo } from "preact/hooks";
 import { go } from "./route";
-import type { Story, Work } from "./story";
+import type { Task } from "./types";
+import { noteOf, stateOf } from "./view";
 
 const NODE = { width: 190, height: 58 };
 /** Beyond these, a layout takes seconds and its edges cannot be read. */
 const MOST_NODES = 150;
 const MOST_EDGES = 400;
-const MARKS = { pending: "○", running: "●", done: "✓", failed: "✕", blocked: "⊘", skipped: "–" };
+const MARKS = {
+  pending: "○",
+  running: "●",
+  waiting: "◐",
+  stopped: "■",
+  done: "✓",
+  failed: "✕",
+  blocked: "⊘",
+  skipped: "–",
+};
 
 interface Point {
   x: number;
   y: number;
 }
 interface Props {
-  story: Story;
+  tasks: Task[];
   selected?: string;
 }
 
 const pixels = (sizes: Record<string, number>): CSSProperties =>
   Object.fromEntries(Object.entries(sizes).map(([name, size]) => [name, `${size}px`]));
 
-function Node({
-  work,
-  selected,
-  isNeeded,
-  style,
-}: {
-  work: Work;
+interface NodeProps {
+  task: Task;
   selected?: string;
   isNeeded?: boolean;
   style?: CSSProperties;
-}): VNode {
+}
+
+function Node({ task, selected, isNeeded, style }: NodeProps): VNode {
+  const state = stateOf(task);
   return (
     <button
-      class={`node ${work.status} ${isNeeded ? "needed" : ""}`}
+      class={`node ${state} ${isNeeded ? "needed" : ""}`}
       style={style}
-      aria-pressed={work.id === selected}
-      aria-label={`${work.id}, ${work.status}`}
-      title={work.description || work.id}
+      aria-pressed={task.name === selected}
+      aria-label={`${task.name}, ${state}`}
+      title={task.description || task.name}
       onClick={() => {
-        go({ task: work.id });
+        go({ task: task.name });
       }}
     >
       <b>
-        <i>{MARKS[work.status]}</i> {work.id}
+        <i>{MARKS[state]}</i> {task.name}
       </b>
-      <small>{[work.agent, work.note || work.status].filter(Boolean).join(" · ")}</small>
+      <small>{[task.agent, noteOf(task)].filter(Boolean).join(" · ")}</small>
     </button>
   );
 }
 
-function layOut(works: Work[]): { width: number; height: number; places: Point[]; edges: string[] } {
+function layOut(tasks: Task[]): { width: number; height: number; centres: Point[]; edges: string[] } {
   const graph = new dagre.graphlib.Graph().setGraph({ nodesep: 18, ranksep: 38, marginx: 8, marginy: 8 });
-  // Numbers, because an id may be any text.
-  const numbers = new Map(works.map((work, number) => [work.id, String(number)]));
-  const nodes = works.map((_, number) => {
+  // dagre writes its results into the objects that it is given.
+  const centres = tasks.map((task) => {
     const node = { ...NODE, x: 0, y: 0 };
-    graph.setNode(String(number), node);
+    graph.setNode(String(task.index), node);
     return node;
   });
-  const edges = works.flatMap((work, number) =>
-    [...new Set(work.needs)].map((need) => {
+  const edges = tasks.flatMap((task) =>
+    [...new Set(task.needs)].map((need) => {
       const edge = { points: [] as Point[] };
-      graph.setEdge(numbers.get(need) ?? "0", String(number), edge);
+      graph.setEdge(String(need), String(task.index), edge);
       return edge;
     }),
   );
   dagre.layout(graph);
   const { width = 0, height = 0 } = graph.graph() as { width?: number; height?: number };
-  return { width, height, places: nodes, edges: edges.map(({ points }) => curve(points)) };
+  return { width, height, centres, edges: edges.map(({ points }) => curve(points)) };
 }
 
 /** Rounds each corner of a line. */
 function curve(points: Point[]): string {
   return points
-    .map(({ x, y }, place) => {
-      const next = points[place + 1];
-      if (place === 0) return `M${x},${y}`;
+    .map(({ x, y }, index) => {
+      const next = points[index + 1];
+      if (index === 0) return `M${x},${y}`;
       return next ? `Q${x},${y} ${(x + next.x) / 2},${(y + next.y) / 2}` : `L${x},${y}`;
     })
     .join(" ");
 }
 
-function Drawn({ works, selected }: { works: Work[]; selected?: string }): VNode {
-  const { width, height, places, edges } = useMemo(() => layOut(works), [works.length]);
+function WithArrows({ tasks, selected }: Props): VNode {
+  const { width, height, centres, edges } = useMemo(() => layOut(tasks), [tasks.length]);
   return (
     <div class="scroller">
       <div class="graph" style={pixels({ width, height })}>
@@ -99,12 +106,12 @@ function Drawn({ works, selected }: { works: Work[]; selected?: string }): VNode
             <path key={path} class="edge" d={path} marker-end="url(#tip)" />
           ))}
         </svg>
-        {works.map((work, number) => {
-          const { x = 0, y = 0 } = places[number] ?? {};
+        {tasks.map((task) => {
+          const { x = 0, y = 0 } = centres[task.index] ?? {};
           return (
             <Node
-              key={work.id}
-              work={work}
+              key={task.index}
+              task={task}
               selected={selected}
               style={pixels({ ...NODE, left: x - NODE.width / 2, top: y - NODE.height / 2 })}
             />
@@ -115,40 +122,47 @@ function Drawn({ works, selected }: { works: Work[]; selected?: string }): VNode
   );
 }
 
-/** Each level holds the tasks whose dependencies are all in earlier ones. */
-function levelsOf(works: Work[]): Work[][] {
-  const unmet = new Map(works.map((work) => [work, work.needs.length]));
-  const feeds = Map.groupBy(
-    works.flatMap((work) => work.needs.map((need) => ({ need, work }))),
-    (edge) => edge.need,
-  );
-  const release = (done: Work): Work[] =>
-    (feeds.get(done.id) ?? [])
-      .map((edge) => edge.work)
-      .filter((work) => unmet.set(work, (unmet.get(work) ?? 0) - 1).get(work) === 0);
-  const levels: Work[][] = [];
-  for (let level = works.filter((work) => !work.needs.length); level.length; level = level.flatMap(release))
+/** Each level holds the indexes of the tasks whose dependencies are all in earlier ones. */
+function levelsOf(tasks: Task[]): number[][] {
+  const unmet = tasks.map((task) => task.needs.length);
+  const dependants = tasks.map((): number[] => []);
+  for (const task of tasks) {
+    for (const need of task.needs) dependants[need]?.push(task.index);
+  }
+  const levels: number[][] = [];
+  let level = tasks.filter((task) => !task.needs.length).map((task) => task.index);
+  while (level.length) {
     levels.push(level);
+    const next: number[] = [];
+    for (const dependant of level.flatMap((index) => dependants[index] ?? [])) {
+      unmet[dependant] = (unmet[dependant] ?? 0) - 1;
+      if (unmet[dependant] === 0) next.push(dependant);
+    }
+    level = next;
+  }
   return levels;
 }
 
-export function Graph({ story, selected }: Props): VNode {
-  const works = [...story.works.values()];
-  const isSmall =
-    works.length <= MOST_NODES && works.reduce((edges, work) => edges + work.needs.length, 0) <= MOST_EDGES;
-  const levels = useMemo(() => (isSmall ? [] : levelsOf(works)), [works.length]);
-  if (isSmall) return <Drawn works={works} selected={selected} />;
-  const needed = new Set(story.works.get(selected ?? "")?.needs);
+function ByDepth({ tasks, selected }: Props): VNode {
+  const levels = useMemo(() => levelsOf(tasks), [tasks.length]);
+  const needed = new Set(tasks.find((task) => task.name === selected)?.needs);
   return (
     <>
       <p class="hint">Too large for arrows, so tasks are grouped by depth. Pick one to outline what it waits for.</p>
       {levels.map((level, depth) => (
         <section key={depth} class="level" aria-label={`Depth ${depth + 1}`}>
-          {level.map((work) => (
-            <Node key={work.id} work={work} selected={selected} isNeeded={needed.has(work.id)} />
-          ))}
+          {level.map((index) => {
+            const task = tasks[index];
+            return task && <Node key={index} task={task} selected={selected} isNeeded={needed.has(index)} />;
+          })}
         </section>
       ))}
     </>
   );
+}
+
+export function Graph({ tasks, selected }: Props): VNode {
+  const edges = tasks.reduce((total, task) => total + task.needs.length, 0);
+  const isSmall = tasks.length <= MOST_NODES && edges <= MOST_EDGES;
+  return isSmall ? <WithArrows tasks={tasks} selected={selected} /> : <ByDepth tasks={tasks} selected={selected} />;
 }

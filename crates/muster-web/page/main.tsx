@@ -4,7 +4,7 @@ import { render, type VNode } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { NewRun } from "./controls";
 import { linkTo, useRoute } from "./route";
-import { RunView } from "./run";
+import { RunPage } from "./run";
 import { exported, source, useLoaded } from "./source";
 import { Badge, dollars, Empty, Problem } from "./text";
 
@@ -28,10 +28,10 @@ function Dashboard(): VNode {
   }, [waiting]);
   const status = runs?.find((run) => run.run === route.run)?.status;
   // A poll of the list draws the run again only while its clock is going.
-  const view = useMemo(
+  const content = useMemo(
     () =>
       route.run ? (
-        <RunView key={route.run} id={route.run} route={route} listedStatus={status} />
+        <RunPage key={route.run} id={route.run} route={route} listedStatus={status} />
       ) : (
         <main>
           <NewRun />
@@ -83,13 +83,16 @@ function Dashboard(): VNode {
           </button>
         )}
       </nav>
-      {view}
+      {content}
     </>
   );
 }
 
-function Shared({ run }: { run: string }): VNode {
-  return <RunView id={run} route={useRoute()} />;
+function ExportedRun({ run }: { run: string }): VNode {
+  return <RunPage id={run} route={useRoute()} />;
 }
 
-render(exported ? <Shared run={exported.run.run} /> : <Dashboard />, document.getElementById("app") ?? document.body);
+render(
+  exported ? <ExportedRun run={exported.run.run} /> : <Dashboard />,
+  document.getElementById("app") ?? document.body,
+);

@@ -19,18 +19,15 @@ export function Result({ run }: { run: Run }): VNode {
 }
 
 function Diff({ text }: { text: string }): VNode {
-  const kindOf = (line: string): string =>
-    /^(diff |@@|\+\+\+ |--- )/.test(line)
-      ? "place"
-      : line.startsWith("+")
-        ? "added"
-        : line.startsWith("-")
-          ? "removed"
-          : "";
+  const kindOf = (line: string): string => {
+    if (/^(diff |@@|\+\+\+ |--- )/.test(line)) return "heading";
+    if (line.startsWith("+")) return "added";
+    return line.startsWith("-") ? "removed" : "";
+  };
   return (
     <pre class="diff" tabIndex={0}>
-      {text.split("\n").map((line, place) => (
-        <div key={place} class={kindOf(line)}>
+      {text.split("\n").map((line, index) => (
+        <div key={index} class={kindOf(line)}>
           {line || " "}
         </div>
       ))}
@@ -72,8 +69,8 @@ function Cards({ cards, otherwise }: { cards: string[][]; otherwise: string }): 
   if (!cards.length) return <Empty>{otherwise}</Empty>;
   return (
     <>
-      {cards.map(([title, text = ""], place) => (
-        <article key={place} class="card">
+      {cards.map(([title, text = ""], index) => (
+        <article key={index} class="card">
           <h3>{title}</h3>
           <Markdown text={text} />
         </article>

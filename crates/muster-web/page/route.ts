@@ -1,4 +1,4 @@
-// All of the page's place is after the `#`, with the token, so nothing is stored and nothing reaches the server.
+// What the page shows is named after the `#`, with the token, so nothing is stored and nothing reaches the server.
 
 import { useEffect, useState } from "preact/hooks";
 

@@ -2,11 +2,11 @@
 
 import { useEffect, useRef, useState } from "preact/hooks";
 import { route } from "./route";
-import type { Papers, Passage, Post, Run, RunEvent, Summary } from "./types";
+import type { Papers, Passage, Post, Run, RunView, Summary, ViewUpdate } from "./types";
 
 interface Export {
   run: Run;
-  events: RunEvent[];
+  view: RunView;
   transcripts: Partial<Record<string, Passage[]>>;
   blackboard: Post[];
   papers: Papers;
@@ -15,9 +15,9 @@ interface Export {
 const embedded = document.getElementById("export")?.textContent;
 export const exported = embedded ? (JSON.parse(embedded) as Export) : undefined;
 
-async function request(path: string, init: RequestInit = {}, headers: Record<string, string> = {}): Promise<Response> {
-  const authorization = `Bearer ${route().token ?? ""}`;
-  const response = await fetch(`/api/runs${path}`, { ...init, headers: { ...headers, authorization } }).catch(() => {
+async function request(path: string, init: RequestInit = {}): Promise<Response> {
+  const headers = { authorization: `Bearer ${route().token ?? ""}`, "content-type": "application/json" };
+  const response = await fetch(`/api/runs${path}`, { ...init, headers }).catch(() => {
     throw new Error("The server does not answer. Start `muster serve` again, and open the address that it prints.");
   });
   if (response.ok) return response;
@@ -37,38 +37,26 @@ export const source = {
     exported ? (exported.transcripts[key] ?? []) : get(`${at(run)}/transcript?conversation=${encodeURIComponent(key)}`),
   /** With no run, it starts one. */
   async act(run: string | undefined, action: string, body: object): Promise<Run> {
-    const init = { method: "POST", body: JSON.stringify(body) };
-    return (await (
-      await request(run ? `${at(run)}/${action}` : "", init, { "content-type": "application/json" })
-    ).json()) as Run;
+    const path = run ? `${at(run)}/${action}` : "";
+    const response = await request(path, { method: "POST", body: JSON.stringify(body) });
+    return (await response.json()) as Run;
   },
 };
 
-/** Passes on every event once, reconnecting until `signal` aborts. `EventSource` cannot send the token. */
-export async function follow(run: string, signal: AbortSignal, take: (events: RunEvent[]) => void): Promise<void> {
-  if (exported) {
-    take(exported.events);
-    return;
-  }
-  let last = 0;
-  while (!signal.aborted) {
-    try {
-      const response = await request(`${at(run)}/events`, { signal }, { "last-event-id": String(last) });
-      const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
-      let rest = "";
-      for (let read = await reader?.read(); read && !read.done; read = await reader?.read()) {
-        const lines = (rest + read.value).split("\n");
-        rest = lines.pop() ?? "";
-        const events = lines
-          .filter((line) => line.startsWith("data: "))
-          .map((line) => JSON.parse(line.slice(6)) as RunEvent);
-        last = events.at(-1)?.seq ?? last;
-        take(events);
-      }
-    } catch {
-      // The list of runs shows the same failure.
+/** The updates of one connection, of which the first is the whole view. `EventSource` cannot send the token. */
+export async function* viewUpdates(run: string, signal: AbortSignal): AsyncGenerator<ViewUpdate> {
+  const response = await request(`${at(run)}/view`, { signal });
+  if (!response.body) return;
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  for (let read = await reader.read(); !read.done; read = await reader.read()) {
+    // Only the new text is searched, since one line can be megabytes long.
+    const [first = "", ...others] = read.value.split("\n");
+    const lines = [unfinished + first, ...others];
+    unfinished = lines.pop() ?? "";
+    for (const line of lines) {
+      if (line.startsWith("data: ")) yield JSON.parse(line.slice("data: ".length)) as ViewUpdate;
     }
-    await new Promise((done) => setTimeout(done, 1000));
   }
 }
 

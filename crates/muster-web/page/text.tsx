@@ -7,10 +7,10 @@ import type { Spend } from "./types";
 
 // Raw HTML is escaped, and an image stays a link, so that no reply can make the browser fetch anything.
 const markdown = new MarkdownIt({ html: false, breaks: true }).disable("image");
-markdown.renderer.rules.link_open = (tokens, place, options, _, renderer) => {
-  tokens[place]?.attrSet("target", "_blank");
-  tokens[place]?.attrSet("rel", "noopener noreferrer");
-  return renderer.renderToken(tokens, place, options);
+markdown.renderer.rules.link_open = (tokens, index, options, _, renderer) => {
+  tokens[index]?.attrSet("target", "_blank");
+  tokens[index]?.attrSet("rel", "noopener noreferrer");
+  return renderer.renderToken(tokens, index, options);
 };
 
 export function Markdown({ text }: { text: string }): VNode {
@@ -49,6 +49,7 @@ export const dollars = (cost: number | null): string =>
 export function duration(millis: number): string {
   const seconds = Math.round(millis / 1000);
   if (seconds < 60) return `${(millis / 1000).toFixed(seconds < 10 ? 1 : 0)}s`;
-  const [large, small] = seconds < 3600 ? [seconds, "ms"] : [Math.round(seconds / 60), "hm"];
-  return `${Math.floor(large / 60)}${small.charAt(0)} ${large % 60}${small.charAt(1)}`;
+  if (seconds < 3600) return `${Math.floor(seconds / 60)}m ${seconds % 60}s`;
+  const minutes = Math.round(seconds / 60);
+  return `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
 }

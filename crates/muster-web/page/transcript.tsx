@@ -4,9 +4,9 @@ import type { VNode } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import { go } from "./route";
 import { source, useLoaded } from "./source";
-import type { Work } from "./story";
 import { Badge, count, dollars, Empty, Markdown, Problem, tokensOf, Verbatim } from "./text";
-import type { Passage } from "./types";
+import type { Passage, Task } from "./types";
+import { stateOf } from "./view";
 
 function argumentsOf(written: string): [string, string][] {
   try {
@@ -19,7 +19,7 @@ function argumentsOf(written: string): [string, string][] {
   }
 }
 
-function Fold({
+function Collapsible({
   status,
   title,
   subject,
@@ -35,8 +35,8 @@ function Fold({
       <summary>
         <b>{title}</b> <span>{subject.slice(0, 200)}</span>
       </summary>
-      {parts.map((text, place) => (
-        <Verbatim key={place} text={text} />
+      {parts.map((text, index) => (
+        <Verbatim key={index} text={text} />
       ))}
     </details>
   );
@@ -45,14 +45,14 @@ function Fold({
 function Part({ passage }: { passage: Passage }): VNode {
   switch (passage.type) {
     case "prompt":
-      return <Fold status="pending" title="prompt" subject={passage.text} parts={[passage.text]} />;
+      return <Collapsible status="pending" title="prompt" subject={passage.text} parts={[passage.text]} />;
     case "reply":
       return <Markdown text={passage.text} />;
     case "failure":
       return <Problem error={passage.text} />;
     case "check":
       return (
-        <Fold
+        <Collapsible
           status={passage.passed ? "done" : "failed"}
           title={passage.passed ? "check passed" : "check failed"}
           subject={passage.command}
@@ -66,22 +66,21 @@ function Part({ passage }: { passage: Passage }): VNode {
         given.map(([name, value]) => `${name}: ${value}`).join("\n") || "(no arguments)",
         passage.result ?? "(no result yet)",
       ];
-      return <Fold status={status} title={passage.tool} subject={given[0]?.[1] ?? ""} parts={parts} />;
+      return <Collapsible status={status} title={passage.tool} subject={given[0]?.[1] ?? ""} parts={parts} />;
     }
   }
 }
 
-export function Transcript({ run, work }: { run: string; work: Work }): VNode {
+export function Transcript({ run, task }: { run: string; task: Task }): VNode {
   const { value = [], error } = useLoaded(
     () =>
       Promise.all(
-        [...work.conversations].map(async ([key, agent]) => ({
-          key,
-          agent,
-          passages: await source.transcript(run, key),
+        task.conversations.map(async (conversation) => ({
+          ...conversation,
+          passages: await source.transcript(run, conversation.key),
         })),
       ),
-    work.version,
+    task.seq,
   );
   const panel = useRef<HTMLElement>(null);
   useEffect(() => {
@@ -103,24 +102,24 @@ export function Transcript({ run, work }: { run: string; work: Work }): VNode {
       }}
     >
       <header>
-        <h2>{work.id}</h2>
+        <h2>{task.name}</h2>
         <button onClick={close}>Close</button>
       </header>
       <p class="facts">
-        <Badge status={work.status} />
-        <span>{count(tokensOf(work.spend))} tokens</span>
-        <span>{dollars(work.spend.cost_usd)}</span>
+        <Badge status={stateOf(task)} />
+        <span>{count(tokensOf(task.usage))} tokens</span>
+        <span>{dollars(task.usage.cost_usd)}</span>
       </p>
       <Problem error={error} />
-      {work.conversations.size === 0 && <Empty>{work.description} This task has not started.</Empty>}
-      {value.map(({ key, agent, passages }) => (
+      {task.conversations.length === 0 && <Empty>{task.description} This task has not started.</Empty>}
+      {value.map(({ key, agent, attempt, passages }) => (
         <section key={key}>
           <h3>
             {agent}
-            {/\/attempt\/(\d+)$/.exec(key)?.[0].replace("/attempt/", ", attempt ")}
+            {(!task.is_step || attempt > 1) && `, attempt ${attempt}`}
           </h3>
-          {passages.map((passage, place) => (
-            <Part key={place} passage={passage} />
+          {passages.map((passage, index) => (
+            <Part key={index} passage={passage} />
           ))}
         </section>
       ))}

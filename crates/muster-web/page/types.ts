@@ -20,17 +20,9 @@ export interface Summary {
   waiting?: boolean;
 }
 
-export interface Gate {
-  id: string;
-  kind: string;
-  prompt: string;
-}
-
 export interface Run extends Summary {
   output: string | null;
   error: string | null;
-  gates: Gate[];
-  risks: string[];
 }
 
 export interface Mail {
@@ -58,22 +50,65 @@ export type Passage =
   | { type: "call"; tool: string; arguments: string; result: string | null; is_error: boolean }
   | { type: "check"; command: string; passed: boolean; output: string };
 
-export interface PlannedTask {
-  id: string;
-  description: string;
-  agent: string | null;
-  depends_on: string[];
+export interface GateChoice {
+  choice: "approved" | "rejected" | "answered";
+  /** What the message must say, where one is needed. */
+  message: string | null;
+  effect: string;
+  cancels_run: boolean;
 }
 
-export type RunEvent = { seq: number; time: string } & (
-  | { type: "run"; status: RunStatus; models?: string[]; max_tokens?: number; max_cost?: number }
-  | { type: "plan"; tasks: PlannedTask[] }
-  | { type: "task"; task: string; agent: string | null; status: TaskStatus; error?: string }
-  | { type: "agent"; task: string; agent: string; conversation: string; status: TaskStatus; verdict?: string }
-  | { type: "state"; task: string; to: string; calls?: string }
-  | ({ type: "llm_call"; task: string; error?: string } & Spend)
-  | { type: "tool_call"; task: string; tool: string; is_error: boolean; duration_ms: number }
-  | ({ type: "message" } & Mail)
-  | { type: "gate"; kind: string; decision: { choice: string; message: string | null } | null }
-  | { type: "risk" }
-);
+export interface Gate {
+  id: string;
+  kind: string;
+  prompt: string;
+  choices: GateChoice[];
+}
+
+export interface Span {
+  kind: "work" | "gate" | "budget" | "stopped";
+  start: string;
+  end: string | null;
+  failed: boolean;
+}
+
+/** A task of a graph, or a step of a flow. */
+export interface Task {
+  index: number;
+  name: string;
+  is_step: boolean;
+  is_superseded: boolean;
+  description: string;
+  agent: string | null;
+  status: TaskStatus;
+  error: string | null;
+  verdict: string | null;
+  activity: "thinking" | "acting" | "checking" | "waiting" | "out_of_budget" | "stopped" | null;
+  detail: string;
+  /** Indexes of tasks. */
+  needs: number[];
+  conversations: { key: string; agent: string; attempt: number }[];
+  spans: Span[];
+  worked_ms: number;
+  usage: Spend;
+  seq: number;
+}
+
+export interface RunView {
+  seq: number;
+  status: RunStatus;
+  started: string | null;
+  updated: string | null;
+  models: string[];
+  budget: { tokens: number | null; cost: number | null };
+  usage: Spend;
+  held: { tokens: number; cost_usd: number };
+  counts: Record<TaskStatus | "total", number>;
+  tasks: Task[];
+  messages: Mail[];
+  risks: string[];
+  gates: Gate[];
+}
+
+/** Its lists hold only what is new or changed. */
+export type ViewUpdate = Omit<RunView, "gates"> & { gates?: Gate[] };

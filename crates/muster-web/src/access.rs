@@ -7,7 +7,7 @@ use axum::http::header::{
     AUTHORIZATION, CACHE_CONTROL, HOST, ORIGIN, REFERRER_POLICY, WWW_AUTHENTICATE,
     X_CONTENT_TYPE_OPTIONS, X_FRAME_OPTIONS,
 };
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -36,40 +36,43 @@ impl Access {
     }
 
     fn admit(&self, request: &Request) -> Result<(), Problem> {
-        let header = |name| {
-            request
-                .headers()
-                .get(name)
-                .map(|value| value.to_str().unwrap_or_default())
-        };
-        // A foreign name that resolves to loopback is how a web page gets round the same-origin rule.
+        if !self.is_from_our_page(request) {
+            let message = "this host or origin is not the dashboard's";
+            return Err(Problem::new(StatusCode::FORBIDDEN, message));
+        }
+        if request.uri().path().starts_with("/api") && !self.has_token(request) {
+            let message = "open the whole address that `muster serve` printed, with its token";
+            return Err(Problem::new(StatusCode::UNAUTHORIZED, message));
+        }
+        Ok(())
+    }
+
+    /// A foreign name that resolves to loopback is how a web page gets round the same-origin rule.
+    fn is_from_our_page(&self, request: &Request) -> bool {
         let is_ours = |host: &str| {
             ["127.0.0.1", "localhost"]
                 .iter()
                 .any(|name| host == format!("{name}:{}", self.port))
         };
-        if !header(HOST).is_some_and(is_ours)
-            || header(ORIGIN)
-                .is_some_and(|origin| !origin.strip_prefix("http://").is_some_and(is_ours))
-        {
-            return Err(Problem(
-                StatusCode::FORBIDDEN,
-                "this host or origin is not the dashboard's".to_owned(),
-            ));
-        }
-        let given = header(AUTHORIZATION)
+        let origin_fits = match header(request, ORIGIN) {
+            Some(origin) => origin.strip_prefix("http://").is_some_and(is_ours),
+            None => true,
+        };
+        origin_fits && header(request, HOST).is_some_and(is_ours)
+    }
+
+    fn has_token(&self, request: &Request) -> bool {
+        let given = header(request, AUTHORIZATION)
             .and_then(|value| value.strip_prefix("Bearer "))
             .unwrap_or_default();
-        if request.uri().path().starts_with("/api")
-            && !bool::from(given.as_bytes().ct_eq(self.token.as_bytes()))
-        {
-            return Err(Problem(
-                StatusCode::UNAUTHORIZED,
-                "open the whole address that `muster serve` printed, with its token".to_owned(),
-            ));
-        }
-        Ok(())
+        given.as_bytes().ct_eq(self.token.as_bytes()).into()
     }
+}
+
+/// A value that is not text counts as present and empty.
+fn header(request: &Request, name: HeaderName) -> Option<&str> {
+    let value = request.headers().get(name)?;
+    Some(value.to_str().unwrap_or_default())
 }
 
 pub(crate) async fn guard(

@@ -1,133 +1,121 @@
 //! The routes that start and steer runs. A run that starts or goes on here is owned by this process.
 
-use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::{MethodRouter, post};
-use muster::{Decision, Engine, Error, Job, Resume, Run, Team};
+use muster::{Decision, Engine, Error, Job, Resume, Run};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::App;
 use crate::problem::Problem;
-use crate::reading::{Reply, whole_run};
+use crate::reading::{Reply, describe_run};
 
 /// Every field is optional, so no body is as good as `{}`.
-fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
-    serde_json::from_slice(if body.is_empty() { b"{}" } else { body })
-        .map_err(|error| Problem(StatusCode::BAD_REQUEST, format!("bad JSON: {error}")))
+fn parse_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
+    let body = if body.is_empty() { b"{}" } else { body };
+    serde_json::from_slice(body)
+        .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, format!("bad JSON: {error}")))
 }
 
-/// Leaves the run to go on by itself, once its first event has made its new status plain.
-async fn set_off(engine: &Engine, mut run: Run) -> Reply<Value> {
+/// Answers once the run's first event has stored its new status.
+async fn run_in_background(engine: &Engine, mut run: Run) -> Reply<Value> {
     let id = run.id().to_owned();
-    let under_way = tokio::spawn(async {
+    // In a task of its own, since a client that hangs up would drop the run and so interrupt it.
+    let first_event = tokio::spawn(async {
         run.next_event().await;
         tokio::spawn(run.finish());
     });
-    let _ = under_way.await;
-    Ok(Json(whole_run(engine, &id).await?))
+    let _ = first_event.await;
+    Ok(describe_run(engine, &id).await?)
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Start {
+struct StartBody {
     goal: Option<String>,
     approve: Vec<String>,
     max_tokens: Option<u64>,
     max_cost: Option<f64>,
 }
 
-pub(crate) async fn start(State(App { engine, team }): State<App>, body: Bytes) -> Reply<Value> {
-    let Start {
-        goal,
-        approve,
-        max_tokens,
-        max_cost,
-    } = read(&body)?;
-    let team = approve.into_iter().fold(team(&engine)?, Team::approve);
-    let team = max_cost.into_iter().fold(
-        max_tokens.into_iter().fold(team, Team::max_tokens),
-        Team::max_cost,
-    );
-    set_off(
-        &engine,
-        engine
-            .start(team, goal.map_or_else(Job::tasks, Job::goal))
-            .await?,
-    )
-    .await
+pub(crate) async fn start(State(app): State<App>, body: Bytes) -> Reply<Value> {
+    let body: StartBody = parse_body(&body)?;
+    let mut team = (app.load_team)(&app.engine)?;
+    for kind in body.approve {
+        team = team.approve(kind);
+    }
+    if let Some(tokens) = body.max_tokens {
+        team = team.max_tokens(tokens);
+    }
+    if let Some(dollars) = body.max_cost {
+        team = team.max_cost(dollars);
+    }
+    let job = body.goal.map_or_else(Job::tasks, Job::goal);
+    let run = app.engine.start(team, job).await?;
+    run_in_background(&app.engine, run).await
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Words {
+struct DecisionBody {
     gate: Option<String>,
     message: Option<String>,
 }
 
+/// The route that stores `decision`, with the request's message.
 pub(crate) fn deciding(decision: Decision) -> MethodRouter<App> {
-    post(
-        |State(App { engine, .. }): State<App>, Path(id): Path<String>, body: Bytes| async move {
-            let Words { gate, message } = read(&body)?;
-            engine
-                .decide(
-                    &id,
-                    gate.as_deref(),
-                    decision.with_message(message.unwrap_or_default()),
-                )
-                .await?;
-            match engine.resume(&id, Resume::default()).await {
-                Ok(run) => set_off(&engine, run).await,
-                Err(Error::RunIsLive(_)) => Ok(Json(whole_run(&engine, &id).await?)),
-                Err(error) => {
-                    let Problem(status, why) = error.into();
-                    Err(Problem(
-                        status,
-                        format!("the decision is stored, but the run cannot go on here: {why}"),
-                    ))
-                }
-            }
-        },
-    )
+    post(|State(app), Path(id), body| decide(app, id, body, decision))
+}
+
+async fn decide(app: App, id: String, body: Bytes, decision: Decision) -> Reply<Value> {
+    let engine = &app.engine;
+    let body: DecisionBody = parse_body(&body)?;
+    let decision = decision.with_message(body.message.unwrap_or_default());
+    engine.decide(&id, body.gate.as_deref(), decision).await?;
+    match engine.resume(&id, Resume::default()).await {
+        Ok(run) => run_in_background(engine, run).await,
+        Err(Error::RunIsLive(_)) => Ok(describe_run(engine, &id).await?),
+        Err(error) => {
+            let Problem { status, message } = error.into();
+            let message =
+                format!("the decision is stored, but the run cannot go on here: {message}");
+            Err(Problem::new(status, message))
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Changes {
+struct ResumeBody {
     retry_failed: bool,
     max_tokens: Option<u64>,
     max_cost: Option<f64>,
 }
 
 pub(crate) async fn resume(
-    State(App { engine, .. }): State<App>,
+    State(app): State<App>,
     Path(id): Path<String>,
     body: Bytes,
 ) -> Reply<Value> {
-    let Changes {
-        retry_failed,
-        max_tokens,
-        max_cost,
-    } = read(&body)?;
-    let changes = if retry_failed {
-        Resume::default().retry_failed()
-    } else {
-        Resume::default()
-    };
-    let changes = max_cost.into_iter().fold(
-        max_tokens.into_iter().fold(changes, Resume::max_tokens),
-        Resume::max_cost,
-    );
-    set_off(&engine, engine.resume(&id, changes).await?).await
+    let body: ResumeBody = parse_body(&body)?;
+    let mut changes = Resume::default();
+    if body.retry_failed {
+        changes = changes.retry_failed();
+    }
+    if let Some(tokens) = body.max_tokens {
+        changes = changes.max_tokens(tokens);
+    }
+    if let Some(dollars) = body.max_cost {
+        changes = changes.max_cost(dollars);
+    }
+    let run = app.engine.resume(&id, changes).await?;
+    run_in_background(&app.engine, run).await
 }
 
-pub(crate) async fn cancel(
-    State(App { engine, .. }): State<App>,
-    Path(id): Path<String>,
-) -> Reply<Value> {
-    engine.cancel(&id).await?;
-    Ok(Json(whole_run(&engine, &id).await?))
+pub(crate) async fn cancel(State(app): State<App>, Path(id): Path<String>) -> Reply<Value> {
+    app.engine.cancel(&id).await?;
+    Ok(describe_run(&app.engine, &id).await?)
 }

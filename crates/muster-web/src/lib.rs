@@ -4,9 +4,12 @@
 
 mod access;
 mod actions;
+mod export;
 mod page;
 mod problem;
 mod reading;
+mod streams;
+mod view_update;
 
 use std::io;
 use std::net::Ipv4Addr;
@@ -20,7 +23,7 @@ use muster::{Decision, Engine, Team};
 use tokio::net::TcpListener;
 
 use self::access::Access;
-pub use self::page::export;
+pub use self::export::export;
 
 const BODY_BYTES: usize = 1 << 20;
 
@@ -29,7 +32,7 @@ type LoadTeam = dyn Fn(&Engine) -> Result<Team, muster::Error> + Send + Sync;
 #[derive(Clone)]
 struct App {
     engine: Engine,
-    team: Arc<LoadTeam>,
+    load_team: Arc<LoadTeam>,
 }
 
 /// A dashboard that has its port and its token.
@@ -53,50 +56,46 @@ impl Dashboard {
         self.access.url()
     }
 
-    /// Serves for ever. `team` is loaded afresh for each run that the page starts.
+    /// Serves for ever. `load_team` is called for each run that the page starts.
     pub async fn serve(
         self,
         engine: Engine,
-        team: impl Fn(&Engine) -> Result<Team, muster::Error> + Send + Sync + 'static,
+        load_team: impl Fn(&Engine) -> Result<Team, muster::Error> + Send + Sync + 'static,
     ) -> io::Result<()> {
-        let routes = Router::new()
-            .route("/", get(page::live))
-            .route(
-                "/api/openapi.json",
-                get((
-                    [(CONTENT_TYPE, "application/json")],
-                    include_str!("openapi.json"),
-                )),
-            )
-            .route("/api/runs", get(reading::runs).post(actions::start))
-            .route("/api/runs/{id}", get(reading::run))
-            .route("/api/runs/{id}/events", get(reading::events))
-            .route("/api/runs/{id}/transcript", get(reading::transcript))
-            .route("/api/runs/{id}/blackboard", get(reading::blackboard))
-            .route("/api/runs/{id}/papers", get(reading::papers))
-            .route(
-                "/api/runs/{id}/approve",
-                actions::deciding(Decision::approve()),
-            )
-            .route(
-                "/api/runs/{id}/reject",
-                actions::deciding(Decision::reject()),
-            )
-            .route(
-                "/api/runs/{id}/answer",
-                actions::deciding(Decision::answer("")),
-            )
-            .route("/api/runs/{id}/resume", post(actions::resume))
-            .route("/api/runs/{id}/cancel", post(actions::cancel))
+        let app = App {
+            engine,
+            load_team: Arc::new(load_team),
+        };
+        let guard = axum::middleware::from_fn_with_state(self.access, access::guard);
+        let service = routes()
             .layer(DefaultBodyLimit::max(BODY_BYTES))
-            .layer(axum::middleware::from_fn_with_state(
-                self.access,
-                access::guard,
-            ))
-            .with_state(App {
-                engine,
-                team: Arc::new(team),
-            });
-        axum::serve(self.listener, routes).await
+            .layer(guard)
+            .with_state(app);
+        axum::serve(self.listener, service).await
     }
+}
+
+fn routes() -> Router<App> {
+    let description = (
+        [(CONTENT_TYPE, "application/json")],
+        include_str!("openapi.json"),
+    );
+    let approve = actions::deciding(Decision::approve());
+    let reject = actions::deciding(Decision::reject());
+    let answer = actions::deciding(Decision::answer(""));
+    Router::new()
+        .route("/", get(page::live))
+        .route("/api/openapi.json", get(description))
+        .route("/api/runs", get(reading::runs).post(actions::start))
+        .route("/api/runs/{id}", get(reading::run))
+        .route("/api/runs/{id}/events", get(streams::events))
+        .route("/api/runs/{id}/view", get(streams::view))
+        .route("/api/runs/{id}/transcript", get(reading::transcript))
+        .route("/api/runs/{id}/blackboard", get(reading::blackboard))
+        .route("/api/runs/{id}/papers", get(reading::papers))
+        .route("/api/runs/{id}/approve", approve)
+        .route("/api/runs/{id}/reject", reject)
+        .route("/api/runs/{id}/answer", answer)
+        .route("/api/runs/{id}/resume", post(actions::resume))
+        .route("/api/runs/{id}/cancel", post(actions::cancel))
 }

@@ -5,7 +5,19 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use muster::Error;
 
-pub(crate) struct Problem(pub StatusCode, pub String);
+pub(crate) struct Problem {
+    pub status: StatusCode,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self {
+            status,
+            message: message.into(),
+        }
+    }
+}
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
@@ -21,13 +33,17 @@ impl From<Error> for Problem {
             }
             _ => "",
         };
-        Self(status, format!("{error}{advice}"))
+        Self::new(status, format!("{error}{advice}"))
     }
 }
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        (self.0, Json(serde_json::json!({"error": self.1}))).into_response()
+        (
+            self.status,
+            Json(serde_json::json!({"error": self.message})),
+        )
+            .into_response()
     }
 }
 
@@ -39,7 +55,7 @@ pub(crate) fn as_json(response: Response) -> Response {
         .is_some_and(|kind| kind == "application/json");
     match response.status() {
         status if status.is_client_error() && !is_json => {
-            Problem(status, format!("{status}; see /api/openapi.json")).into_response()
+            Problem::new(status, format!("{status}; see /api/openapi.json")).into_response()
         }
         _ => response,
     }

@@ -2,14 +2,14 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::WhichRun;
+use super::RunArgument;
 use crate::failure::Outcome;
 use crate::terminal::{note, print_json};
 
 #[derive(Args)]
 pub struct Cancel {
     #[command(flatten)]
-    which: WhichRun,
+    run: RunArgument,
     /// Print the run as one JSON object
     #[arg(long)]
     json: bool,
@@ -17,8 +17,8 @@ pub struct Cancel {
 
 impl Cancel {
     pub async fn run(self) -> Outcome {
-        let engine = crate::engines::plain()?;
-        let report = engine.cancel(&self.which.id(&engine).await?).await?;
+        let engine = crate::engines::for_reading()?;
+        let report = engine.cancel(&self.run.id(&engine).await?).await?;
         note(&format!("run {} is {}", report.run, report.status));
         if self.json {
             print_json(&report)?;

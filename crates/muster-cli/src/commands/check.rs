@@ -1,9 +1,10 @@
+use std::fmt::Display;
 use std::process::ExitCode;
 
 use clap::Args;
 use muster::Inspection;
 
-use super::start::TeamChoice;
+use super::flags::TeamFlags;
 use crate::failure::Outcome;
 use crate::terminal::{print, print_json};
 
@@ -12,7 +13,7 @@ const LISTED: usize = 50;
 #[derive(Args)]
 pub struct Check {
     #[command(flatten)]
-    team: TeamChoice,
+    team: TeamFlags,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -23,75 +24,63 @@ pub struct Check {
 
 impl Check {
     pub async fn run(self) -> Outcome {
-        let engine = crate::engines::plain()?;
+        let engine = crate::engines::for_reading()?;
         let team = self.team.load(&engine)?;
-        let diagram = self.mermaid.then(|| team.to_mermaid());
-        let inspection = engine.inspect(team).await?;
+        let inspection = engine.inspect(team.clone()).await?;
         if self.json {
-            print_json(&inspection)
+            print_json(&inspection)?;
+        } else if self.mermaid {
+            print(&team.to_mermaid())?;
         } else {
-            print(&diagram.unwrap_or_else(|| describe(&inspection)))
-        }?;
+            print(&describe(&inspection))?;
+        }
         Ok(ExitCode::SUCCESS)
     }
 }
 
 fn describe(team: &Inspection) -> String {
-    let tools = |names: &[String]| {
-        if names.is_empty() {
-            "no tools".to_owned()
+    let agents = team.agents.iter().map(|(name, tools)| {
+        if tools.is_empty() {
+            format!("{name}: no tools")
         } else {
-            names.join(", ")
+            format!("{name}: {}", tools.join(", "))
         }
-    };
+    });
+    let models = team.models.iter();
+    let addresses = models.map(|(model, address)| format!("{address} ({model})"));
+    let servers = team
+        .servers
+        .iter()
+        .map(|(name, reach)| format!("{name}: {reach}"));
+    let folders = team.writable.iter().map(|folder| folder.display());
+    let network = if team.network { "yes" } else { "no" };
     [
         format!("The team is valid, with {} task(s).", team.tasks),
-        list(
-            "agents",
-            team.agents
-                .iter()
-                .map(|(name, names)| format!("{name}: {}", tools(names))),
-        ),
-        list(
-            "prompts are sent to",
-            team.models
-                .iter()
-                .map(|(model, address)| format!("{address} ({model})")),
-        ),
-        list("variables read", team.variables.iter().cloned()),
-        list("commands that muster starts", team.commands.iter().cloned()),
-        list(
-            "MCP servers, outside the sandbox",
-            team.servers
-                .iter()
-                .map(|(name, reach)| format!("{name}: {reach}")),
-        ),
-        list(
-            "folders writable",
-            team.writable
-                .iter()
-                .map(|folder| folder.display().to_string()),
-        ),
-        format!(
-            "network for commands: {}",
-            if team.network { "yes" } else { "no" }
-        ),
+        list("agents", agents),
+        list("prompts are sent to", addresses),
+        list("variables read", team.variables.iter()),
+        list("commands that muster starts", team.commands.iter()),
+        list("MCP servers, outside the sandbox", servers),
+        list("folders writable", folders),
+        format!("network for commands: {network}"),
     ]
     .join("\n")
 }
 
-fn list(title: &str, items: impl ExactSizeIterator<Item = String>) -> String {
-    let more = items
-        .len()
-        .checked_sub(LISTED + 1)
-        .map(|more| format!("\n  and {} more; --json lists all", more + 1));
-    match items
-        .take(LISTED)
-        .map(|item| format!("\n  {item}"))
-        .chain(more)
-        .collect::<String>()
-    {
-        lines if lines.is_empty() => format!("{title}: none"),
-        lines => format!("{title}:{lines}"),
+fn list(title: &str, items: impl ExactSizeIterator<Item = impl Display>) -> String {
+    let count = items.len();
+    if count == 0 {
+        return format!("{title}: none");
     }
+    let mut text = format!("{title}:");
+    for item in items.take(LISTED) {
+        text.push_str(&format!("\n  {item}"));
+    }
+    if count > LISTED {
+        text.push_str(&format!(
+            "\n  and {} more; --json lists all",
+            count - LISTED
+        ));
+    }
+    text
 }

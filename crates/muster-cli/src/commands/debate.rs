@@ -1,19 +1,20 @@
 use clap::Args;
 use muster::Job;
 
-use super::start::{Start, text};
+use super::input::text_or_stdin;
+use super::start::StartFlags;
 use crate::failure::Outcome;
 
 #[derive(Args)]
 pub struct Debate {
     /// The motion, or - for standard input
-    #[arg(value_parser = text)]
+    #[arg(value_parser = text_or_stdin)]
     topic: String,
     /// How often each side speaks
     #[arg(long, value_name = "N", default_value_t = 3)]
     rounds: u32,
     #[command(flatten)]
-    start: Start,
+    start: StartFlags,
 }
 
 impl Debate {

@@ -1,13 +1,14 @@
 use clap::Args;
 use muster::{Delivery, Job};
 
-use super::start::{Start, text};
+use super::input::text_or_stdin;
+use super::start::StartFlags;
 use crate::failure::Outcome;
 
 #[derive(Args)]
 pub struct Deliver {
     /// The change to make, or - for standard input
-    #[arg(value_parser = text)]
+    #[arg(value_parser = text_or_stdin)]
     task: String,
     /// Something that must be true of the result; repeat it for more
     #[arg(long, value_name = "TEXT")]
@@ -22,24 +23,24 @@ pub struct Deliver {
     #[arg(long, value_name = "N")]
     verify_rounds: Option<u32>,
     #[command(flatten)]
-    start: Start,
+    start: StartFlags,
 }
 
 impl Deliver {
     pub async fn run(self) -> Outcome {
-        let mut delivery = self
-            .criteria
-            .into_iter()
-            .fold(Delivery::new(self.task), Delivery::criterion);
-        delivery = self.check.into_iter().fold(delivery, Delivery::check);
-        delivery = self
-            .plan_rounds
-            .into_iter()
-            .fold(delivery, Delivery::plan_rounds);
-        delivery = self
-            .verify_rounds
-            .into_iter()
-            .fold(delivery, Delivery::verify_rounds);
+        let mut delivery = Delivery::new(self.task);
+        for criterion in self.criteria {
+            delivery = delivery.criterion(criterion);
+        }
+        for check in self.check {
+            delivery = delivery.check(check);
+        }
+        if let Some(rounds) = self.plan_rounds {
+            delivery = delivery.plan_rounds(rounds);
+        }
+        if let Some(rounds) = self.verify_rounds {
+            delivery = delivery.verify_rounds(rounds);
+        }
         self.start.run(Job::deliver(delivery)).await
     }
 }

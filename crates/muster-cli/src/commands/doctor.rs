@@ -3,14 +3,14 @@ use std::process::ExitCode;
 use clap::Args;
 use muster::{Finding, FindingStatus};
 
-use super::start::TeamChoice;
+use super::flags::TeamFlags;
 use crate::failure::{FAILED, Outcome};
 use crate::terminal::{note, print, print_json};
 
 #[derive(Args)]
 pub struct Doctor {
     #[command(flatten)]
-    team: TeamChoice,
+    team: TeamFlags,
     /// Print a JSON array
     #[arg(long)]
     json: bool,
@@ -18,20 +18,21 @@ pub struct Doctor {
 
 impl Doctor {
     pub async fn run(self) -> Outcome {
-        let engine = crate::engines::plain()?;
+        let engine = crate::engines::for_reading()?;
         let team = self.team.load(&engine)?;
         let mut findings = engine.diagnose(team.clone()).await;
+        findings.iter_mut().for_each(add_command_line_remedy);
         for model in &self.team.model {
             note(&format!("making a few tiny calls to {model}"));
             findings.extend(engine.probe(&team, model).await?);
         }
         if self.json {
-            print_json(&findings)
+            print_json(&findings)?;
         } else {
-            findings
-                .iter()
-                .try_for_each(|finding| print(&line(finding)))
-        }?;
+            for finding in &findings {
+                print(&line(finding))?;
+            }
+        }
         if self.team.model.is_empty() {
             note("no model was called; --model PROVIDER/MODEL probes one");
         }
@@ -46,15 +47,31 @@ impl Doctor {
     }
 }
 
+/// The library knows no flags or commands.
+fn add_command_line_remedy(finding: &mut Finding) {
+    let hint = match finding.subject.as_str() {
+        _ if finding.status == FindingStatus::Works => return,
+        "sandbox" => {
+            "--no-sandbox with --approve bash runs commands unconfined, once you allow each"
+        }
+        "team" => "`muster check` says more",
+        _ => return,
+    };
+    finding.remedy = Some(match &finding.remedy {
+        Some(remedy) => format!("{remedy}; {hint}"),
+        None => hint.to_owned(),
+    });
+}
+
 fn line(finding: &Finding) -> String {
     let mark = match finding.status {
         FindingStatus::Works => "ok",
         FindingStatus::Limited => "limited",
         _ => "BROKEN",
     };
-    let remedy = finding
-        .remedy
-        .as_ref()
-        .map_or_else(String::new, |remedy| format!("\n{:24}→ {remedy}", ""));
-    format!("{mark:8}{:16}{}{remedy}", finding.subject, finding.detail)
+    let mut line = format!("{mark:8}{:16}{}", finding.subject, finding.detail);
+    if let Some(remedy) = &finding.remedy {
+        line.push_str(&format!("\n{:24}→ {remedy}", ""));
+    }
+    line
 }

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::start::Terms;
+use super::flags::RunFlags;
 use crate::failure::{Failure, Outcome};
 
 /// Hosts give up on a call after a minute.
@@ -21,35 +21,35 @@ const PAGE: usize = 100;
 #[derive(Args)]
 pub struct Mcp {
     #[command(flatten)]
-    terms: Terms,
+    flags: RunFlags,
 }
 
 impl Mcp {
     pub async fn run(self) -> Outcome {
-        let engine = crate::engines::owning(self.terms.temporal.as_deref())?.build()?;
-        self.terms.load(&engine)?;
-        let host = Host {
+        let engine = crate::engines::for_running(self.flags.temporal.as_deref())?.build()?;
+        // A bad team is better reported now than at the first run.
+        self.flags.load_team(&engine)?;
+        let server = McpServer {
             engine,
-            terms: self.terms,
+            flags: self.flags,
             workspace: std::env::current_dir()?.canonicalize()?,
         };
-        let serving = host.serve(rmcp::transport::stdio()).await;
-        let _ = serving
-            .map_err(|error| Failure::usage(format!("no MCP client spoke: {error}")))?
-            .waiting()
-            .await;
+        let serving = server.serve(rmcp::transport::stdio()).await;
+        let service =
+            serving.map_err(|error| Failure::usage(format!("no MCP client spoke: {error}")))?;
+        let _ = service.waiting().await;
         Ok(ExitCode::SUCCESS)
     }
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Goal {
+struct GoalParams {
     /// What to achieve, in full: the team sees nothing of your conversation.
     goal: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Change {
+struct DeliveryParams {
     /// The change to make.
     task: String,
     /// What must be true of the result.
@@ -61,26 +61,26 @@ struct Change {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Motion {
+struct DebateParams {
     topic: String,
     /// Default 3.
     rounds: Option<u32>,
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Which {
+struct RunParams {
     run: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Status {
+struct StatusParams {
     run: String,
     /// Wait up to this long, at most 50, for the run to pause or end.
     wait_seconds: Option<u64>,
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Page {
+struct EventsParams {
     run: String,
     /// The `seq` of the last event that you have.
     after: Option<u64>,
@@ -89,41 +89,41 @@ struct Page {
 type Reply = Result<String, String>;
 
 #[derive(Clone)]
-struct Host {
+struct McpServer {
     engine: Engine,
-    terms: Terms,
+    flags: RunFlags,
     workspace: std::path::PathBuf,
 }
 
-fn failed(error: muster::Error) -> String {
-    Failure::from(error).to_string()
+fn error_text(error: impl Into<Failure>) -> String {
+    error.into().to_string()
 }
 
 #[tool_router]
-impl Host {
+impl McpServer {
     #[tool(
         description = "Start a team of agents on a goal in the project's folder. Returns a run id at once."
     )]
-    async fn start_run(&self, Parameters(Goal { goal }): Parameters<Goal>) -> Reply {
+    async fn start_run(&self, Parameters(GoalParams { goal }): Parameters<GoalParams>) -> Reply {
         self.start(Job::goal(goal)).await
     }
 
     #[tool(
         description = "Start a planned, reviewed and verified change on its own git branch. A person approves the plan and the result."
     )]
-    async fn start_delivery(&self, Parameters(change): Parameters<Change>) -> Reply {
-        let delivery = change
-            .criteria
-            .into_iter()
-            .fold(Delivery::new(change.task), Delivery::criterion);
-        self.start(Job::deliver(
-            change.checks.into_iter().fold(delivery, Delivery::check),
-        ))
-        .await
+    async fn start_delivery(&self, Parameters(params): Parameters<DeliveryParams>) -> Reply {
+        let mut delivery = Delivery::new(params.task);
+        for criterion in params.criteria {
+            delivery = delivery.criterion(criterion);
+        }
+        for check in params.checks {
+            delivery = delivery.check(check);
+        }
+        self.start(Job::deliver(delivery)).await
     }
 
     #[tool(description = "Start a debate for and against a motion, with a judge's ruling.")]
-    async fn start_debate(&self, Parameters(motion): Parameters<Motion>) -> Reply {
+    async fn start_debate(&self, Parameters(motion): Parameters<DebateParams>) -> Reply {
         self.start(Job::debate(motion.topic, motion.rounds.unwrap_or(3)))
             .await
     }
@@ -134,17 +134,17 @@ impl Host {
     )]
     async fn run_status(
         &self,
-        Parameters(Status { run, wait_seconds }): Parameters<Status>,
+        Parameters(StatusParams { run, wait_seconds }): Parameters<StatusParams>,
     ) -> Reply {
-        let run = self.ours(&run).await?;
-        let deadline = Instant::now()
-            + Duration::from_secs(wait_seconds.unwrap_or_default()).min(LONGEST_WAIT);
+        let run = self.own_run_id(&run).await?;
+        let wait = Duration::from_secs(wait_seconds.unwrap_or_default());
+        let deadline = Instant::now() + wait.min(LONGEST_WAIT);
         while Instant::now() < deadline
-            && self.engine.summary(&run).await.map_err(failed)?.status == RunStatus::Running
+            && self.engine.summary(&run).await.map_err(error_text)?.status == RunStatus::Running
         {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
-        let report = self.engine.report(&run).await.map_err(failed)?;
+        let report = self.engine.report(&run).await.map_err(error_text)?;
         let mut reply = json!(report);
         if !report.gates.is_empty() {
             reply["next"] = json!(format!(
@@ -159,13 +159,16 @@ impl Host {
         description = "The next 100 events of a run.",
         annotations(read_only_hint = true)
     )]
-    async fn run_events(&self, Parameters(Page { run, after }): Parameters<Page>) -> Reply {
-        let run = self.ours(&run).await?;
+    async fn run_events(
+        &self,
+        Parameters(EventsParams { run, after }): Parameters<EventsParams>,
+    ) -> Reply {
+        let run = self.own_run_id(&run).await?;
         let events = self
             .engine
             .events(&run, after.unwrap_or_default())
             .await
-            .map_err(failed)?;
+            .map_err(error_text)?;
         Ok(json!(events[..events.len().min(PAGE)]).to_string())
     }
 
@@ -174,30 +177,32 @@ impl Host {
         annotations(read_only_hint = true)
     )]
     async fn list_runs(&self) -> Reply {
-        let mut runs = self.engine.runs().await.map_err(failed)?;
+        let mut runs = self.engine.runs().await.map_err(error_text)?;
         runs.retain(|run| run.workspace == self.workspace);
         Ok(json!(runs[..runs.len().min(PAGE)]).to_string())
     }
 
     #[tool(description = "Go on with a run that was interrupted and has no open gate.")]
-    async fn resume_run(&self, Parameters(Which { run }): Parameters<Which>) -> Reply {
-        let run = self.ours(&run).await?;
-        if !self.engine.gates(&run).await.map_err(failed)?.is_empty() {
+    async fn resume_run(&self, Parameters(RunParams { run }): Parameters<RunParams>) -> Reply {
+        let run = self.own_run_id(&run).await?;
+        if !self
+            .engine
+            .gates(&run)
+            .await
+            .map_err(error_text)?
+            .is_empty()
+        {
             return Err("the run has an open gate, which only a person can decide".to_owned());
         }
-        Ok(set_off(
-            self.engine
-                .resume(&run, Resume::default())
-                .await
-                .map_err(failed)?,
-        ))
+        let resumed = self.engine.resume(&run, Resume::default()).await;
+        Ok(run_in_background(resumed.map_err(error_text)?))
     }
 }
 
-impl Host {
+impl McpServer {
     /// The store also holds other projects, which are none of this client's business.
-    async fn ours(&self, run: &str) -> Reply {
-        let found = self.engine.summary(run).await.map_err(failed)?;
+    async fn own_run_id(&self, run: &str) -> Reply {
+        let found = self.engine.summary(run).await.map_err(error_text)?;
         if found.workspace == self.workspace {
             Ok(found.run)
         } else {
@@ -206,13 +211,14 @@ impl Host {
     }
 
     async fn start(&self, job: Job) -> Reply {
-        let team = self.terms.load(&self.engine).map_err(failed)?;
-        Ok(set_off(self.engine.start(team, job).await.map_err(failed)?))
+        let team = self.flags.load_team(&self.engine).map_err(error_text)?;
+        let run = self.engine.start(team, job).await.map_err(error_text)?;
+        Ok(run_in_background(run))
     }
 }
 
 /// The run goes on for as long as this process does.
-fn set_off(run: Run) -> String {
+fn run_in_background(run: Run) -> String {
     let reply = json!({"run": run.id(), "next": "Call run_status with wait_seconds."}).to_string();
     tokio::spawn(run.finish());
     reply
@@ -222,4 +228,4 @@ fn set_off(run: Run) -> String {
     name = "muster",
     instructions = "Runs a team of agents in the background. Start a run, then poll run_status. Put any open gate to the person."
 )]
-impl ServerHandler for Host {}
+impl ServerHandler for McpServer {}

@@ -6,7 +6,9 @@ mod decide;
 mod deliver;
 mod doctor;
 mod events;
+mod flags;
 mod init;
+mod input;
 mod mcp;
 mod memory;
 mod plan;
@@ -21,7 +23,7 @@ mod start;
 mod transcript;
 mod worker;
 
-use clap::{Args, Subcommand};
+use clap::{Args, CommandFactory, Subcommand};
 use muster::{Decision, Engine};
 
 use crate::failure::{Failure, Outcome};
@@ -104,33 +106,30 @@ impl Command {
             Self::Serve(command) => command.run().await,
             Self::Worker(command) => command.run().await,
             Self::Mcp(command) => command.run().await,
-            Self::Schema => printed(&format!("{:#}", muster::Team::file_schema())),
-            Self::Completions { shell } => {
-                let mut script = Vec::new();
-                clap_complete::generate(
-                    shell,
-                    &mut <crate::Cli as clap::CommandFactory>::command(),
-                    "muster",
-                    &mut script,
-                );
-                printed(&String::from_utf8_lossy(&script))
-            }
+            Self::Schema => print_and_succeed(&format!("{:#}", muster::Team::file_schema())),
+            Self::Completions { shell } => print_and_succeed(&completion_script(shell)),
         }
     }
 }
 
-fn printed(text: &str) -> Outcome {
+fn completion_script(shell: clap_complete::Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut crate::Cli::command(), "muster", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
+}
+
+fn print_and_succeed(text: &str) -> Outcome {
     crate::terminal::print(text)?;
     Ok(std::process::ExitCode::SUCCESS)
 }
 
 #[derive(Args)]
-struct WhichRun {
+struct RunArgument {
     /// A run's id, or the start of it [default: this folder's newest run]
     run: Option<String>,
 }
 
-impl WhichRun {
+impl RunArgument {
     async fn id(self, engine: &Engine) -> Result<String, Failure> {
         match self.run {
             Some(run) => Ok(run),

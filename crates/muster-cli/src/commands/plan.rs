@@ -1,19 +1,20 @@
 use clap::Args;
 use muster::{Job, RunStatus, Team};
 
-use super::start::{Start, text};
+use super::input::text_or_stdin;
+use super::start::StartFlags;
 use crate::failure::Outcome;
 
 #[derive(Args)]
 pub struct Plan {
     /// What to plan, or - for standard input
-    #[arg(value_parser = text)]
+    #[arg(value_parser = text_or_stdin)]
     goal: String,
     /// Print the plan as a Mermaid flowchart
     #[arg(long)]
     mermaid: bool,
     #[command(flatten)]
-    start: Start,
+    start: StartFlags,
 }
 
 impl Plan {

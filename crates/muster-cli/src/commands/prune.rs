@@ -18,7 +18,7 @@ pub struct Prune {
 
 impl Prune {
     pub async fn run(self) -> Outcome {
-        let engine = crate::engines::plain()?;
+        let engine = crate::engines::for_reading()?;
         let mut runs = engine.runs().await?;
         runs.retain(|run| {
             run.status.has_ended() && run.created.elapsed().unwrap_or_default() >= self.older_than
@@ -30,13 +30,13 @@ impl Prune {
             print(&format!("{}  {}  {}", run.run, run.status, run.title))?;
         }
         let age = humantime::format_duration(self.older_than);
+        let verb = if self.dry_run {
+            "would delete"
+        } else {
+            "deleted"
+        };
         note(&format!(
-            "{} {} ended run(s) older than {age}",
-            if self.dry_run {
-                "would delete"
-            } else {
-                "deleted"
-            },
+            "{verb} {} ended run(s) older than {age}",
             runs.len()
         ));
         Ok(ExitCode::SUCCESS)

@@ -1,13 +1,13 @@
 use clap::Args;
 
-use super::WhichRun;
+use super::RunArgument;
 use crate::failure::Outcome;
-use crate::follow::{self, Follower, Output};
+use crate::follow::{Follower, OutputFlags};
 
 #[derive(Args)]
 pub struct Resume {
     #[command(flatten)]
-    which: WhichRun,
+    run: RunArgument,
     /// Give failed tasks, and those that they blocked, a fresh start
     #[arg(long)]
     retry_failed: bool,
@@ -18,29 +18,25 @@ pub struct Resume {
     #[arg(long, value_name = "USD")]
     max_cost: Option<f64>,
     #[command(flatten)]
-    output: Output,
+    output: OutputFlags,
 }
 
 impl Resume {
     pub async fn run(self) -> Outcome {
-        let mut changes = self
-            .max_tokens
-            .into_iter()
-            .fold(muster::Resume::default(), muster::Resume::max_tokens);
-        changes = self
-            .max_cost
-            .into_iter()
-            .fold(changes, muster::Resume::max_cost);
+        let mut changes = muster::Resume::default();
         if self.retry_failed {
             changes = changes.retry_failed();
         }
-        let engine = follow::engine(None)?;
-        let run = self.which.id(&engine).await?;
-        follow::conclude(
-            &Follower::new(self.output)?
-                .follow(&engine, engine.resume(&run, changes))
-                .await?,
-            self.output,
-        )
+        if let Some(tokens) = self.max_tokens {
+            changes = changes.max_tokens(tokens);
+        }
+        if let Some(dollars) = self.max_cost {
+            changes = changes.max_cost(dollars);
+        }
+        let follower = Follower::new(None, self.output)?;
+        let run = self.run.id(&follower.engine).await?;
+        let resuming = follower.engine.resume(&run, changes);
+        let report = follower.start_and_follow(resuming).await?;
+        follower.conclude(&report).await
     }
 }

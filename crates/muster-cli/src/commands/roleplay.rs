@@ -1,16 +1,17 @@
 use clap::Args;
 use muster::Job;
 
-use super::start::{Start, text};
+use super::input::text_or_stdin;
+use super::start::StartFlags;
 use crate::failure::Outcome;
 
 #[derive(Args)]
 pub struct Roleplay {
     /// What to make, or - for standard input
-    #[arg(value_parser = text)]
+    #[arg(value_parser = text_or_stdin)]
     goal: String,
     #[command(flatten)]
-    start: Start,
+    start: StartFlags,
 }
 
 impl Roleplay {

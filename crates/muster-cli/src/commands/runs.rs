@@ -6,6 +6,10 @@ use muster::RunSummary;
 use crate::failure::Outcome;
 use crate::terminal::{note, print, print_json, table};
 
+const HEADINGS: [&str; 7] = [
+    "RUN", "STATUS", "STARTED", "FLOW", "TOKENS", "FOLDER", "GOAL",
+];
+
 #[derive(Args)]
 pub struct Runs {
     /// Print a JSON array
@@ -15,23 +19,15 @@ pub struct Runs {
 
 impl Runs {
     pub async fn run(self) -> Outcome {
-        let runs = crate::engines::plain()?.runs().await?;
+        let runs = crate::engines::for_reading()?.runs().await?;
         if self.json {
             print_json(&runs)?;
         } else if runs.is_empty() {
             note("no runs yet; start one with: muster run \"GOAL\"");
         } else {
-            let heading = [
-                "RUN", "STATUS", "STARTED", "FLOW", "TOKENS", "FOLDER", "GOAL",
-            ]
-            .map(String::from)
-            .to_vec();
-            print(&table(
-                &[heading]
-                    .into_iter()
-                    .chain(runs.into_iter().map(row))
-                    .collect::<Vec<_>>(),
-            ))?;
+            let mut rows = vec![HEADINGS.map(String::from).to_vec()];
+            rows.extend(runs.into_iter().map(row));
+            print(&table(&rows))?;
         }
         Ok(ExitCode::SUCCESS)
     }

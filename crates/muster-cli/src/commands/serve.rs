@@ -1,10 +1,12 @@
 use std::process::ExitCode;
 
 use clap::Args;
+use muster::{Engine, Error};
 use muster_web::Dashboard;
 
-use super::start::Terms;
+use super::flags::RunFlags;
 use crate::failure::{Failure, Outcome};
+use crate::follow::StopSignals;
 use crate::terminal::{note, print};
 
 #[derive(Args)]
@@ -13,17 +15,16 @@ pub struct Serve {
     #[arg(long, value_name = "N")]
     port: Option<u16>,
     #[command(flatten)]
-    terms: Terms,
+    flags: RunFlags,
 }
 
 impl Serve {
     pub async fn run(self) -> Outcome {
-        let (engine, port) = (
-            crate::engines::owning(self.terms.temporal.as_deref())?.build()?,
-            self.port.unwrap_or_default(),
-        );
-        self.terms.load(&engine)?;
-        let stop = crate::follow::told_to_stop()?;
+        let engine = crate::engines::for_running(self.flags.temporal.as_deref())?.build()?;
+        // A bad team is better reported now than at the first run.
+        self.flags.load_team(&engine)?;
+        let mut signals = StopSignals::take_over()?;
+        let port = self.port.unwrap_or_default();
         let taken = |error| {
             Failure::usage(format!("port {port} cannot be used: {error}"))
                 .hint("without --port, a free one is taken")
@@ -33,9 +34,13 @@ impl Serve {
         note(
             "Open that address. Whoever has it can start and steer runs. Ctrl-C stops the server.",
         );
+        let load_team = move |engine: &Engine| {
+            let team = self.flags.load_team(engine);
+            team.map_err(|failure| Error::Usage(failure.to_string()))
+        };
         tokio::select! {
-            served = dashboard.serve(engine, move |engine| self.terms.load(engine)) => served?,
-            () = stop => {}
+            served = dashboard.serve(engine, load_team) => served?,
+            () = signals.received() => {}
         }
         note("stopped; runs that were going here are interrupted, and `muster resume RUN` goes on");
         Ok(ExitCode::SUCCESS)

@@ -1,19 +1,22 @@
 use std::collections::BTreeMap;
-use std::io::{IsTerminal, Write};
+use std::io::{BufWriter, IsTerminal};
 use std::process::ExitCode;
+use std::time::SystemTime;
 
 use clap::Args;
-use muster::{Costs, Report, Spend, TaskReport};
+use muster::{Costs, Engine, Report, RunStatus, RunSummary, RunView, Spend, TaskView};
 use serde::Serialize;
 
-use super::WhichRun;
+use super::RunArgument;
 use crate::failure::{Failure, Outcome};
-use crate::terminal::{closing, note, print, print_json, spend, table};
+use crate::terminal::{clock, closing_lines, note, print, print_json, spend, table};
+
+const ERROR_WIDTH: usize = 100;
 
 #[derive(Args)]
 pub struct Show {
     #[command(flatten)]
-    which: WhichRun,
+    run: RunArgument,
     /// Print the run as one JSON object
     #[arg(long)]
     json: bool,
@@ -26,7 +29,7 @@ pub struct Show {
 }
 
 #[derive(Serialize)]
-struct Shown {
+struct ReportWithCosts {
     #[serde(flatten)]
     report: Report,
     costs: Costs,
@@ -34,99 +37,99 @@ struct Shown {
 
 impl Show {
     pub async fn run(self) -> Outcome {
-        let engine = crate::engines::plain()?;
-        let report = engine.report(&self.which.id(&engine).await?).await?;
-        if let Some(task) = &self.task {
-            return super::transcript::show(&engine, &report, task, self.json).await;
-        }
+        let engine = crate::engines::for_reading()?;
+        let summary = engine.summary(&self.run.id(&engine).await?).await?;
         if self.html {
-            return write_page(
-                &muster_web::export(&engine, &report.run).await?,
-                &report.run,
-            );
-        }
-        let costs = engine.costs(&report.run).await?;
-        if self.json {
-            print_json(&Shown { report, costs })?;
+            write_page(&engine, &summary.run).await?;
             return Ok(ExitCode::SUCCESS);
         }
-        let summary = engine.summary(&report.run).await?;
-        let sections = [
-            format!(
-                "{} in {}: {}",
-                summary.flow,
-                summary.workspace.display(),
-                summary.title
-            ),
-            titled("tasks", report.tasks.iter().map(task_row).collect()),
-            by("task", &costs.tasks),
-            by("agent", &costs.agents),
-            by("model", &costs.models),
-            report.output.as_ref().map_or_else(String::new, |output| {
-                format!("output:\n{}", output.trim_end())
-            }),
-            closing(&report),
-        ];
-        print(
-            &sections
-                .into_iter()
-                .filter(|section| !section.is_empty())
-                .collect::<Vec<_>>()
-                .join("\n\n"),
-        )?;
+        let view = engine.view(&summary.run).await?;
+        if let Some(task) = &self.task {
+            return super::transcript::show(&engine, &view, task, self.json).await;
+        }
+        let report = engine.report(&summary.run).await?;
+        if self.json {
+            let costs = view.costs;
+            print_json(&ReportWithCosts { report, costs })?;
+        } else {
+            print(&describe(&summary, &view, report))?;
+        }
         Ok(ExitCode::SUCCESS)
     }
 }
 
-/// A page is of no use on a terminal, so there it goes to a file.
-fn write_page(page: &str, run: &str) -> Outcome {
-    if std::io::stdout().is_terminal() {
-        let file = format!("muster-{run}.html");
-        std::fs::write(&file, page)
-            .map_err(|error| Failure::usage(format!("{file} cannot be written: {error}")))?;
-        note(&format!(
-            "wrote {file}; it has every prompt and tool result, so read it before you share it"
-        ));
-    } else {
-        std::io::stdout().write_all(page.as_bytes())?;
+async fn write_page(engine: &Engine, run: &str) -> Result<(), Failure> {
+    if !std::io::stdout().is_terminal() {
+        return muster_web::export(engine, run, &mut BufWriter::new(std::io::stdout())).await;
     }
-    Ok(ExitCode::SUCCESS)
+    // A page is of no use on a terminal, so there it goes to a file.
+    let name = format!("muster-{run}.html");
+    let file = std::fs::File::create(&name)
+        .map_err(|error| Failure::usage(format!("{name} cannot be written: {error}")))?;
+    muster_web::export::<Failure>(engine, run, &mut BufWriter::new(file)).await?;
+    note(&format!(
+        "wrote {name}; it has every prompt and tool result, so read it before you share it"
+    ));
+    Ok(())
 }
 
-fn titled(title: &str, rows: Vec<Vec<String>>) -> String {
+fn describe(summary: &RunSummary, view: &RunView, mut report: Report) -> String {
+    // The report of a live run also counts the calls in flight, which are not lost.
+    report.held = view.held;
+    let now = match view.updated {
+        Some(last_event) if view.status != RunStatus::Running => last_event,
+        _ => SystemTime::now(),
+    };
+    let tasks = view.tasks().iter().filter(|task| task.is_counted());
+    let folder = summary.workspace.display();
+    let mut sections = vec![
+        format!("{} in {folder}: {}", summary.flow, summary.title),
+        section("tasks", tasks.map(|task| task_row(task, now)).collect()),
+        cost_section("task", &view.costs.tasks),
+        cost_section("agent", &view.costs.agents),
+        cost_section("model", &view.costs.models),
+    ];
+    sections.retain(|section| !section.is_empty());
+    if let Some(output) = &report.output {
+        sections.push(format!("output:\n{}", output.trim_end()));
+    }
+    let gates: Vec<_> = view.gates().cloned().collect();
+    sections.push(closing_lines(&report, &gates));
+    sections.join("\n\n")
+}
+
+/// Empty where there are no rows.
+fn section(title: &str, rows: Vec<Vec<String>>) -> String {
     if rows.is_empty() {
-        String::new()
-    } else {
-        format!("{title}:\n{}", table(&rows))
+        return String::new();
     }
+    format!("{title}:\n{}", table(&rows))
 }
 
-fn task_row(task: &TaskReport) -> Vec<String> {
-    let error = task
-        .error
-        .as_deref()
-        .and_then(|error| error.lines().next())
-        .unwrap_or_default()
-        .to_owned();
-    let (agent, attempts) = (
+fn task_row(task: &TaskView, now: SystemTime) -> Vec<String> {
+    let state = match task.activity {
+        Some(activity) if !activity.is_work() => activity.to_string().replace('_', " "),
+        _ => task.status.to_string(),
+    };
+    let mut time = format!("worked {}", clock(task.timeline.worked(now)));
+    let waited = task.timeline.waited(now);
+    if waited.as_secs() > 0 {
+        time.push_str(&format!(", waited {}", clock(waited)));
+    }
+    let error = task.error.as_deref().unwrap_or_default();
+    vec![
+        format!("  {}", task.name),
+        state,
         task.agent.clone().unwrap_or_default(),
         format!("{} attempt(s)", task.attempts),
-    );
-    vec![
-        format!("  {}", task.id),
-        task.status.to_string(),
-        agent,
-        attempts,
-        error,
+        time,
+        console::truncate_str(error, ERROR_WIDTH, "…").into_owned(),
     ]
 }
 
-fn by(what: &str, costs: &BTreeMap<String, Spend>) -> String {
-    titled(
-        &format!("cost by {what}"),
-        costs
-            .iter()
-            .map(|(name, spent)| vec![format!("  {name}"), spend(spent)])
-            .collect(),
-    )
+fn cost_section(by: &str, costs: &BTreeMap<String, Spend>) -> String {
+    let rows = costs
+        .iter()
+        .map(|(name, spent)| vec![format!("  {name}"), spend(spent)]);
+    section(&format!("cost by {by}"), rows.collect())
 }

@@ -1,94 +1,81 @@
 //! `show --task`.
 
-use std::collections::BTreeSet;
 use std::process::ExitCode;
 
-use muster::{Engine, EventKind, Passage, Report, TaskStatus};
+use muster::{ConversationView, Engine, Passage, RunView, TaskView};
 use serde_json::json;
 
 use crate::failure::{Failure, Outcome};
 use crate::terminal::{print, print_json};
 
-pub async fn show(engine: &Engine, report: &Report, wanted: &str, as_json: bool) -> Outcome {
-    let (mut known, mut conversations, mut after) = (BTreeSet::new(), Vec::new(), 0);
-    while let page @ [.., last] = engine.events(&report.run, after).await?.as_slice() {
-        after = last.seq;
-        for event in page {
-            if let EventKind::Agent {
-                task,
-                agent,
-                conversation,
-                status: TaskStatus::Running,
-                ..
-            } = &event.kind
-            {
-                conversations
-                    .extend((task == wanted).then(|| (conversation.clone(), agent.clone())));
-                known.insert(task.clone());
-            }
-        }
-    }
+const LISTED_NAMES: usize = 30;
+
+pub async fn show(engine: &Engine, view: &RunView, wanted: &str, as_json: bool) -> Outcome {
+    // Several graphs can each have a task with this id.
+    let is_wanted = |task: &&TaskView| task.name == wanted || (task.id == wanted && !task.is_step);
+    let tasks = view.tasks().iter().filter(is_wanted);
+    let conversations: Vec<_> = tasks.flat_map(|task| &task.conversations).collect();
     if conversations.is_empty() {
-        let known: Vec<String> = known.into_iter().take(30).collect();
-        let failure = Failure::usage(format!(
-            "run {} has no transcript for `{wanted}`",
-            report.run
-        ));
-        return Err(failure.hint(format!("it has one for: {}", known.join(", "))));
+        return Err(no_transcript(view, wanted));
     }
-    let mut all = Vec::new();
-    for (conversation, agent) in conversations {
-        let passages = engine.transcript(&report.run, &conversation).await?;
-        if !as_json {
-            print(&format!(
-                "=== {conversation}, by {agent}\n\n{}",
-                passages.iter().map(paragraph).collect::<String>()
-            ))?;
+    let mut objects = Vec::new();
+    for ConversationView { key, agent, .. } in conversations {
+        let passages = engine.transcript(&view.run, key).await?;
+        if as_json {
+            objects.push(json!({"conversation": key, "agent": agent, "passages": passages}));
+        } else {
+            let text: String = passages.iter().map(paragraph).collect();
+            print(&format!("=== {key}, by {agent}\n\n{text}"))?;
         }
-        all.push(json!({"conversation": conversation, "agent": agent, "passages": passages}));
     }
     if as_json {
-        print_json(&all)?;
+        print_json(&objects)?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
+fn no_transcript(view: &RunView, wanted: &str) -> Failure {
+    let names: Vec<&str> = view
+        .tasks()
+        .iter()
+        .filter(|task| !task.conversations.is_empty())
+        .map(|task| task.name.as_str())
+        .take(LISTED_NAMES)
+        .collect();
+    Failure::usage(format!("run {} has no transcript for `{wanted}`", view.run))
+        .hint(format!("it has one for: {}", names.join(", ")))
+}
+
 fn paragraph(passage: &Passage) -> String {
-    let (heading, text) = match passage {
-        Passage::Prompt { text, .. } => ("prompt".to_owned(), &**text),
-        Passage::Reply { text, .. } => ("reply".to_owned(), &**text),
-        Passage::Failure { text, .. } => ("failed".to_owned(), &**text),
+    match passage {
+        Passage::Prompt { text, .. } => indented_under("prompt", text),
+        Passage::Reply { text, .. } => indented_under("reply", text),
+        Passage::Failure { text, .. } => indented_under("failed", text),
         Passage::Call {
             tool,
             arguments,
             result,
             is_error,
             ..
-        } => (
-            format!(
-                "{tool} {arguments}{}",
-                if *is_error { " (failed)" } else { "" }
-            ),
-            result.as_deref().unwrap_or("(no result yet)"),
-        ),
+        } => {
+            let mark = if *is_error { " (failed)" } else { "" };
+            let result = result.as_deref().unwrap_or("(no result yet)");
+            indented_under(&format!("{tool} {arguments}{mark}"), result)
+        }
         Passage::Check {
             command,
             passed,
             output,
             ..
-        } => (
-            format!(
-                "check {command} ({})",
-                if *passed { "passed" } else { "failed" }
-            ),
-            &**output,
-        ),
-        _ => return String::new(),
-    };
-    format!(
-        "{heading}\n{}\n",
-        text.lines()
-            .map(|line| format!("  {line}\n"))
-            .collect::<String>()
-    )
+        } => {
+            let result = if *passed { "passed" } else { "failed" };
+            indented_under(&format!("check {command} ({result})"), output)
+        }
+        _ => String::new(),
+    }
+}
+
+fn indented_under(heading: &str, text: &str) -> String {
+    let body: String = text.lines().map(|line| format!("  {line}\n")).collect();
+    format!("{heading}\n{body}\n")
 }

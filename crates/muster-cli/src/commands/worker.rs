@@ -17,10 +17,10 @@ pub struct Worker {
 impl Worker {
     #[cfg(feature = "cluster")]
     pub async fn run(self) -> Outcome {
-        let (engine, stop) = (
-            crate::engines::owning(None)?.build()?,
-            crate::follow::told_to_stop()?,
-        );
+        crate::engines::require_postgres()?;
+        let engine = crate::engines::for_running(None)?.build()?;
+        let mut signals = crate::follow::StopSignals::take_over()?;
+        let stop = async move { signals.received().await };
         muster_temporal::work(
             engine,
             self.temporal.as_deref(),

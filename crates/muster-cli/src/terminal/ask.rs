@@ -3,11 +3,13 @@
 use std::io::Write;
 use std::sync::LazyLock;
 
-use muster::{Decision, Gate, GateKind};
-use tokio::sync::mpsc;
+use muster::{Choice, Decision, Gate, GateChoice, RunView};
+use tokio::sync::{mpsc, watch};
 
-use super::note;
 use super::screen::screen;
+use super::{note, table};
+
+const WORDS_OF_APPROVAL: [&str; 7] = ["y", "yes", "ok", "okay", "sure", "yep", "approve"];
 
 /// One reader for the whole process: a read cannot be taken back when a gate is decided elsewhere.
 static LINES: LazyLock<tokio::sync::Mutex<mpsc::UnboundedReceiver<String>>> = LazyLock::new(|| {
@@ -21,6 +23,7 @@ static LINES: LazyLock<tokio::sync::Mutex<mpsc::UnboundedReceiver<String>>> = La
     lines.into()
 });
 
+/// Progress lines are held back for as long as this lives.
 struct Question;
 
 impl Question {
@@ -29,12 +32,12 @@ impl Question {
         Self
     }
 
-    async fn read(&self, choices: &str) -> Option<String> {
+    async fn read(&self, prompt: &str) -> Option<String> {
         let mut lines = LINES.lock().await;
         // What was typed before the question was shown cannot be an answer to it.
         while lines.try_recv().is_ok() {}
         let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
-        let _ = write!(std::io::stderr(), "{choices} > ");
+        let _ = write!(std::io::stderr(), "{prompt}> ");
         lines.recv().await.map(|line| line.trim().to_owned())
     }
 }
@@ -47,53 +50,75 @@ impl Drop for Question {
 
 pub async fn confirm(question: &str) -> bool {
     Question::open()
-        .read(&format!("{question} [y/N]"))
+        .read(&format!("{question} [y/N] "))
         .await
         .is_some_and(|line| matches!(&*line.to_lowercase(), "y" | "yes"))
 }
 
-pub async fn ask_at_gate(gate: Gate) -> Option<Decision> {
-    // Lets the progress lines that led up to the gate come out first.
-    tokio::task::yield_now().await;
+/// `None` leaves the gate open.
+pub async fn ask_at_gate(gate: Gate, view: watch::Receiver<RunView>) -> Option<Decision> {
+    let choices = choices_at(&gate, view).await?;
     let question = Question::open();
     note(&format!("\n{}\n", gate.prompt.trim_end()));
-    let choices = match gate.kind {
-        GateKind::Criteria => "Type the criteria, [n]o to cancel, or [l]ater",
-        GateKind::Budget => "Type a new total (200000 or $5), [n]o to cancel, or [l]ater",
-        GateKind::Escalation => "Type guidance, [y]es to accept, [n]o to cancel, or [l]ater",
-        GateKind::Provider => "[y]es to try again, [n]o to cancel, or [l]ater",
-        GateKind::Round => "[y]es, [n]o, or [l]ater",
-        _ => "[y]es, [n]o, [l]ater, or type why not",
-    };
+    note(&menu(&choices));
     loop {
-        let line = question.read(choices).await?;
-        let decision = match &*line.to_lowercase() {
-            "y" | "yes" => Decision::approve(),
-            "n" | "no" => Decision::reject(),
-            "l" | "later" => return None,
-            _ if gate.kind.takes_an_answer() => Decision::answer(line),
-            words
-                if ["y", "yes", "ok", "okay", "sure", "yep", "approve"].contains(
-                    &words
-                        .split(|c: char| !c.is_alphabetic())
-                        .next()
-                        .unwrap_or_default(),
-                ) =>
-            {
-                note("To approve, type only y.");
-                continue;
-            }
-            // A slip of the finger must not cancel a run.
-            _ if line.chars().count() < 2
-                || matches!(gate.kind, GateKind::Provider | GateKind::Round) =>
-            {
-                continue;
-            }
-            _ => Decision::reject().with_message(line),
-        };
-        match decision.check(gate.kind) {
-            Ok(()) => return Some(decision),
-            Err(why) => note(&why),
+        let line = question.read("").await?;
+        if matches!(&*line.to_lowercase(), "l" | "later") {
+            return None;
+        }
+        match decision_for(&line, &gate, &choices) {
+            Ok(decision) => return Some(decision),
+            Err(advice) => note(&advice),
         }
     }
+}
+
+/// Waits until the gate's event is in the view, and so until the lines that led up to it are out.
+async fn choices_at(gate: &Gate, mut view: watch::Receiver<RunView>) -> Option<Vec<GateChoice>> {
+    loop {
+        if let Some(open) = view
+            .borrow_and_update()
+            .gates()
+            .find(|open| open.gate.id == gate.id)
+        {
+            return Some(open.choices.clone());
+        }
+        view.changed().await.ok()?;
+    }
+}
+
+fn menu(choices: &[GateChoice]) -> String {
+    let mut rows = Vec::new();
+    for choice in choices {
+        let input = match (choice.message, choice.choice) {
+            (Some(message), _) => format!("  type {message}"),
+            (None, Choice::Approved) => "  [y]es".to_owned(),
+            (None, _) => "  [n]o".to_owned(),
+        };
+        rows.push(vec![input, format!("to {}", choice.effect)]);
+    }
+    rows.push(vec![
+        "  [l]ater".to_owned(),
+        "to leave the gate open".to_owned(),
+    ]);
+    table(&rows)
+}
+
+/// The error is advice on what to type instead.
+fn decision_for(line: &str, gate: &Gate, choices: &[GateChoice]) -> Result<Decision, String> {
+    let lowered = line.to_lowercase();
+    let first_word = lowered.split(|c: char| !c.is_alphabetic()).next();
+    let sounds_like_approval = first_word.is_some_and(|word| WORDS_OF_APPROVAL.contains(&word));
+    let worded = choices.iter().find(|choice| choice.message.is_some());
+    let decision = match (lowered.as_str(), worded.map(|worded| worded.choice)) {
+        ("y" | "yes", _) => Decision::approve(),
+        ("n" | "no", _) => Decision::reject(),
+        (_, Some(Choice::Answered)) => Decision::answer(line),
+        _ if sounds_like_approval => return Err("To approve, type only y.".to_owned()),
+        // One character is a slip of the finger, not a reason.
+        (_, Some(_)) if line.chars().count() > 1 => Decision::reject().with_message(line),
+        _ => return Err("Type one of the choices above.".to_owned()),
+    };
+    decision.check(gate.kind)?;
+    Ok(decision)
 }

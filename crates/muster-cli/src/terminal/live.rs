@@ -1,260 +1,194 @@
-//! The rows under the progress lines: one for each task at work, and one for the whole run.
+//! The rows under the progress lines: one for each task under way, and one for the whole run.
 
-use std::collections::{BTreeMap, HashMap};
-use std::time::Instant;
+use std::time::SystemTime;
 
 use console::{Alignment, Style, measure_text_width, pad_str, truncate_str};
-use muster::{AgentState, Choice, Event, EventKind, GateKind, TaskStatus};
+use muster::{Activity, RunView, TaskCounts, TaskStatus, TaskView};
 
+use super::format::clock;
 use super::plain;
 
 const MOST_ROWS: usize = 20;
-const TAIL_BYTES: usize = 600;
+/// The lines of the window that are left for the totals and the cursor.
+const RESERVED_LINES: usize = 4;
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 
-struct Row {
-    agent: String,
-    state: AgentState,
-    /// Its calls, or the end of what it is writing.
-    detail: String,
-    since: Instant,
+struct Widths {
+    name: usize,
+    agent: usize,
+    row: usize,
 }
 
-/// What the events so far add up to.
-#[derive(Default)]
-pub(super) struct Live {
-    rows: HashMap<String, Row>,
-    statuses: HashMap<String, TaskStatus>,
-    tokens: u64,
-    cost: f64,
-    has_unpriced_calls: bool,
-    max_tokens: Option<u64>,
-    max_cost: Option<f64>,
+/// At most `height` rows, each narrower than `width`.
+pub(super) fn render(view: &RunView, height: usize, width: usize) -> Vec<String> {
+    let width = width.saturating_sub(1).max(1);
+    let mut tasks: Vec<&TaskView> = view.under_way().collect();
+    tasks.sort_by_key(|task| !task.activity.is_some_and(Activity::is_work));
+    let room = MOST_ROWS.min(height.saturating_sub(RESERVED_LINES));
+    let hidden = tasks.len().saturating_sub(room);
+    tasks.truncate(room);
+
+    let widths = Widths {
+        name: widest(tasks.iter().map(|task| task.name.as_str())).min(width / 3),
+        agent: widest(tasks.iter().filter_map(|task| task.agent.as_deref())).min(width / 6),
+        row: width,
+    };
+    let mut lines: Vec<String> = tasks.iter().map(|task| row(task, &widths)).collect();
+    if hidden > 0 {
+        lines.push(format!("  and {hidden} more under way"));
+    }
+    let bold = Style::new().for_stderr().bold();
+    for line in totals(view, width) {
+        lines.push(bold.apply_to(line).to_string());
+    }
+    lines
+        .iter()
+        .map(|line| truncate_str(line, width, "…").into_owned())
+        .collect()
 }
 
-impl Live {
-    fn row(&mut self, task: &str, agent: &str) -> &mut Row {
-        let new = || Row {
-            agent: agent.to_owned(),
-            state: AgentState::Thinking,
-            detail: String::new(),
-            since: Instant::now(),
-        };
-        self.rows.entry(task.to_owned()).or_insert_with(new)
-    }
-
-    pub fn take_in(&mut self, event: &Event) {
-        match &event.kind {
-            EventKind::Run {
-                models,
-                max_tokens,
-                max_cost,
-                ..
-            } if !models.is_empty() => (self.max_tokens, self.max_cost) = (*max_tokens, *max_cost),
-            EventKind::Gate {
-                kind: GateKind::Budget,
-                decision: Some(decision),
-                ..
-            } if decision.choice == Choice::Answered => {
-                let total = decision.message.as_deref().unwrap_or_default().trim();
-                self.max_tokens = total.parse().ok().or(self.max_tokens);
-                self.max_cost = total
-                    .strip_prefix('$')
-                    .and_then(|dollars| dollars.parse().ok())
-                    .or(self.max_cost);
-            }
-            EventKind::Plan { tasks, .. } => self.statuses.extend(
-                tasks
-                    .iter()
-                    .map(|task| (task.id.clone(), TaskStatus::Pending)),
-            ),
-            EventKind::Task { task, status, .. } => {
-                self.statuses.insert(task.clone(), *status);
-                self.rows.remove(task);
-            }
-            // A task goes on to its checks, and a step is over.
-            EventKind::Agent {
-                task,
-                status: TaskStatus::Done | TaskStatus::Failed,
-                ..
-            } if !self.statuses.contains_key(task) => {
-                self.rows.remove(task);
-            }
-            EventKind::State {
-                task,
-                agent,
-                to,
-                calls,
-                ..
-            } => {
-                let row = self.row(task, agent);
-                (row.agent, row.state, row.detail) = (agent.clone(), *to, calls.clone());
-            }
-            EventKind::Delta {
-                task, agent, text, ..
-            } => {
-                let detail = &mut self.row(task, agent).detail;
-                detail.push_str(text);
-                detail.drain(..detail.floor_char_boundary(detail.len().saturating_sub(TAIL_BYTES)));
-            }
-            EventKind::LlmCall {
-                input_tokens,
-                output_tokens,
-                cost_usd,
-                ..
-            } => {
-                self.tokens = self
-                    .tokens
-                    .saturating_add(input_tokens.saturating_add(*output_tokens));
-                self.cost += cost_usd.unwrap_or_default();
-                self.has_unpriced_calls |= cost_usd.is_none();
-            }
-            _ => {}
-        }
-    }
-
-    /// At most `height` rows, each narrower than `width`.
-    pub fn render(&self, height: usize, width: usize) -> Vec<String> {
-        let width = width.saturating_sub(1).max(1);
-        let mut rows: Vec<(&String, &Row)> = self.rows.iter().collect();
-        rows.sort_unstable_by_key(|(task, row)| (row.since, *task));
-        let hidden = rows
-            .split_off(rows.len().min(MOST_ROWS).min(height.saturating_sub(4)))
-            .len();
-        let widest = |text: fn(&String, &Row) -> usize| {
-            rows.iter()
-                .map(|(task, row)| text(task, row))
-                .max()
-                .unwrap_or_default()
-        };
-        let columns = (
-            widest(|task, _| measure_text_width(task)).min(width / 3),
-            widest(|_, row| measure_text_width(&row.agent)).min(width / 6),
-        );
-        let mut lines: Vec<String> = rows
-            .iter()
-            .map(|(task, row)| row.render(task, columns, width))
-            .collect();
-        lines.extend((hidden > 0).then(|| format!("  and {hidden} more at work")));
-        let (counts, spending) = (self.counts(), self.spending());
-        let joined = format!("{counts} · {spending}");
-        let totals = if counts.is_empty() {
-            vec![spending]
-        } else if measure_text_width(&joined) <= width {
-            vec![joined]
-        } else {
-            vec![counts, spending]
-        };
-        lines.extend(
-            totals
-                .iter()
-                .map(|line| Style::new().for_stderr().bold().apply_to(line).to_string()),
-        );
-        lines
-            .iter()
-            .map(|line| truncate_str(line, width, "…").into_owned())
-            .collect()
-    }
-
-    fn counts(&self) -> String {
-        let mut counts = BTreeMap::new();
-        self.statuses
-            .values()
-            .for_each(|status| counts.entry(*status as u8).or_insert((*status, 0)).1 += 1);
-        counts
-            .values()
-            .map(|(status, count)| format!("{count} {status}"))
-            .collect::<Vec<_>>()
-            .join(", ")
-    }
-
-    fn spending(&self) -> String {
-        let short = |tokens: u64| match tokens {
-            ..10_000 => tokens.to_string(),
-            10_000..1_000_000 => format!("{}k", tokens / 1000),
-            _ => format!("{:.2}M", tokens as f64 / 1e6),
-        };
-        let of_tokens = self
-            .max_tokens
-            .map_or_else(String::new, |most| format!(" of {}", short(most)));
-        let of_cost = self
-            .max_cost
-            .map_or_else(String::new, |most| format!(" of ${most:.2}"));
-        let cost = if self.has_unpriced_calls {
-            "cost unknown".to_owned()
-        } else {
-            format!("${:.2}{of_cost}", self.cost)
-        };
-        format!("{}{of_tokens} tokens · {cost}", short(self.tokens))
-    }
+fn widest<'a>(texts: impl Iterator<Item = &'a str>) -> usize {
+    texts.map(measure_text_width).max().unwrap_or_default()
 }
 
 fn one_line(text: &str) -> String {
     plain(text).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-impl Row {
-    fn render(
-        &self,
-        task: &str,
-        (task_width, agent_width): (usize, usize),
-        width: usize,
-    ) -> String {
-        let cell = |text: &str, width| {
-            pad_str(&one_line(text), width, Alignment::Left, Some("…")).into_owned()
-        };
-        let (style, elapsed) = (Style::new().for_stderr(), self.since.elapsed());
-        let (state, colour) = match self.state {
-            AgentState::Idle => ("checking".to_owned(), style.clone().green()),
-            AgentState::Waiting => ("waiting".to_owned(), style.clone().yellow()),
-            other => (other.to_string(), style.clone().cyan()),
-        };
-        let spinner = SPINNER[(elapsed.as_millis() / 100) as usize % SPINNER.len()];
-        let time = format!("{}:{:02}", elapsed.as_secs() / 60, elapsed.as_secs() % 60);
-        let start = format!(
-            "{} {} {} {} {time} ",
-            colour.apply_to(spinner),
-            cell(task, task_width),
-            cell(&self.agent, agent_width),
-            colour.apply_to(format!("{state:8}"))
-        );
-        let (detail, room) = (
-            one_line(&self.detail),
-            width.saturating_sub(measure_text_width(&start)),
-        );
-        let mut endings = detail.char_indices().map(|(place, _)| &detail[place..]);
-        let shown = if self.state == AgentState::Thinking {
-            endings.find(|ending| measure_text_width(ending) <= room)
-        } else {
-            endings.next()
-        };
-        format!("{start}{}", style.dim().apply_to(shown.unwrap_or_default()))
+fn cell(text: &str, width: usize) -> String {
+    pad_str(&one_line(text), width, Alignment::Left, Some("…")).into_owned()
+}
+
+fn row(task: &TaskView, widths: &Widths) -> String {
+    let style = Style::new().for_stderr();
+    let dim = style.clone().dim();
+    let activity = task.activity.unwrap_or(Activity::Stopped);
+    let colour = match activity {
+        Activity::Checking => style.green(),
+        _ if activity.is_work() => style.cyan(),
+        _ => style.yellow(),
+    };
+    let state = match activity {
+        Activity::OutOfBudget => Activity::Waiting.to_string(),
+        _ => activity.to_string(),
+    };
+    let worked = task.timeline.worked(SystemTime::now());
+    let spinner = SPINNER[(worked.as_millis() / 100) as usize % SPINNER.len()];
+    let start = format!(
+        "{} {} {} {} {} ",
+        colour.apply_to(spinner),
+        cell(&task.name, widths.name),
+        cell(task.agent.as_deref().unwrap_or_default(), widths.agent),
+        colour.apply_to(format!("{state:8}")),
+        clock(worked),
+    );
+    let detail = one_line(&task.detail);
+    let shown = if activity == Activity::Thinking {
+        tail(
+            &detail,
+            widths.row.saturating_sub(measure_text_width(&start)),
+        )
+    } else {
+        &detail
+    };
+    format!("{start}{}", dim.apply_to(shown))
+}
+
+/// The longest end of `text` that fits.
+fn tail(text: &str, width: usize) -> &str {
+    let mut endings = text.char_indices().map(|(index, _)| &text[index..]);
+    let fitting = endings.find(|ending| measure_text_width(ending) <= width);
+    fitting.unwrap_or_default()
+}
+
+/// One line, or two where one would not fit.
+fn totals(view: &RunView, width: usize) -> Vec<String> {
+    let counts = counts(view.counts());
+    let spending = spending(view);
+    let joined = format!("{counts} · {spending}");
+    if counts.is_empty() {
+        vec![spending]
+    } else if measure_text_width(&joined) <= width {
+        vec![joined]
+    } else {
+        vec![counts, spending]
+    }
+}
+
+fn counts(counts: TaskCounts) -> String {
+    let all = [
+        (counts.pending, TaskStatus::Pending),
+        (counts.running, TaskStatus::Running),
+        (counts.done, TaskStatus::Done),
+        (counts.failed, TaskStatus::Failed),
+        (counts.blocked, TaskStatus::Blocked),
+        (counts.skipped, TaskStatus::Skipped),
+    ];
+    let present = all.iter().filter(|(count, _)| *count > 0);
+    let parts: Vec<_> = present
+        .map(|(count, status)| format!("{count} {status}"))
+        .collect();
+    parts.join(", ")
+}
+
+fn spending(view: &RunView) -> String {
+    let mut line = short(
+        view.usage
+            .input_tokens
+            .saturating_add(view.usage.output_tokens),
+    );
+    if let Some(limit) = view.budget.tokens {
+        line.push_str(&format!(" of {}", short(limit)));
+    }
+    line.push_str(" tokens · ");
+    line.push_str(&match (view.usage.cost_usd, view.budget.cost) {
+        (Some(cost), Some(limit)) => format!("${cost:.2} of ${limit:.2}"),
+        (Some(cost), None) => format!("${cost:.2}"),
+        (None, _) => "cost unknown".to_owned(),
+    });
+    if !view.held.is_nothing() {
+        line.push_str(&format!(" · {} tokens held", short(view.held.tokens)));
+    }
+    line
+}
+
+fn short(tokens: u64) -> String {
+    match tokens {
+        ..10_000 => tokens.to_string(),
+        10_000..1_000_000 => format!("{}k", tokens / 1000),
+        _ => format!("{:.2}M", tokens as f64 / 1e6),
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
     fn rows_fit_any_window_and_hold_no_control_character() {
-        let mut live = Live::default();
-        for task in 0..1000 {
-            live.row(&format!("任务\n{task}"), "开发者").detail = "宽字符 \u{1b}[2J\r".repeat(30);
+        let mut view = RunView::new("run");
+        for number in 1..=1000 {
+            for kind in ["agent", "delta"] {
+                let event = json!({
+                    "run": "run", "seq": number, "time": "2026-01-01T00:00:00Z", "type": kind,
+                    "task": format!("任务\n{number}"), "agent": "开发者", "conversation": "c",
+                    "status": "running", "text": "宽字符 \u{1b}[2J\r".repeat(30),
+                });
+                view.apply(&serde_json::from_value(event).unwrap());
+            }
         }
         console::set_colors_enabled_stderr(false);
 
         for (height, width) in [(24, 80), (10, 31), (5, 8), (50, 200)] {
-            let rows = live.render(height, width);
-            assert!(
-                rows.len() < height && rows[0].contains('任') == (width > 8),
-                "{rows:?}"
-            );
-            assert!(
-                rows.iter()
-                    .all(|row| measure_text_width(row) < width && !row.contains(char::is_control)),
-                "{rows:?}"
-            );
+            let rows = render(&view, height, width);
+            assert!(rows.len() < height, "{rows:?}");
+            assert_eq!(rows[0].contains('任'), width > 8, "{rows:?}");
+            for row in rows {
+                assert!(measure_text_width(&row) < width, "{row:?}");
+                assert!(!row.contains(char::is_control), "{row:?}");
+            }
         }
     }
 }

@@ -1,17 +1,24 @@
 //! All that reaches the terminal goes through here, so that no text from a model or a tool can control it.
 
 mod ask;
+mod closing;
+mod format;
 mod live;
 mod progress;
 mod screen;
-mod summary;
 
 use std::borrow::Cow;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 pub use self::ask::{ask_at_gate, confirm};
+pub use self::closing::closing_lines;
+pub use self::format::{clock, spend, table};
 pub use self::progress::Progress;
-pub use self::summary::{closing, spend, table};
+
+/// Whether there is a person to ask.
+pub fn is_interactive() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
 
 fn is_unsafe(c: char) -> bool {
     // The bidirectional overrides can make a command at a gate read as a different one.
@@ -42,18 +49,17 @@ pub fn print(text: &str) -> io::Result<()> {
 
 /// One line of JSON on stdout, with the same value and no raw control character.
 pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
-    let mut line = serde_json::to_string(value)?;
-    if line.contains(is_unsafe) {
-        line = line
-            .chars()
-            .map(|c| {
-                if is_unsafe(c) {
-                    format!("\\u{:04x}", u32::from(c))
-                } else {
-                    c.to_string()
-                }
-            })
-            .collect();
+    let json = serde_json::to_string(value)?;
+    if !json.contains(is_unsafe) {
+        return writeln!(io::stdout(), "{json}");
     }
-    writeln!(io::stdout(), "{line}")
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        if is_unsafe(c) {
+            escaped.push_str(&format!("\\u{:04x}", u32::from(c)));
+        } else {
+            escaped.push(c);
+        }
+    }
+    writeln!(io::stdout(), "{escaped}")
 }

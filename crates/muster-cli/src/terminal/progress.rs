@@ -1,18 +1,17 @@
 //! Events as lines of progress.
 
 use console::{Style, Term};
-use muster::{Event, EventKind, RunStatus, TaskStatus};
+use muster::{Event, EventKind, PlannedTask, RunStatus, RunView, TaskStatus};
 
-use super::live::Live;
-use super::plain;
 use super::screen::screen;
+use super::{is_interactive, live, plain};
 
 const LISTED_TASKS: usize = 12;
 
 pub struct Progress {
     quiet: bool,
     /// On a terminal, work under way has rows of its own and no lines.
-    live: Option<Live>,
+    is_live: bool,
 }
 
 impl Progress {
@@ -22,146 +21,173 @@ impl Progress {
             Term::stderr().is_term() && std::env::var("TERM").is_ok_and(|kind| kind != "dumb");
         Self {
             quiet,
-            live: (is_capable && may_redraw && !quiet).then(Live::default),
+            is_live: is_capable && may_redraw && !quiet,
         }
     }
 
     pub fn is_live(&self) -> bool {
-        self.live.is_some()
+        self.is_live
     }
 
-    /// Takes in an event without printing it, as for those from before a resume.
-    pub fn recall(&mut self, event: &Event) {
-        self.live.iter_mut().for_each(|live| live.take_in(event));
-    }
-
-    pub fn show(&mut self, event: &Event) {
-        self.recall(event);
-        let style = Style::new().for_stderr();
-        let style = match &event.kind {
-            EventKind::Risk { .. } => style.yellow(),
-            _ if self.quiet => return,
-            EventKind::Task {
-                status: TaskStatus::Running,
-                ..
-            } if self.is_live() => return,
-            EventKind::ToolCall { tool, .. } if self.is_live() && tool != "check" => return,
-            EventKind::Task { error: Some(_), .. } | EventKind::LlmCall { .. } => style.red(),
-            EventKind::Task {
-                status: TaskStatus::Done,
-                ..
-            } => style.green(),
-            _ => style,
-        };
-        if let Some(line) = self.line(event) {
-            screen().print_between_questions(style.apply_to(plain(&line)).to_string());
+    pub fn show(&self, event: &Event) {
+        if self.is_wanted(&event.kind)
+            && let Some(line) = line(event)
+        {
+            let styled = style_of(&event.kind).apply_to(plain(&line)).to_string();
+            screen().print_between_questions(styled);
         }
     }
 
-    pub fn redraw(&self) {
+    pub fn redraw(&self, view: &RunView) {
         let (height, width) = Term::stderr().size();
-        self.live
-            .iter()
-            .for_each(|live| screen().set_rows(live.render(height.into(), width.into())));
+        let rows = live::render(view, height.into(), width.into());
+        screen().set_rows(rows);
     }
 
-    fn line(&self, event: &Event) -> Option<String> {
-        Some(match &event.kind {
-            EventKind::Run {
-                status: RunStatus::Running,
-                models,
-                ..
-            } if !models.is_empty() => {
-                format!("run {} on {}", event.run, models.join(", "))
-            }
-            EventKind::Plan { tasks, .. } if tasks.len() <= LISTED_TASKS => {
-                let lines = tasks.iter().map(|task| {
-                    let after = if task.depends_on.is_empty() {
-                        String::new()
-                    } else {
-                        format!(" (after {})", task.depends_on.join(", "))
-                    };
-                    format!("\n  {}{after}: {}", task.id, task.description)
-                });
-                format!("{} task(s):{}", tasks.len(), lines.collect::<String>())
-            }
-            EventKind::Plan { tasks, .. } => format!("{} tasks", tasks.len()),
-            EventKind::Task {
-                task,
-                agent,
-                status,
-                attempt,
-                error,
-                ..
-            } => {
-                let agent = agent.as_deref().unwrap_or_default();
-                match (status, error) {
-                    (TaskStatus::Running, _) if *attempt > 1 => {
-                        format!("[{task}] {agent} started attempt {attempt}")
-                    }
-                    (TaskStatus::Running, _) => format!("[{task}] {agent} started"),
-                    (TaskStatus::Pending, Some(error)) => {
-                        format!("[{task}] attempt {attempt} failed, and will be retried: {error}")
-                    }
-                    (status, Some(error)) => format!("[{task}] {status}: {error}"),
-                    (status, None) => format!("[{task}] {status}"),
-                }
-            }
-            EventKind::Agent {
-                task,
-                agent,
-                conversation,
-                status,
-                verdict,
-                ..
-            } => {
-                // Tasks have lines of their own; other conversations are the steps of a flow.
-                if conversation.starts_with("task/") || *status == TaskStatus::Running {
-                    return None;
-                }
-                format!(
-                    "[{task}] {agent}: {}",
-                    verdict.clone().unwrap_or_else(|| status.to_string())
-                )
-            }
-            EventKind::ToolCall {
-                task,
-                tool,
-                subject,
-                is_error,
-                ..
-            } => {
-                let result = match (is_error, &**tool) {
-                    (true, _) => " (failed)",
-                    (false, "check") => " (passed)",
-                    (false, _) => "",
-                };
-                format!("[{task}]   {tool} {subject}{result}")
-            }
-            EventKind::LlmCall {
-                task,
-                model,
-                error: Some(error),
-                ..
-            } => {
-                format!("[{task}] {model}: {}", error.replace('\n', " "))
-            }
-            EventKind::Gate {
-                id,
-                decision: Some(decision),
-                ..
-            } => format!("gate {id} {}", decision.choice),
-            EventKind::Gate { id, .. } if !crate::follow::is_interactive() => {
-                format!("gate {id} is waiting for you")
-            }
-            EventKind::Risk { text, .. } => format!("RISK: {text}"),
-            _ => return None,
-        })
+    fn is_wanted(&self, event: &EventKind) -> bool {
+        match event {
+            EventKind::Risk { .. } => true,
+            _ if self.quiet => false,
+            EventKind::Task { status, .. } if self.is_live => *status != TaskStatus::Running,
+            EventKind::ToolCall { tool, .. } if self.is_live => tool == "check",
+            _ => true,
+        }
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
         screen().set_rows(Vec::new());
+    }
+}
+
+fn style_of(event: &EventKind) -> Style {
+    let style = Style::new().for_stderr();
+    match event {
+        EventKind::Risk { .. } => style.yellow(),
+        EventKind::Task { error: Some(_), .. } | EventKind::LlmCall { .. } => style.red(),
+        EventKind::Task {
+            status: TaskStatus::Done,
+            ..
+        } => style.green(),
+        _ => style,
+    }
+}
+
+fn line(event: &Event) -> Option<String> {
+    Some(match &event.kind {
+        EventKind::Run {
+            status: RunStatus::Running,
+            models,
+            ..
+        } if !models.is_empty() => {
+            format!("run {} on {}", event.run, models.join(", "))
+        }
+        EventKind::Plan { tasks, added, .. } => plan(tasks, *added),
+        EventKind::Task {
+            task,
+            agent,
+            status,
+            attempt,
+            error,
+            ..
+        } => {
+            let agent = agent.as_deref().unwrap_or_default();
+            let change = task_change(agent, *status, *attempt, error.as_deref());
+            format!("[{task}] {change}")
+        }
+        EventKind::Agent {
+            task,
+            agent,
+            conversation,
+            status,
+            verdict,
+            ..
+        } => {
+            // Tasks have lines of their own; other conversations are the steps of a flow.
+            if conversation.starts_with("task/") || *status == TaskStatus::Running {
+                return None;
+            }
+            let outcome = verdict.clone().unwrap_or_else(|| status.to_string());
+            format!("[{task}] {agent}: {outcome}")
+        }
+        EventKind::ToolCall {
+            task,
+            tool,
+            subject,
+            is_error,
+            ..
+        } => {
+            let result = match tool.as_str() {
+                _ if *is_error => " (failed)",
+                "check" => " (passed)",
+                _ => "",
+            };
+            format!("[{task}]   {tool} {subject}{result}")
+        }
+        EventKind::LlmCall {
+            task,
+            model,
+            error: Some(error),
+            ..
+        } => {
+            format!("[{task}] {model}: {}", error.replace('\n', " "))
+        }
+        EventKind::Gate {
+            id,
+            decision,
+            withdrawn,
+            ..
+        } => match decision {
+            Some(decision) => format!("gate {id} {}", decision.choice),
+            None if *withdrawn => format!("gate {id} needs no decision any more"),
+            None if is_interactive() => return None,
+            None => format!("gate {id} is waiting for you"),
+        },
+        EventKind::Risk { text, .. } => format!("RISK: {text}"),
+        _ => return None,
+    })
+}
+
+fn plan(tasks: &[PlannedTask], added: bool) -> String {
+    let more = if added { " more" } else { "" };
+    if tasks.len() > LISTED_TASKS {
+        return format!("{}{more} tasks", tasks.len());
+    }
+    let mut text = format!("{}{more} task(s):", tasks.len());
+    for task in tasks {
+        text.push_str(&format!("\n  {}", task.id));
+        if !task.depends_on.is_empty() {
+            text.push_str(&format!(" (after {})", task.depends_on.join(", ")));
+        }
+        text.push_str(&format!(": {}", task.description));
+    }
+    text
+}
+
+fn task_change(agent: &str, status: TaskStatus, attempt: u32, error: Option<&str>) -> String {
+    match (status, error) {
+        (TaskStatus::Running, _) if attempt > 1 => format!("{agent} started attempt {attempt}"),
+        (TaskStatus::Running, _) => format!("{agent} started"),
+        (TaskStatus::Pending, Some(error)) => {
+            format!("attempt {attempt} failed, and will be retried: {error}")
+        }
+        (_, Some(error)) => format!("{status}: {error}"),
+        (_, None) => status.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn a_withdrawn_gate_is_not_said_to_wait() {
+        let event = json!({"run": "run", "seq": 1, "time": "2026-01-01T00:00:00Z",
+            "type": "gate", "id": "plan-1", "kind": "plan", "withdrawn": true});
+
+        let line = super::line(&serde_json::from_value(event).unwrap());
+
+        assert_eq!(line.unwrap(), "gate plan-1 needs no decision any more");
     }
 }

@@ -32,11 +32,10 @@ impl Screen {
                 .sum();
             text = format!("\r\x1b[{lines}A\x1b[J");
         }
-        text.extend(
-            line.into_iter()
-                .chain(rows.iter().map(String::as_str))
-                .flat_map(|line| [line, "\n"]),
-        );
+        for line in line.into_iter().chain(rows.iter().map(String::as_str)) {
+            text.push_str(line);
+            text.push('\n');
+        }
         let _ = std::io::stderr().write_all(text.as_bytes());
         self.rows = rows;
     }
@@ -65,10 +64,8 @@ impl Screen {
     }
 
     pub fn end_question(&mut self) {
-        self.held_back
-            .take()
-            .into_iter()
-            .flatten()
-            .for_each(|line| self.print(&line));
+        for line in self.held_back.take().unwrap_or_default() {
+            self.print(&line);
+        }
     }
 }

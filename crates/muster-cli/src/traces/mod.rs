@@ -7,7 +7,7 @@ use std::sync::{LazyLock, Once};
 
 use muster::{Engine, EngineBuilder, Environment, Event, EventKind, RunStatus};
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::SpanExporter;
+use opentelemetry_otlp::{ExporterBuildError, SpanExporter};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{
@@ -28,18 +28,23 @@ enum Message {
 
 /// Says once that spans are being lost, which the SDK keeps to itself.
 #[derive(Debug)]
-struct Reporting(SpanExporter, Once);
+struct WarningExporter {
+    inner: SpanExporter,
+    warning: Once,
+}
 
-impl opentelemetry_sdk::trace::SpanExporter for Reporting {
+impl opentelemetry_sdk::trace::SpanExporter for WarningExporter {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
-        self.0.export(batch).await.inspect_err(|error| {
-            self.1
-                .call_once(|| note(&format!("traces are not being delivered: {error}")))
-        })
+        let result = self.inner.export(batch).await;
+        if let Err(error) = &result {
+            let warn = || note(&format!("traces are not being delivered: {error}"));
+            self.warning.call_once(warn);
+        }
+        result
     }
 
     fn set_resource(&mut self, resource: &Resource) {
-        self.0.set_resource(resource);
+        self.inner.set_resource(resource);
     }
 }
 
@@ -58,37 +63,43 @@ fn start() -> Option<mpsc::UnboundedSender<Message>> {
     if is_true("OTEL_SDK_DISABLED") || environment.get("OTEL_TRACES_EXPORTER") == Some("none") {
         return None;
     }
-    let exporter = SpanExporter::builder()
-        .with_http()
-        .build()
-        .inspect_err(|error| note(&format!("no traces: {error}")))
-        .ok()?;
-    let batches = BatchConfigBuilder::default()
-        .with_max_queue_size(QUEUED_SPANS)
-        .build();
-    let is_named = environment.get("OTEL_SERVICE_NAME").is_some()
-        || environment
-            .get("OTEL_RESOURCE_ATTRIBUTES")
-            .is_some_and(|list| list.contains("service.name="));
-    let resource = if is_named {
-        Resource::builder()
-    } else {
-        Resource::builder().with_service_name("muster")
+    let provider = match provider(&environment) {
+        Ok(provider) => provider,
+        Err(error) => {
+            note(&format!("no traces: {error}"));
+            return None;
+        }
     };
-    let provider = SdkTracerProvider::builder()
-        .with_span_processor(
-            BatchSpanProcessor::builder(Reporting(exporter, Once::new()))
-                .with_batch_config(batches)
-                .build(),
-        )
-        .with_resource(resource.build())
-        .build();
     let reader = is_true("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")
-        .then(crate::engines::plain)
+        .then(crate::engines::for_reading)
         .and_then(Result::ok);
     let (sender, messages) = mpsc::unbounded_channel();
     tokio::spawn(export(messages, provider, reader));
     Some(sender)
+}
+
+fn provider(environment: &Environment) -> Result<SdkTracerProvider, ExporterBuildError> {
+    let exporter = WarningExporter {
+        inner: SpanExporter::builder().with_http().build()?,
+        warning: Once::new(),
+    };
+    let batches = BatchConfigBuilder::default()
+        .with_max_queue_size(QUEUED_SPANS)
+        .build();
+    let processor = BatchSpanProcessor::builder(exporter)
+        .with_batch_config(batches)
+        .build();
+    let attributes = environment.get("OTEL_RESOURCE_ATTRIBUTES");
+    let is_named = environment.get("OTEL_SERVICE_NAME").is_some()
+        || attributes.is_some_and(|list| list.contains("service.name="));
+    let mut resource = Resource::builder();
+    if !is_named {
+        resource = resource.with_service_name("muster");
+    }
+    Ok(SdkTracerProvider::builder()
+        .with_span_processor(processor)
+        .with_resource(resource.build())
+        .build())
 }
 
 /// With a `reader`, spans get the text of prompts, replies and errors.
@@ -97,14 +108,15 @@ async fn export(
     provider: SdkTracerProvider,
     reader: Option<Engine>,
 ) {
-    let (tracer, mut traces) = (provider.tracer("muster"), HashMap::new());
+    let tracer = provider.tracer("muster");
+    let mut traces = HashMap::new();
     let finished = loop {
         match messages.recv().await {
             Some(Message::Event(event)) => {
                 let trace = traces
                     .entry(event.run.clone())
                     .or_insert_with(|| Trace::new(tracer.clone(), reader.clone(), &event));
-                trace.take_in(&event).await;
+                trace.record(&event).await;
                 if matches!(event.kind, EventKind::Run { status, .. } if status != RunStatus::Running)
                 {
                     traces.remove(&event.run);

@@ -83,167 +83,159 @@ impl Trace {
 
     fn agent(&mut self, task: &str, agent: &str, time: SystemTime) -> Context {
         let key = (task.to_owned(), agent.to_owned());
-        if !self.agents.contains_key(&key) {
-            let parent = self.task(task, time);
-            self.agents.insert(
-                key.clone(),
-                self.open(
-                    operation(
-                        "invoke_agent",
-                        agent,
-                        time,
-                        [text("gen_ai.agent.name", agent)],
-                    ),
-                    &parent,
-                ),
-            );
+        if let Some(open) = self.agents.get(&key) {
+            return open.clone();
         }
-        self.agents[&key].clone()
+        let parent = self.task(task, time);
+        let attributes = [text("gen_ai.agent.name", agent)];
+        let span = self.open(operation("invoke_agent", agent, time, attributes), &parent);
+        self.agents.insert(key, span.clone());
+        span
     }
 
-    /// An error's words may quote a prompt or a tool's output, so they count as content.
-    fn close(&self, span: &Context, time: SystemTime, error: Option<&str>) {
+    fn close(&self, context: &Context, time: SystemTime, error: Option<&str>) {
+        let span = context.span();
         if let Some(error) = error {
-            span.span().set_attribute(text("error.type", "_OTHER"));
-            span.span()
-                .set_status(Status::error(if self.reader.is_some() {
-                    error.to_owned()
-                } else {
-                    String::new()
-                }));
+            // An error's words may quote a prompt or a tool's output, so they count as content.
+            let description = if self.reader.is_some() { error } else { "" };
+            span.set_attribute(text("error.type", "_OTHER"));
+            span.set_status(Status::error(description.to_owned()));
         }
-        span.span().end_with_timestamp(time);
+        span.end_with_timestamp(time);
     }
 
-    pub async fn take_in(
-        &mut self,
-        Event {
-            run, time, kind, ..
-        }: &Event,
-    ) {
-        let (time, began) = (*time, |millis: &u64| *time - Duration::from_millis(*millis));
-        match kind {
-            EventKind::Run { status, .. } if *status != RunStatus::Running => {
-                self.agents
-                    .values()
-                    .chain(self.tasks.values())
-                    .for_each(|span| self.close(span, time, None));
-                self.run
-                    .span()
-                    .set_attribute(text("muster.run.status", status));
-                self.close(
-                    &self.run,
-                    time,
-                    (*status == RunStatus::Failed).then_some("the run failed"),
-                );
-            }
+    fn close_task(&mut self, task: &str, time: SystemTime, error: Option<&str>) {
+        if let Some(span) = self.tasks.remove(task) {
+            self.close(&span, time, error);
+        }
+    }
+
+    pub async fn record(&mut self, event: &Event) {
+        let time = event.time;
+        match &event.kind {
+            EventKind::Run {
+                status: RunStatus::Running,
+                ..
+            } => {}
+            EventKind::Run { status, .. } => self.close_run(*status, time),
             EventKind::Task {
                 task,
                 status: TaskStatus::Running,
                 attempt,
                 ..
             } => {
-                self.task(task, time)
-                    .span()
-                    .set_attribute(KeyValue::new("muster.task.attempt", i64::from(*attempt)));
+                let attempt = KeyValue::new("muster.task.attempt", i64::from(*attempt));
+                self.task(task, time).span().set_attribute(attempt);
             }
-            EventKind::Task { task, error, .. } => {
-                self.tasks
-                    .remove(task)
-                    .inspect(|span| self.close(span, time, error.as_deref()));
-            }
-            EventKind::Agent {
-                task,
-                agent,
-                conversation,
-                status,
-                ..
-            } => {
-                let span = self.agent(task, agent, time);
-                span.span().set_attribute(text(
-                    "gen_ai.conversation.id",
-                    format_args!("{run}/{conversation}"),
-                ));
-                if *status == TaskStatus::Running {
-                    return;
-                }
-                if let Some(reader) = &self.reader {
-                    let passages = reader
-                        .transcript(run, conversation)
-                        .await
-                        .unwrap_or_default();
-                    span.span().set_attributes(messages(&passages));
-                }
-                self.agents.remove(&(task.clone(), agent.clone()));
-                self.close(
-                    &span,
-                    time,
-                    (*status == TaskStatus::Failed).then_some("the conversation failed"),
-                );
-                // A flow's step is named by its conversation, and has no task events to end it.
-                if conversation.starts_with(task.as_str())
-                    && !conversation.contains("/attempt/")
-                    && !conversation.contains("/call/")
-                {
-                    self.tasks
-                        .remove(task)
-                        .inspect(|step| self.close(step, time, None));
-                }
-            }
-            EventKind::LlmCall {
-                task,
-                agent,
-                model,
-                input_tokens,
-                output_tokens,
-                cost_usd,
-                duration_ms,
-                error,
-                ..
-            } => {
-                let (provider, name) = model.split_once('/').unwrap_or(("", model));
-                let attributes = [
-                    text("gen_ai.provider.name", provider_name(provider)),
-                    text("gen_ai.request.model", name),
-                    KeyValue::new("gen_ai.usage.input_tokens", input_tokens.cast_signed()),
-                    KeyValue::new("gen_ai.usage.output_tokens", output_tokens.cast_signed()),
-                ];
-                let attributes = attributes
-                    .into_iter()
-                    .chain(cost_usd.map(|cost| KeyValue::new("muster.cost_usd", cost)));
-                let parent = self.agent(task, agent, began(duration_ms));
-                let span = operation("chat", name, began(duration_ms), attributes)
-                    .with_kind(SpanKind::Client);
-                self.close(&self.open(span, &parent), time, error.as_deref());
-            }
-            EventKind::ToolCall {
-                task,
-                agent,
-                tool,
-                is_error,
-                duration_ms,
-                ..
-            } => {
-                let start = began(duration_ms);
-                let parent = if tool == "check" {
-                    self.tasks.get(task).unwrap_or(&self.run).clone()
-                } else {
-                    self.agent(task, agent, start)
-                };
-                let span = operation(
-                    "execute_tool",
-                    tool,
-                    start,
-                    [text("gen_ai.tool.name", tool)],
-                );
-                self.close(
-                    &self.open(span, &parent),
-                    time,
-                    is_error.then_some("the call failed"),
-                );
-            }
+            EventKind::Task { task, error, .. } => self.close_task(task, time, error.as_deref()),
+            EventKind::Agent { .. } => self.record_conversation(event).await,
+            EventKind::LlmCall { .. } => self.record_model_call(event),
+            EventKind::ToolCall { .. } => self.record_tool_call(event),
             _ => {}
         }
+    }
+
+    fn close_run(&self, status: RunStatus, time: SystemTime) {
+        for span in self.agents.values().chain(self.tasks.values()) {
+            self.close(span, time, None);
+        }
+        self.run
+            .span()
+            .set_attribute(text("muster.run.status", status));
+        let error = (status == RunStatus::Failed).then_some("the run failed");
+        self.close(&self.run, time, error);
+    }
+
+    async fn record_conversation(&mut self, event: &Event) {
+        let EventKind::Agent {
+            task,
+            agent,
+            conversation,
+            status,
+            ..
+        } = &event.kind
+        else {
+            return;
+        };
+        let context = self.agent(task, agent, event.time);
+        let id = format!("{}/{conversation}", event.run);
+        context
+            .span()
+            .set_attribute(text("gen_ai.conversation.id", id));
+        if *status == TaskStatus::Running {
+            return;
+        }
+        if let Some(reader) = &self.reader {
+            let passages = reader.transcript(&event.run, conversation).await;
+            context
+                .span()
+                .set_attributes(messages(&passages.unwrap_or_default()));
+        }
+        self.agents.remove(&(task.clone(), agent.clone()));
+        let error = (*status == TaskStatus::Failed).then_some("the conversation failed");
+        self.close(&context, event.time, error);
+        // A flow's step is named by its conversation, and has no task events to end it.
+        let is_step = conversation.starts_with(task.as_str())
+            && !conversation.contains("/attempt/")
+            && !conversation.contains("/call/");
+        if is_step {
+            self.close_task(task, event.time, None);
+        }
+    }
+
+    fn record_model_call(&mut self, event: &Event) {
+        let EventKind::LlmCall {
+            task,
+            agent,
+            model,
+            input_tokens,
+            output_tokens,
+            cost_usd,
+            duration_ms,
+            error,
+            ..
+        } = &event.kind
+        else {
+            return;
+        };
+        let (provider, name) = model.split_once('/').unwrap_or(("", model));
+        let mut attributes = vec![
+            text("gen_ai.provider.name", provider_name(provider)),
+            text("gen_ai.request.model", name),
+            KeyValue::new("gen_ai.usage.input_tokens", input_tokens.cast_signed()),
+            KeyValue::new("gen_ai.usage.output_tokens", output_tokens.cast_signed()),
+        ];
+        if let Some(cost) = cost_usd {
+            attributes.push(KeyValue::new("muster.cost_usd", *cost));
+        }
+        let start = event.time - Duration::from_millis(*duration_ms);
+        let parent = self.agent(task, agent, start);
+        let span = operation("chat", name, start, attributes).with_kind(SpanKind::Client);
+        self.close(&self.open(span, &parent), event.time, error.as_deref());
+    }
+
+    fn record_tool_call(&mut self, event: &Event) {
+        let EventKind::ToolCall {
+            task,
+            agent,
+            tool,
+            is_error,
+            duration_ms,
+            ..
+        } = &event.kind
+        else {
+            return;
+        };
+        let start = event.time - Duration::from_millis(*duration_ms);
+        let parent = if tool == "check" {
+            self.tasks.get(task).unwrap_or(&self.run).clone()
+        } else {
+            self.agent(task, agent, start)
+        };
+        let attributes = [text("gen_ai.tool.name", tool)];
+        let span = operation("execute_tool", tool, start, attributes);
+        let error = is_error.then_some("the call failed");
+        self.close(&self.open(span, &parent), event.time, error);
     }
 }
 

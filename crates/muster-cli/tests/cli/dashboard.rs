@@ -25,6 +25,20 @@ impl<'a> Served<'a> {
         }
     }
 
+    /// Each update of a run's view, as it arrives.
+    fn view_updates(&self, run: &str) -> impl Iterator<Item = Value> {
+        let (address, token) = self.url.split_once("/#token=").unwrap();
+        let header = format!("Authorization: Bearer {token}");
+        let route = format!("{address}/api/runs/{run}/view");
+        let mut command = self.desk.program("curl", &["-sN", "-H", &header, &route]);
+        let mut curl = Background(command.spawn().unwrap());
+        let lines = BufReader::new(curl.0.stdout.take().unwrap()).lines();
+        lines.filter_map(move |line| {
+            let _lives_as_long_as_the_lines = &curl;
+            serde_json::from_str(line.ok()?.strip_prefix("data: ")?).ok()
+        })
+    }
+
     /// The status and the body.
     fn without_token(&self, path: &str, options: &[&str]) -> (u16, String) {
         let address = format!("{}{path}", self.url.split("/#").next().unwrap());
@@ -145,6 +159,44 @@ fn a_run_that_another_process_owns_can_be_cancelled() {
         "cancelled"
     );
     Ran::from(owner.wait_with_output().unwrap()).exits(1);
+}
+
+#[test]
+fn the_view_comes_whole_and_then_only_what_changes_even_with_no_event() {
+    let desk = Desk::new(Script::new(|seen| match &*seen.prompt {
+        prompt if prompt.starts_with("slow") => Turn::text("late").after(Duration::from_secs(600)),
+        _ => "done".into(),
+    }));
+    desk.write(
+        "muster.yaml",
+        "tasks: [{id: quick}, {id: slow, depends_on: quick}]",
+    );
+    let served = Served::start(&desk);
+    let owner = Background(desk.spawn(&["run"]));
+    until(|| desk.script.requests().len() == 2);
+    let runs = served.json("/api/runs", &[]);
+    let mut updates = served.view_updates(runs[0]["run"].as_str().unwrap());
+
+    let whole = updates.next().unwrap();
+    drop(owner);
+    let killed = updates.next().unwrap();
+    desk.muster(&["cancel"]).exits(0);
+    let last = updates.last().unwrap();
+
+    assert_eq!(whole["tasks"][0]["status"], "done");
+    assert_eq!(whole["tasks"][1]["activity"], "thinking");
+    assert_eq!(killed["status"], "interrupted");
+    assert_eq!(killed["tasks"].as_array().unwrap().len(), 1);
+    assert_eq!(killed["tasks"][0]["activity"], "stopped");
+    assert_eq!(last["tasks"][0]["status"], "skipped");
+
+    let schemas = &served.json("/api/openapi.json", &[])["components"]["schemas"];
+    let keys = |object: &Value| Vec::from_iter(object.as_object().unwrap().keys().cloned());
+    assert_eq!(keys(&whole), keys(&schemas["ViewUpdate"]["properties"]));
+    assert_eq!(
+        keys(&whole["tasks"][0]),
+        keys(&schemas["TaskView"]["properties"])
+    );
 }
 
 const HOSTILE: &str = "**Bold** </script><script>document.title='owned'</script> ![x](http://127.0.0.1:1/x.png) [y](javascript:alert(1))";

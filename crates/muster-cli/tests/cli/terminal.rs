@@ -39,7 +39,7 @@ fn a_terminal_has_live_rows_and_asks_at_gates_in_place() {
         "new-session -d -x 90 -y 24 'NO_COLOR=1 {MUSTER} run; echo exit $?; sleep 600'"
     ));
 
-    assert_has(&window.showing("[y]es"), "command: until [ -f seen ]");
+    assert_has(&window.showing("\n>"), "command: until [ -f seen ]");
     window.tmux("send-keys y Enter");
     let working = window.showing("1 pending, 1 running");
     desk.write("seen", "");
@@ -55,4 +55,23 @@ fn a_terminal_has_live_rows_and_asks_at_gates_in_place() {
         ended.contains("[next] done") && !ended.contains("running"),
         "{ended}"
     );
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_resumed_run_asks_at_its_gate_and_words_do_not_cancel_a_team_files_plan() {
+    let desk = Desk::doing([]);
+    desk.write("muster.yaml", "{approve: plan, tasks: [{id: a}]}");
+    desk.muster(&["run"]).exits(3);
+    let window = Window(&desk);
+    window.tmux(&format!(
+        "new-session -d -x 90 -y 24 '{MUSTER} resume --quiet; echo exit $?; sleep 600'"
+    ));
+
+    assert_has(&window.showing("\n>"), "to cancel the run");
+    window.tmux("send-keys 'make it shorter' Enter");
+    window.showing("choices above.\n>");
+    window.tmux("send-keys y Enter");
+
+    window.showing("exit 0");
 }

@@ -1,0 +1,82 @@
+//! The flags that pick a team and set its gates and budget.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use muster::{Engine, Error, Team};
+
+use crate::failure::Failure;
+
+#[derive(Args, Clone)]
+pub struct TeamFlags {
+    /// The team file [default: muster.yaml, or else the built-in team]
+    #[arg(short = 't', long = "team", value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// provider/model, in place of the team file's own; repeat it for fallbacks
+    #[arg(long)]
+    pub model: Vec<String>,
+    /// Let commands do all that you can
+    #[arg(long)]
+    no_sandbox: bool,
+}
+
+impl TeamFlags {
+    pub fn load(&self, engine: &Engine) -> Result<Team, Failure> {
+        let mut team = engine
+            .load_team(self.file.as_deref())
+            .map_err(with_file_hint)?;
+        if let Some((first, fallbacks)) = self.model.split_first() {
+            team = team.model(first);
+            for fallback in fallbacks {
+                team = team.fallback(fallback);
+            }
+        }
+        if self.no_sandbox {
+            team = team.without_sandbox();
+        }
+        Ok(team)
+    }
+}
+
+/// The only misuse in loading a team is a file whose name is nearly the default.
+fn with_file_hint(error: Error) -> Failure {
+    match error {
+        Error::Usage(_) => Failure::from(error).hint("-t FILE reads a team file of any name"),
+        _ => error.into(),
+    }
+}
+
+/// A team, with the gates and budgets that it runs under.
+#[derive(Args, Clone)]
+pub struct RunFlags {
+    #[command(flatten)]
+    team: TeamFlags,
+    /// Wait for a person at `plan`, between `rounds`, or at each call of the named tool
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    approve: Vec<String>,
+    /// The budget in tokens
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<u64>,
+    /// The budget in US dollars
+    #[arg(long, value_name = "USD")]
+    max_cost: Option<f64>,
+    /// Have the workers on this Temporal server do the work
+    #[arg(long, value_name = "HOST:PORT")]
+    pub temporal: Option<String>,
+}
+
+impl RunFlags {
+    pub fn load_team(&self, engine: &Engine) -> Result<Team, Failure> {
+        let mut team = self.team.load(engine)?;
+        for kind in &self.approve {
+            team = team.approve(kind);
+        }
+        if let Some(tokens) = self.max_tokens {
+            team = team.max_tokens(tokens);
+        }
+        if let Some(dollars) = self.max_cost {
+            team = team.max_cost(dollars);
+        }
+        Ok(team)
+    }
+}

@@ -1,0 +1,103 @@
+//! The last lines about a run: its risks, its open gates, its status, and the command that goes on.
+
+use muster::{Choice, GateChoice, GateView, Held, Report, RunStatus};
+
+use super::format::{spend, table};
+
+const LISTED_GATES: usize = 10;
+
+pub fn closing_lines(report: &Report, gates: &[GateView]) -> String {
+    let run = &report.run;
+    let mut lines = Vec::new();
+    if report.risks.is_empty() {
+        lines.push("risks: none".to_owned());
+    } else {
+        lines.push("risks:".to_owned());
+        lines.extend(report.risks.iter().map(|risk| format!("  - {risk}")));
+    }
+    for open in gates.iter().take(LISTED_GATES) {
+        lines.push(gate_with_commands(run, open, gates.len() > 1));
+    }
+    if gates.len() > LISTED_GATES {
+        lines.push(format!(
+            "`muster show {run} --json` has all {} gates",
+            gates.len()
+        ));
+    }
+    match &report.error {
+        Some(error) if report.status == RunStatus::Failed => lines.push(format!("error: {error}")),
+        Some(reason) => lines.push(format!("why: {reason}")),
+        None => {}
+    }
+    lines.push(format!(
+        "run {run} {}: {}",
+        report.status,
+        spend(&report.usage)
+    ));
+    if !report.held.is_nothing() {
+        lines.push(held(report.held));
+    }
+    if let Some(advice) = next_step(report) {
+        lines.push(advice);
+    }
+    lines.join("\n")
+}
+
+fn held(held: Held) -> String {
+    let mut amount = format!("{} tokens", held.tokens);
+    if held.cost_usd > 0.0 {
+        amount.push_str(&format!(" (${:.4})", held.cost_usd));
+    }
+    format!("{amount} more are held for lost calls, which the provider may bill")
+}
+
+fn next_step(report: &Report) -> Option<String> {
+    let run = &report.run;
+    match report.status {
+        RunStatus::Running => Some(format!(
+            "it goes on; `muster events {run} --follow` watches it, and `muster cancel {run}` ends it"
+        )),
+        RunStatus::Paused if !report.gates.is_empty() => None,
+        RunStatus::Paused | RunStatus::Interrupted => {
+            Some(format!("go on with: muster resume {run}"))
+        }
+        RunStatus::Failed => Some(format!(
+            "try the failed work again with: muster resume {run} --retry-failed"
+        )),
+        _ => None,
+    }
+}
+
+fn gate_with_commands(run: &str, open: &GateView, is_one_of_several: bool) -> String {
+    let id = &open.gate.id;
+    let mut arguments = run.to_owned();
+    if is_one_of_several {
+        arguments.push_str(&format!(" --gate {id}"));
+    }
+    let rows: Vec<_> = open
+        .choices
+        .iter()
+        .map(|choice| command_and_effect(choice, &arguments))
+        .collect();
+    format!(
+        "\ngate {id}:\n{}\n\n{}\n",
+        open.gate.prompt.trim_end(),
+        table(&rows)
+    )
+}
+
+fn command_and_effect(choice: &GateChoice, arguments: &str) -> Vec<String> {
+    let verb = match choice.choice {
+        Choice::Approved => "approve",
+        Choice::Rejected => "reject",
+        _ => "answer",
+    };
+    let mut command = format!("  muster {verb} {arguments}");
+    let mut effect = format!("# {}", choice.effect);
+    if let Some(message) = choice.message {
+        // In double quotes, a shell would expand `$5`.
+        command.push_str(" -m 'TEXT'");
+        effect.push_str(&format!("; TEXT is {message}"));
+    }
+    vec![command, effect]
+}

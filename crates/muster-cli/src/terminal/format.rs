@@ -1,0 +1,44 @@
+//! Figures and tables as text.
+
+use std::time::Duration;
+
+use muster::Spend;
+
+/// One long cell must not push its whole column aside.
+const WIDEST_COLUMN: usize = 64;
+
+pub fn spend(spend: &Spend) -> String {
+    let cost = match spend.cost_usd {
+        Some(dollars) => format!("${dollars:.4}"),
+        None => "cost unknown".to_owned(),
+    };
+    format!(
+        "{} tokens in, {} out, {cost}",
+        spend.input_tokens, spend.output_tokens
+    )
+}
+
+/// As minutes and seconds.
+pub fn clock(time: Duration) -> String {
+    format!("{}:{:02}", time.as_secs() / 60, time.as_secs() % 60)
+}
+
+/// Rows in columns. The last column is not padded.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let column_width = |column: usize| {
+        let cells = rows.iter().filter_map(|row| row.get(column));
+        cells
+            .map(|cell| cell.chars().count().min(WIDEST_COLUMN))
+            .max()
+    };
+    let widths: Vec<usize> = (0..).map_while(column_width).collect();
+    let mut lines = Vec::new();
+    for row in rows {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(&widths) {
+            line.push_str(&format!("{cell:width$}  "));
+        }
+        lines.push(line.trim_end().to_owned());
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,44 @@
+//! The flags and commands that the command adds to the library's errors.
+
+use muster_testkit::Turn;
+
+use crate::desk::{Desk, assert_has};
+
+#[test]
+fn a_decision_with_several_gates_open_names_the_flag() {
+    let desk = Desk::doing([Turn::bash("true")]);
+    let team = "{approve: bash, agents: {dev: {tools: bash}}, tasks: [{id: a}, {id: b}]}";
+    desk.write("muster.yaml", team);
+    desk.muster(&["run"]).exits(3);
+
+    let refused = desk.muster(&["approve"]).exits(2);
+
+    assert_has(&refused.stderr, "hint: name one with --gate ID");
+}
+
+#[test]
+fn a_team_file_with_nearly_the_default_name_names_the_flag() {
+    let desk = Desk::doing([]);
+    desk.write("muster.yml", "tasks: [{id: a}]");
+
+    assert_has(&desk.muster(&["run"]).exits(2).stderr, "hint: -t FILE");
+}
+
+#[test]
+fn doctor_sends_a_broken_team_to_check() {
+    let desk = Desk::doing([]);
+    desk.write("muster.yaml", "model: xai/grok");
+
+    assert_has(&desk.muster(&["doctor"]).exits(1).stdout, "`muster check`");
+}
+
+#[cfg(feature = "cluster")]
+#[test]
+fn workers_without_a_shared_store_name_the_flag() {
+    let desk = Desk::doing([]);
+
+    for command in ["worker", "agent Go"] {
+        let refused = desk.shell(&format!("muster {command} --temporal 127.0.0.1:1"));
+        assert_has(&refused.exits(2).stderr, "hint: give --journal postgres://");
+    }
+}

@@ -1,0 +1,71 @@
+//! The page with one run inside it, which works with no server.
+
+use std::io::{self, Write};
+
+use muster::{Engine, Error};
+use serde::Serialize;
+
+use crate::page;
+use crate::reading::join_summary_and_report;
+use crate::view_update::ViewUpdate;
+
+/// Writes the page to `out`, holding one transcript in memory at a time.
+pub async fn export<E>(engine: &Engine, run: &str, out: &mut impl Write) -> Result<(), E>
+where
+    E: From<Error> + From<io::Error>,
+{
+    let summary = engine.summary(run).await?;
+    let run = &summary.run;
+    let mut report = engine.report(run).await?;
+    // The page has the tasks from the view, and their outputs in the transcripts.
+    report.tasks = Vec::new();
+    let view = engine.view(run).await?;
+
+    out.write_all(page::before_data(&page::policy("'none'")).as_bytes())?;
+    out.write_all(b"{")?;
+    write_field(out, "run", &join_summary_and_report(&summary, &report))?;
+    out.write_all(b",")?;
+    write_field(out, "view", &ViewUpdate::new(&view, None))?;
+    out.write_all(b",")?;
+    write_field(out, "blackboard", &engine.blackboard(run).await?)?;
+    out.write_all(b",")?;
+    write_field(out, "papers", &engine.papers(run).await?)?;
+    out.write_all(br#","transcripts":{"#)?;
+    let conversations = view.tasks().iter().flat_map(|task| &task.conversations);
+    for (index, conversation) in conversations.enumerate() {
+        if index > 0 {
+            out.write_all(b",")?;
+        }
+        let passages = engine.transcript(run, &conversation.key).await?;
+        write_field(out, &conversation.key, &passages)?;
+    }
+    out.write_all(b"}}")?;
+    out.write_all(page::after_data().as_bytes())?;
+    Ok(out.flush()?)
+}
+
+fn write_field(out: &mut impl Write, name: &str, value: &impl Serialize) -> io::Result<()> {
+    let mut out = InsideScript(out);
+    serde_json::to_writer(&mut out, name)?;
+    out.write_all(b":")?;
+    Ok(serde_json::to_writer(&mut out, value)?)
+}
+
+/// Escapes each `<` in JSON, so that nothing in the data can end its `<script>` element.
+struct InsideScript<W>(W);
+
+impl<W: Write> Write for InsideScript<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        for (index, part) in bytes.split(|byte| *byte == b'<').enumerate() {
+            if index > 0 {
+                self.0.write_all(br"\u003c")?;
+            }
+            self.0.write_all(part)?;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}

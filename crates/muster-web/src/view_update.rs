@@ -1,0 +1,97 @@
+//! A run's view as the page gets it: whole at first, and then only what has changed.
+
+use std::time::SystemTime;
+
+use muster::{Budget, GateView, Held, Mail, RunStatus, RunView, Spend, TaskCounts, TaskView};
+use serde::Serialize;
+
+/// How much of a view a reader has.
+pub(crate) struct Sent {
+    seq: u64,
+    status: RunStatus,
+    messages: usize,
+    risks: usize,
+    gate_ids: Vec<String>,
+}
+
+impl Sent {
+    pub fn of(view: &RunView) -> Self {
+        Self {
+            seq: view.seq,
+            status: view.status,
+            messages: view.messages.len(),
+            risks: view.risks.len(),
+            gate_ids: view.gates().map(|open| open.gate.id.clone()).collect(),
+        }
+    }
+
+    /// The status counts too, because a run that is killed changes with no event.
+    pub fn is_current(&self, view: &RunView) -> bool {
+        self.seq == view.seq && self.status == view.status
+    }
+
+    fn has_task(&self, task: &TaskView, view: &RunView) -> bool {
+        let may_have_stopped = self.status != view.status && task.activity.is_some();
+        task.seq <= self.seq && !may_have_stopped
+    }
+
+    fn has_gates(&self, view: &RunView) -> bool {
+        view.gates().map(|open| &open.gate.id).eq(&self.gate_ids)
+    }
+}
+
+#[derive(Serialize)]
+pub(crate) struct ViewUpdate<'a> {
+    seq: u64,
+    status: RunStatus,
+    started: Option<String>,
+    updated: Option<String>,
+    models: &'a [String],
+    budget: Budget,
+    usage: Spend,
+    held: Held,
+    counts: TaskCounts,
+    /// Those that are new or have changed.
+    tasks: Vec<&'a TaskView>,
+    /// The new ones.
+    messages: &'a [Mail],
+    /// The new ones.
+    risks: &'a [String],
+    /// All that are open, unless the reader has just these.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gates: Option<Vec<&'a GateView>>,
+}
+
+impl<'a> ViewUpdate<'a> {
+    /// With nothing sent yet, it is the whole view.
+    pub fn new(view: &'a RunView, sent: Option<&Sent>) -> Self {
+        let mut update = Self {
+            seq: view.seq,
+            status: view.status,
+            started: view.started.map(rfc3339),
+            updated: view.updated.map(rfc3339),
+            models: &view.models,
+            budget: view.budget,
+            usage: view.usage,
+            held: view.held,
+            counts: view.counts(),
+            tasks: view.tasks().iter().collect(),
+            messages: &view.messages,
+            risks: &view.risks,
+            gates: Some(view.gates().collect()),
+        };
+        if let Some(sent) = sent {
+            update.tasks.retain(|task| !sent.has_task(task, view));
+            update.messages = view.messages.get(sent.messages..).unwrap_or_default();
+            update.risks = view.risks.get(sent.risks..).unwrap_or_default();
+            if sent.has_gates(view) {
+                update.gates = None;
+            }
+        }
+        update
+    }
+}
+
+fn rfc3339(time: SystemTime) -> String {
+    humantime::format_rfc3339_millis(time).to_string()
+}
