@@ -5,6 +5,7 @@ mod engines;
 mod failure;
 mod follow;
 mod job_control;
+mod logging;
 mod terminal;
 mod traces;
 
@@ -30,6 +31,7 @@ struct Cli {
 
 fn main() -> ExitCode {
     let Cli { command, journal } = Cli::parse();
+    logging::start();
     if let Some(url) = journal {
         engines::JOURNAL.get_or_init(|| url);
     }

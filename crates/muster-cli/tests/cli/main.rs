@@ -13,6 +13,7 @@ mod desk;
 mod docs;
 mod hints;
 mod kills;
+mod logging;
 mod mcp;
 mod presets;
 #[cfg(feature = "cluster")]
