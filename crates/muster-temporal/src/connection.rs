@@ -91,7 +91,7 @@ fn root_cause<'a>(
 #[muster::async_trait]
 impl Dispatcher for Queue {
     async fn dispatch(&self, order: &Order) -> Result<Progress, String> {
-        let id = format!("muster/{}/{}", order.run, order.commission);
+        let id = format!("muster/{}/{}", order.run, order.assignment);
         let mut problem = String::new();
         for _ in 0..DISPATCH_TRIES {
             problem = match self

@@ -72,7 +72,7 @@ impl Workspace {
     }
 
     /// Fails if the folder was deleted or moved, even where another now has its name.
-    pub(crate) fn require_present(&self) -> io::Result<()> {
+    pub fn require_present(&self) -> io::Result<()> {
         let opened = self.dir.dir_metadata()?;
         let is_present = match std::fs::metadata(&self.root) {
             Ok(found) => {

@@ -16,37 +16,32 @@
 mod agent;
 #[doc(hidden)]
 pub mod cluster;
-mod collaboration;
 mod engine;
 mod flows;
 mod graph;
-mod job;
-mod report;
-mod run;
-mod store {
-    pub(crate) mod view;
-}
+mod runtime;
+mod store;
 mod team;
 mod types;
+mod workspace;
 
-pub use collaboration::{Memory, MemoryStore, Subscription};
 pub use engine::{
-    Control, Engine, EngineBuilder, Finding, FindingStatus, Inspection, Resume, Run, Until,
+    Control, Engine, EngineBuilder, Finding, FindingStatus, Inspection, Papers, Resume, Run, Until,
 };
-pub use flows::{Answer, Halt, Papers, Steps};
-pub use job::{Delivery, Job};
+pub use flows::{Answer, Commit, Graph, RunFolder, Steps, Verdict};
 #[doc(inline)]
 pub use muster_journal::between_transactions;
 pub use muster_model::Environment;
 pub use muster_tools::{Call, Effect, Tool, ToolError};
+pub use runtime::{Memory, MemoryStore, Subscription};
 pub use store::view::{
     Activity, ConversationView, GateView, RunView, Span, SpanKind, TaskCounts, TaskView, Timeline,
 };
-pub use team::{Agent, Scheduler, Task, Team};
+pub use team::{Agent, Delivery, Job, Scheduler, Task, Team};
 pub use types::{
-    AgentState, Budget, Choice, Costs, Decision, Error, Event, EventKind, Gate, GateChoice,
-    GateKind, Held, Mail, Passage, PlannedTask, Post, Report, RunStatus, RunSummary, Spend,
-    TaskReport, TaskStatus, TeamError,
+    AgentState, Budget, Check, Choice, Costs, Decision, Error, Event, EventKind, Gate, GateChoice,
+    GateKind, Halt, Held, Mail, Passage, PlannedTask, Post, Prompt, Report, RunStatus, RunSummary,
+    Spend, TaskReport, TaskStatus, TeamError,
 };
 
 /// What a program needs to supply a model of its own to [`EngineBuilder::model`].

@@ -2,10 +2,11 @@
 
 use muster_model::{Endpoint, Fault, Message, ModelError, Stop};
 
-use super::model_call::{Outgoing, size_of};
-use super::{Conversation, Entry, Prompt};
-use crate::Halt;
-use crate::run::Change;
+use super::conversation::Conversation;
+use super::model_call::{Called, Outgoing, size_of};
+use crate::store::Change;
+use crate::store::records::ConversationRecord;
+use crate::types::Prompt;
 
 const SUMMARISE: &str = include_str!("../prompts/summarise.md");
 /// Code and Chinese take about three bytes a token, and English more, so this errs on the safe side.
@@ -13,23 +14,11 @@ const BYTES_PER_TOKEN: u64 = 3;
 const SMALLEST_WINDOW: u64 = 1000;
 
 impl Conversation<'_> {
-    fn window_of(&self, endpoint: &Endpoint) -> u64 {
-        self.ask
-            .agent
-            .context_tokens
-            .map_or(endpoint.context_tokens, u64::from)
-    }
-
-    /// The smallest window among the agent's models, so that a fallback can take the conversation over.
+    /// The window that the agent's models have, or a smaller one that an overflow has shown.
     pub(super) fn window(&self) -> u64 {
-        let windows = self
-            .run
-            .endpoints_of(self.ask.agent)
-            .map(|endpoint| self.window_of(endpoint));
-        windows
-            .chain(self.read(|transcript| transcript.window))
-            .min()
-            .unwrap_or(SMALLEST_WINDOW)
+        let assumed = self.services.models.smallest_window(self.ask.agent);
+        self.read(|transcript| transcript.window)
+            .map_or(assumed, |shown| shown.min(assumed))
     }
 
     pub(super) fn output_cap(&self, endpoint: &Endpoint) -> u64 {
@@ -43,8 +32,9 @@ impl Conversation<'_> {
     /// The tokens of `window` that a request may take.
     fn usable(&self, window: u64) -> u64 {
         let cap = self
-            .run
-            .endpoints_of(self.ask.agent)
+            .services
+            .models
+            .of(self.ask.agent)
             .map(|endpoint| self.output_cap(endpoint))
             .max();
         window
@@ -83,12 +73,9 @@ impl Conversation<'_> {
     }
 
     /// The provider says that the request is too long, so the real window is smaller than the assumed one.
-    pub(super) async fn recover_from_overflow(
-        &self,
-        error: ModelError,
-    ) -> Result<Result<(), ModelError>, Halt> {
+    pub(super) async fn recover_from_overflow(&self, error: ModelError) -> Called<()> {
         if let Some(window) = self.window_with_room_to_reply(&error) {
-            self.record(Entry::Narrowed { window }, Change::default());
+            self.record(ConversationRecord::Narrowed { window }, Change::default());
             return Ok(Ok(()));
         }
         let window = self.estimated_tokens().min(self.window()) / 4 * 3;
@@ -98,7 +85,7 @@ impl Conversation<'_> {
         if window >= SMALLEST_WINDOW && self.replies() > 0 {
             return self.compact(window).await;
         }
-        let prompt = self.opening(window).await;
+        let prompt = self.opening(window).await?;
         if window < SMALLEST_WINDOW
             || !is_shorter(&prompt)
             || self.read(|transcript| transcript.turns) > 0
@@ -109,7 +96,7 @@ impl Conversation<'_> {
             )));
         }
         self.record(
-            Entry::Compacted {
+            ConversationRecord::Compacted {
                 prompt,
                 kept: 0,
                 window,
@@ -119,11 +106,13 @@ impl Conversation<'_> {
         Ok(Ok(()))
     }
 
-    /// A smaller window, and so a smaller output cap, where the server counts that cap and the prompt alone is short.
+    /// Some servers count the output cap against their window. Where the error names that cap and the
+    /// prompt alone is short, this gives a smaller window, which lowers the cap.
     fn window_with_room_to_reply(&self, error: &ModelError) -> Option<u64> {
         let mut caps = self
-            .run
-            .endpoints_of(self.ask.agent)
+            .services
+            .models
+            .of(self.ask.agent)
             .map(|endpoint| self.output_cap(endpoint));
         let cap = caps.find(|cap| error.message.contains(&cap.to_string()))?;
         let prompt = self.estimated_tokens();
@@ -133,7 +122,7 @@ impl Conversation<'_> {
     }
 
     /// Starts afresh from the task, a summary of the older turns, and the last turn where that can be kept.
-    pub(super) async fn compact(&self, mut window: u64) -> Result<Result<(), ModelError>, Halt> {
+    pub(super) async fn compact(&self, mut window: u64) -> Called<()> {
         loop {
             let room = self.prompt_room(window);
             let (history, kept) = self.read(|transcript| {
@@ -163,10 +152,10 @@ impl Conversation<'_> {
                     };
                     let prompt = format!(
                         "{}\n\n## Your work so far\n{summary}\n\nGo on from here.",
-                        self.opening(window / 2).await
+                        self.opening(window / 2).await?
                     );
                     self.record(
-                        Entry::Compacted {
+                        ConversationRecord::Compacted {
                             prompt,
                             kept,
                             window,
@@ -184,7 +173,8 @@ impl Conversation<'_> {
     }
 }
 
-/// How many messages the last turn has, with its results, or 0 where it is too large or bound to its history.
+/// How many messages the last turn has, with its results. It is 0 where the turn is too large, or
+/// has reasoning, whose signature is bound to the history before it.
 fn keepable(messages: &[Message], room: usize) -> usize {
     let Some(start) = messages
         .iter()
@@ -202,21 +192,24 @@ fn keepable(messages: &[Message], room: usize) -> usize {
 
 /// The messages as text, because a request with no tools cannot hold calls on every provider.
 fn as_prompt(messages: &[Message]) -> Prompt {
-    messages.iter().fold(
-        Prompt::new("This is the record of your work on a task."),
-        |prompt, message| match message {
-            Message::User(text) => prompt.section("You were told", text),
+    let mut prompt = Prompt::new("This is the record of your work on a task.");
+    for message in messages {
+        match message {
+            Message::User(text) => prompt = prompt.section("You were told", text),
             Message::Assistant(reply) => {
                 let calls = reply
                     .calls
                     .iter()
                     .map(|call| format!("\n{}({})", call.name, call.arguments));
-                prompt.section("You", reply.text.clone() + &calls.collect::<String>())
+                prompt = prompt.section("You", reply.text.clone() + &calls.collect::<String>());
             }
-            Message::Results(results) => results.iter().fold(prompt, |prompt, result| {
-                prompt.section("Result", &result.text)
-            }),
-            _ => prompt,
-        },
-    )
+            Message::Results(results) => {
+                for result in results {
+                    prompt = prompt.section("Result", &result.text);
+                }
+            }
+            _ => {}
+        }
+    }
+    prompt
 }

@@ -5,15 +5,20 @@ use std::time::Instant;
 use muster_model::{Endpoint, Fault, Message, ModelError, Reply, Request, Usage};
 use muster_tools::lock;
 
+use super::conversation::Conversation;
+use super::risk_lines::record_risks;
 use super::transcript::Counted;
-use super::{AgentState, Conversation, Entry};
-use crate::run::{Change, Demand};
-use crate::{EventKind, GateKind, Halt};
+use crate::runtime::{Demand, Reservation};
+use crate::store::Change;
+use crate::store::records::ConversationRecord;
+use crate::types::{AgentState, EventKind, GateKind, Halt, Held};
 
 /// Providers add text of their own to a prompt, and more when it has tools.
 const HIDDEN_TOKENS: u64 = 64;
 const HIDDEN_TOOL_TOKENS: u64 = 640;
-const RISKS_IN_A_REPLY: usize = 20;
+
+/// A model's failure is the conversation's to deal with, and a halt is the run's.
+pub(super) type Called<T> = Result<Result<T, ModelError>, Halt>;
 
 /// What to send, apart from what depends on the model that takes it.
 pub(super) struct Outgoing<'a> {
@@ -31,51 +36,56 @@ pub(super) struct Received {
     pub change: Change,
 }
 
-/// Takes the messages out of the transcript for the length of a call, and puts them back however it ends.
-struct Lent<'a, 'b>(&'a Conversation<'b>, Vec<Message>);
+/// What one try cost, for its event.
+#[derive(Default)]
+struct Charge {
+    usage: Usage,
+    estimated: bool,
+    held: Held,
+    error: Option<String>,
+}
 
-impl Drop for Lent<'_, '_> {
+/// The transcript's messages, out of their lock for the length of a call. Dropping puts them back.
+struct BorrowedMessages<'a, 'b> {
+    conversation: &'a Conversation<'b>,
+    messages: Vec<Message>,
+}
+
+impl Drop for BorrowedMessages<'_, '_> {
     fn drop(&mut self) {
-        lock(&self.0.transcript).messages = std::mem::take(&mut self.1);
+        lock(&self.conversation.transcript).messages = std::mem::take(&mut self.messages);
     }
 }
 
 impl Conversation<'_> {
-    pub(super) async fn call_model(&self) -> Result<Result<(), ModelError>, Halt> {
+    pub(super) async fn call_model(&self) -> Called<()> {
         let counted = self.read(|transcript| transcript.counted.clone());
-        let lent = Lent(self, std::mem::take(&mut lock(&self.transcript).messages));
+        let messages = std::mem::take(&mut lock(&self.transcript).messages);
+        let borrowed = BorrowedMessages {
+            conversation: self,
+            messages,
+        };
         let outgoing = Outgoing {
-            messages: &lent.1,
+            messages: &borrowed.messages,
             counted: counted.as_ref(),
             is_summary: false,
         };
+        let received = match self.send(&outgoing).await? {
+            Ok(received) => received,
+            Err(error) => return Ok(Err(error)),
+        };
+        record_risks(&self.services.risks, self.ask.task, &received.reply.text);
+        self.warn_of_a_cut_prompt(&outgoing, &received);
         let Received {
             model,
             mut reply,
             estimated,
             change,
-        } = match self.send(&outgoing).await? {
-            Ok(received) => received,
-            Err(error) => return Ok(Err(error)),
-        };
-        self.record_risks_in(&reply.text);
+        } = received;
         reply.prepare_to_follow(outgoing.messages);
-        let grew = |before: &Counted| {
-            before.model == model && size_of(outgoing.messages, before.messages) > 1000
-        };
-        if !estimated
-            && counted
-                .as_ref()
-                .is_some_and(|before| grew(before) && reply.usage.input <= before.input)
-        {
-            let advice = "Give the server a larger window (for Ollama, OLLAMA_CONTEXT_LENGTH=64000) or set `context_tokens`";
-            self.run.risk(&format!(
-                "{model} seems to drop the start of long prompts. {advice}"
-            ));
-        }
-        drop(lent);
+        drop(borrowed);
         self.record(
-            Entry::Reply {
+            ConversationRecord::Reply {
                 model,
                 reply,
                 estimated,
@@ -85,202 +95,233 @@ impl Conversation<'_> {
         Ok(Ok(()))
     }
 
-    fn record_risks_in(&self, text: &str) {
-        let mut risks = text.lines().filter_map(risk_in);
-        risks
-            .by_ref()
-            .take(RISKS_IN_A_REPLY)
-            .for_each(|risk| self.run.risk(risk));
-        if let more @ 1.. = risks.count() {
-            self.run.risk(&format!(
-                "and {more} more risks, which are in the transcript of `{}`",
-                self.ask.task
+    /// A prompt that has grown, and is counted as no longer than before, was cut by the server.
+    fn warn_of_a_cut_prompt(&self, outgoing: &Outgoing<'_>, received: &Received) {
+        let model = &received.model;
+        let Some(before) = outgoing.counted.filter(|before| before.model == *model) else {
+            return;
+        };
+        let has_grown = size_of(outgoing.messages, before.messages) > 1000;
+        if has_grown && !received.estimated && received.reply.usage.input <= before.input {
+            self.services.risks.record(&format!(
+                "{model} seems to drop the start of long prompts. Give the server a larger window \
+                 (for Ollama, OLLAMA_CONTEXT_LENGTH=64000) or set `context_tokens`"
             ));
         }
     }
 
     /// Tries the agent's models in order. An error is one that another try would not mend.
-    pub(super) async fn send(
-        &self,
-        outgoing: &Outgoing<'_>,
-    ) -> Result<Result<Received, ModelError>, Halt> {
-        let mut down: Vec<String> = Vec::new();
-        for endpoint in self.run.endpoints_of(self.ask.agent) {
+    pub(super) async fn send(&self, outgoing: &Outgoing<'_>) -> Called<Received> {
+        let mut down: Vec<(&str, ModelError)> = Vec::new();
+        for endpoint in self.services.models.of(self.ask.agent) {
+            let id = &endpoint.id;
             let error = match self.send_with_retries(endpoint, outgoing).await? {
-                Ok(received) if !down.is_empty() => {
-                    let first = self
-                        .run
-                        .endpoints_of(self.ask.agent)
-                        .next()
-                        .map_or("", |first| &first.id);
-                    self.run.risk(&format!(
-                        "{first} was down, so the fallback model {} was used",
-                        endpoint.id
-                    ));
+                Ok(received) => {
+                    if let Some((first, _)) = down.first() {
+                        self.services.risks.record(&format!(
+                            "{first} was down, so the fallback model {id} was used"
+                        ));
+                    }
                     return Ok(Ok(received));
                 }
-                Ok(received) => return Ok(Ok(received)),
                 Err(error) => error,
             };
-            let problem = match error.fault {
-                Fault::Key => format!(
-                    "refused the key{}",
-                    endpoint
-                        .key_env
-                        .as_ref()
-                        .map_or_else(String::new, |name| format!(" in {name}"))
-                ),
-                Fault::Quota => "has no quota left".to_owned(),
-                Fault::Transient | Fault::RateLimit => {
-                    down.push(format!("{}: {error}", endpoint.id));
+            let problem = match (error.fault, &endpoint.key_env) {
+                (Fault::Key, Some(variable)) => format!("refused the key in {variable}"),
+                (Fault::Key, None) => "refused the key".to_owned(),
+                (Fault::Quota, _) => "has no quota left".to_owned(),
+                (Fault::Transient | Fault::RateLimit, _) => {
+                    down.push((id, error));
                     continue;
                 }
-                fault => {
-                    return Ok(Err(ModelError::new(
-                        fault,
-                        format!("{}: {error}", endpoint.id),
-                    )));
-                }
+                (fault, _) => return Ok(Err(ModelError::new(fault, format!("{id}: {error}")))),
             };
-            return Err(self.run.stall(
-                GateKind::Provider,
-                format!("{} {problem}: {error}", endpoint.id),
-            ));
+            return Err(self
+                .services
+                .gates
+                .stall(GateKind::Provider, format!("{id} {problem}: {error}")));
         }
-        Err(self.run.stall(
-            GateKind::Provider,
-            format!("No model is answering. {}", down.join("; ")),
-        ))
+        let reasons: Vec<String> = down
+            .iter()
+            .map(|(id, error)| format!("{id}: {error}"))
+            .collect();
+        let prompt = format!("No model is answering. {}", reasons.join("; "));
+        Err(self.services.gates.stall(GateKind::Provider, prompt))
     }
 
     async fn send_with_retries(
         &self,
         endpoint: &Endpoint,
         outgoing: &Outgoing<'_>,
-    ) -> Result<Result<Received, ModelError>, Halt> {
-        let (health, mut tried) = (&self.run.health, 0);
+    ) -> Called<Received> {
+        let health = &self.services.models.health;
+        let mut tries = 0;
         loop {
             if let Some(error) = health.broken(endpoint) {
                 return Ok(Err(error));
             }
-            tried += 1;
+            tries += 1;
             let error = match self.send_once(endpoint, outgoing).await? {
                 Err(error) if !matches!(error.fault, Fault::Overflow | Fault::Rejected) => error,
                 settled => return Ok(settled),
             };
-            match health.failed(endpoint, &error, tried) {
-                Some(wait) => tokio::time::sleep(wait).await,
+            let wait = health.failed(endpoint, &error, tries);
+            tracing::debug!(model = endpoint.id, fault = ?error.fault, tries, ?wait, "model call failed");
+            match wait {
+                Some(wait) => self.off_the_clock(tokio::time::sleep(wait)).await,
                 None => return Ok(Err(error)),
             }
         }
     }
 
-    async fn send_once(
-        &self,
-        endpoint: &Endpoint,
-        outgoing: &Outgoing<'_>,
-    ) -> Result<Result<Received, ModelError>, Halt> {
-        let cache_key = format!("{}-{:.16}", self.run.id, self.ask.agent.name);
-        let mut request = Request::new(outgoing.messages, self.output_cap(endpoint));
-        if !outgoing.is_summary {
-            (request.system, request.tools, request.cache_key) =
-                (&self.setup.system, &self.setup.tools, &cache_key);
-            let at_once = endpoint.self_hosted && request.tools.is_empty();
-            let is_repair = self.read(|transcript| transcript.repairs > 0);
-            let expect = self
-                .expect
-                .as_ref()
-                .filter(|expect| is_repair || (at_once && expect.schema_helps_at_once));
-            request.schema = expect.map(|expect| &expect.schema);
-        }
-        let input = self.most_input(
-            &request,
-            outgoing
-                .counted
-                .filter(|counted| counted.model == endpoint.id),
+    async fn send_once(&self, endpoint: &Endpoint, outgoing: &Outgoing<'_>) -> Called<Received> {
+        let cache_key = format!(
+            "{}-{:.16}",
+            self.services.recorder.store().run(),
+            self.ask.agent.name
         );
-        // A pause after a 429 is waited out with no budget held, and one that began meanwhile, below.
-        self.run.health.ready(endpoint).await;
+        let mut request = self.request(endpoint, outgoing, &cache_key);
+        let counted = outgoing
+            .counted
+            .filter(|counted| counted.model == endpoint.id);
+        let demand = Demand {
+            input: self.most_input(&request, counted),
+            cap: request.max_output_tokens,
+            price: endpoint.price,
+        };
         let reservation = self
-            .run
-            .reserve(
-                Demand {
-                    input,
-                    cap: request.max_output_tokens,
-                    price: endpoint.price,
-                },
-                self.ask.has_the_budget_alone,
-            )
+            .off_the_clock(self.wait_for_room(endpoint, demand))
             .await?;
-        request.max_output_tokens = reservation.cap;
-        self.move_to(AgentState::Thinking);
-        self.run.recorder.flush().await;
-        self.run.health.ready(endpoint).await;
+        request.max_output_tokens = reservation.cap();
 
         let on_text = |text: &str| {
             if !outgoing.is_summary && !text.is_empty() {
-                self.run.recorder.show(|| {
-                    let (task, agent) = self.labels();
-                    EventKind::Delta {
-                        task,
-                        agent,
-                        text: text.to_owned(),
-                    }
+                self.services.recorder.show(|| EventKind::Delta {
+                    task: self.ask.task.to_owned(),
+                    agent: self.ask.agent.name.clone(),
+                    text: text.to_owned(),
                 });
             }
         };
         let started = Instant::now();
-        match endpoint.model.complete(&request, &on_text).await {
-            Ok(mut reply) => {
-                let estimated = reply.usage.input == 0;
-                if estimated {
-                    let sent = if outgoing.is_summary {
-                        0
-                    } else {
-                        self.setup.size
-                    } + size_of(outgoing.messages, 0);
-                    let written = (reply.size() as u64)
-                        .div_ceil(3)
-                        .min(request.max_output_tokens);
-                    let output = if reply.usage.output == 0 {
-                        written
-                    } else {
-                        reply.usage.output
-                    };
-                    reply.usage = Usage::new(sent.div_ceil(3), output);
-                }
-                let change = self.call_event(endpoint, started, &reply.usage, estimated, None);
-                if estimated && self.run.has_budget() {
-                    self.run.risk(&format!(
-                        "{} reports no usage, so the budget counts estimates",
-                        endpoint.id
-                    ));
-                }
-                let change = change.totals(reservation.settle(Some(&reply.usage)));
-                Ok(Ok(Received {
-                    model: endpoint.id.clone(),
-                    reply,
-                    estimated,
-                    change,
-                }))
-            }
-            Err(mut error) => {
-                error.message = self.run.resources.without_keys(error.message);
-                let change = self.call_event(
-                    endpoint,
-                    started,
-                    &Usage::default(),
-                    false,
-                    Some(error.message.clone()),
-                );
-                self.run.recorder.record(if error.maybe_billed {
-                    change
-                } else {
-                    change.totals(reservation.settle(None))
-                });
-                Ok(Err(error))
+        Ok(match endpoint.model.complete(&request, &on_text).await {
+            Ok(reply) => Ok(self.settle_reply(endpoint, started, outgoing, reservation, reply)),
+            Err(error) => Err(self.settle_failure(endpoint, started, reservation, error)),
+        })
+    }
+
+    fn request<'a>(
+        &'a self,
+        endpoint: &Endpoint,
+        outgoing: &Outgoing<'a>,
+        cache_key: &'a str,
+    ) -> Request<'a> {
+        let mut request = Request::new(outgoing.messages, self.output_cap(endpoint));
+        if outgoing.is_summary {
+            return request;
+        }
+        request.system = &self.setup.system;
+        request.tools = &self.setup.tools;
+        request.cache_key = cache_key;
+        if let Some(expect) = &self.expect {
+            let is_repair = self.read(|transcript| transcript.repairs > 0);
+            let helps_at_once =
+                expect.schema_helps_at_once && endpoint.self_hosted && request.tools.is_empty();
+            if is_repair || helps_at_once {
+                request.schema = Some(&expect.schema);
             }
         }
+        request
+    }
+
+    /// Returns once the call has its reservation, that is stored, and the provider may be called.
+    async fn wait_for_room(
+        &self,
+        endpoint: &Endpoint,
+        demand: Demand,
+    ) -> Result<Reservation, Halt> {
+        let health = &self.services.models.health;
+        // The rest after a 429 is waited out first, so that no budget is held through it.
+        health.ready(endpoint).await;
+        let reservation = self.services.budget.reserve(demand).await?;
+        self.move_to(AgentState::Thinking);
+        self.services.recorder.flush().await;
+        // Another call may have met a 429 meanwhile.
+        health.ready(endpoint).await;
+        Ok(reservation)
+    }
+
+    fn settle_reply(
+        &self,
+        endpoint: &Endpoint,
+        started: Instant,
+        outgoing: &Outgoing<'_>,
+        reservation: Reservation,
+        mut reply: Reply,
+    ) -> Received {
+        let estimated = reply.usage.input == 0;
+        if estimated {
+            reply.usage = self.estimate_usage(outgoing, &reply, reservation.cap());
+            if self.services.gates.budget().is_limited() {
+                let risk = format!(
+                    "{} reports no usage, so the budget counts estimates",
+                    endpoint.id
+                );
+                self.services.risks.record(&risk);
+            }
+        }
+        let charge = Charge {
+            usage: reply.usage,
+            estimated,
+            ..Charge::default()
+        };
+        let change = self
+            .call_event(endpoint, started, charge)
+            .totals(reservation.settle(Some(&reply.usage)));
+        Received {
+            model: endpoint.id.clone(),
+            reply,
+            estimated,
+            change,
+        }
+    }
+
+    fn estimate_usage(&self, outgoing: &Outgoing<'_>, reply: &Reply, cap: u64) -> Usage {
+        let setup_bytes = if outgoing.is_summary {
+            0
+        } else {
+            self.setup.size
+        };
+        let input = (setup_bytes + size_of(outgoing.messages, 0)).div_ceil(3);
+        match reply.usage.output {
+            0 => Usage::new(input, (reply.size() as u64).div_ceil(3).min(cap)),
+            reported => Usage::new(input, reported),
+        }
+    }
+
+    /// A call that may be billed keeps its whole reservation. Any other costs what the server reported.
+    fn settle_failure(
+        &self,
+        endpoint: &Endpoint,
+        started: Instant,
+        reservation: Reservation,
+        mut error: ModelError,
+    ) -> ModelError {
+        error.message = self.services.secrets.redact(error.message);
+        let mut charge = Charge {
+            error: Some(error.message.clone()),
+            ..Charge::default()
+        };
+        let change = if error.maybe_billed {
+            charge.held = reservation.forfeit();
+            self.call_event(endpoint, started, charge)
+        } else {
+            charge.usage = error.usage.unwrap_or_default();
+            self.call_event(endpoint, started, charge)
+                .totals(reservation.settle(error.usage.as_ref()))
+        };
+        self.services.recorder.record(change);
+        error
     }
 
     /// What the provider has counted, and a token for every byte that it has not.
@@ -299,27 +340,19 @@ impl Conversation<'_> {
                 .map_or(0, |schema| schema.to_string().len() as u64)
     }
 
-    fn call_event(
-        &self,
-        endpoint: &Endpoint,
-        started: Instant,
-        usage: &Usage,
-        estimated: bool,
-        error: Option<String>,
-    ) -> Change {
-        let (task, agent) = self.labels();
+    fn call_event(&self, endpoint: &Endpoint, started: Instant, charge: Charge) -> Change {
         Change::default().event(EventKind::LlmCall {
-            task,
-            agent,
+            task: self.ask.task.to_owned(),
+            agent: self.ask.agent.name.clone(),
             model: endpoint.id.clone(),
             turn: self.read(|transcript| transcript.turns + 1),
-            input_tokens: usage.input,
-            output_tokens: usage.output,
-            cost_usd: endpoint.price.map(|price| price.cost(usage)),
+            input_tokens: charge.usage.input,
+            output_tokens: charge.usage.output,
+            cost_usd: endpoint.price.map(|price| price.cost(&charge.usage)),
             duration_ms: started.elapsed().as_millis() as u64,
-            estimated,
-            held: Default::default(),
-            error,
+            estimated: charge.estimated,
+            held: charge.held,
+            error: charge.error,
         })
     }
 }
@@ -327,37 +360,4 @@ impl Conversation<'_> {
 /// The bytes of the messages from `start` on.
 pub(super) fn size_of(messages: &[Message], start: usize) -> u64 {
     messages.iter().skip(start).map(Message::size).sum()
-}
-
-/// The text after `RISK:`, where a line starts with that, list marks and emphasis aside.
-fn risk_in(line: &str) -> Option<&str> {
-    let is_emphasis = |c: char| c.is_whitespace() || "*_`".contains(c);
-    let start = line.trim_start_matches(|c: char| {
-        is_emphasis(c) || c.is_ascii_digit() || "-+•>#.)".contains(c)
-    });
-    let rest = start
-        .strip_prefix("RISK")?
-        .trim_start_matches(is_emphasis)
-        .strip_prefix([':', '：'])?;
-    let text = rest.trim_matches(|c: char| c.is_whitespace() || "*_".contains(c));
-    (!text.is_empty() && !text.trim_end_matches('.').eq_ignore_ascii_case("none")).then_some(text)
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_risk_is_a_line_that_starts_with_the_word() {
-        for line in [
-            "RISK: no `x`",
-            "- **RISK:** no `x`",
-            "2. *RISK*: no `x`",
-            "**RISK: no `x`**\r",
-            "RISK：no `x`",
-        ] {
-            assert_eq!(super::risk_in(line), Some("no `x`"), "{line}");
-        }
-        for line in ["There is a RISK: x", "RISKY: x", "RISK:", "RISK: None."] {
-            assert_eq!(super::risk_in(line), None, "{line}");
-        }
-    }
 }

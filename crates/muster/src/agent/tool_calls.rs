@@ -1,9 +1,7 @@
 //! The one path that every tool call takes: arguments, gate, intent, sandboxed run, result.
-//!
-//! A call is named by its conversation, turn and place in the stored reply. Calls finish in any order and
-//! providers repeat their ids, so neither could name it.
 
 use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
 use std::time::Instant;
 
 use futures_util::{FutureExt, StreamExt, stream};
@@ -11,28 +9,36 @@ use muster_model::ToolCall;
 use muster_tools::{AnyTool, Call, Effect, FileChange, Output, ToolError, excerpt};
 use serde_json::{Map, Value};
 
-use super::{AgentState, Ask, Conversation, Entry, Prompt, converse};
-use crate::collaboration::{self, ASK_AGENT, Question};
-use crate::run::Change;
-use crate::team::{OnUnknown, quoted, suggestion};
-use crate::types::text::brief;
-use crate::{EventKind, GateKind, Halt};
+use super::AgentLoop;
+use super::conversation::Conversation;
+use super::team_tools::run_team_tool;
+use super::transcript::Intents;
+use crate::store::records::ConversationRecord;
+use crate::store::{Change, StepKey};
+use crate::team::OnUnknown;
+use crate::team::tool_names::ASK_AGENT;
+use crate::types::text::{brief, quoted, suggestion};
+use crate::types::{AgentState, EventKind, GateKind, Halt, Pause, Reason};
+use crate::workspace::off_thread;
 
 const RESULT_BYTES: usize = 64_000;
 const LEAST_RESULT_BYTES: usize = 1000;
-const UNKNOWN_OUTCOME: &str = "The outcome of this call is unknown: the run was stopped while it ran, and it was not run \
-    again. It may have done all, some or none of its work. Check before you repeat it.";
+const UNKNOWN_OUTCOME: &str = "The outcome of this call is unknown: the run was stopped while it ran, and it \
+    was not run again. It may have done all, some or none of its work. Check before you repeat it.";
+/// The arguments that tell a person most about a call, best first.
+const TELLING_ARGUMENTS: [&str; 7] = ["command", "pattern", "path", "agent", "to", "topic", "key"];
 
 /// A call on its way to a result.
 struct Pending<'a> {
-    place: usize,
+    /// In its reply.
+    index: usize,
     call: &'a ToolCall,
-    key: String,
+    key: StepKey,
     started: Instant,
 }
 
 /// Why a call ends without running.
-enum Stopped {
+pub(super) enum Stopped {
     With(Output),
     Halted(Halt),
 }
@@ -50,76 +56,77 @@ impl From<ToolError> for Stopped {
 }
 
 impl Conversation<'_> {
-    /// Runs the calls of the last reply that have no result. One that waits at a gate holds up only those that
-    /// must come after it.
+    /// Runs the calls of the last reply that have no result.
     pub(super) async fn run_tools(&self) -> Result<(), Halt> {
-        let calls: Vec<(usize, ToolCall)> = self.read(|transcript| {
-            let open = transcript
-                .open
-                .calls
-                .iter()
-                .zip(&transcript.open.results)
-                .enumerate();
-            open.filter(|(_, (_, result))| result.is_none())
-                .map(|(place, (call, _))| (place, call.clone()))
-                .collect()
-        });
-        let needs_others = calls
-            .iter()
-            .any(|(_, call)| call.name == ASK_AGENT || self.run.gates_tool(&call.name));
+        self.ask.workdir.require_intact()?;
+        let calls = self.read(|transcript| transcript.open.unanswered());
         if self.read(|transcript| transcript.state) != AgentState::Waiting {
+            let needs_others = calls
+                .iter()
+                .any(|(_, call)| call.name == ASK_AGENT || self.needs_approval(call));
             self.move_to(if needs_others {
                 AgentState::Waiting
             } else {
                 AgentState::Acting
             });
         }
-        // Models expect `write, then run` to happen in that order, so a file change runs alone, in its turn.
-        let changes_files = |call: &ToolCall| {
-            self.run
-                .resources
-                .tools
-                .get(&call.name)
-                .is_some_and(|tool| tool.changes_files)
-        };
+        // Models expect `write, then run` to happen in that order, so a file change runs alone.
+        let runs_alone = |call: &ToolCall| self.services.toolbox.changes_files(&call.name);
         let groups: Vec<_> = calls
-            .chunk_by(|(_, left), (_, right)| !changes_files(left) && !changes_files(right))
+            .chunk_by(|(_, left), (_, right)| !runs_alone(left) && !runs_alone(right))
             .collect();
         for group in groups {
-            let mut paused = Ok(());
-            self.run.recorder.flush().await;
-            let settling: Vec<_> = group
-                .iter()
-                .map(|(place, call)| self.settle(*place, call))
-                .collect();
-            let mut settling =
-                stream::iter(settling).buffer_unordered(self.run.team.limits.tools_at_once());
-            while let Some(settled) = settling.next().await {
-                match settled {
-                    Err(halt) if halt.is_pause() => paused = Err(halt),
-                    settled => settled?,
-                }
-            }
-            paused?;
+            self.services.recorder.flush().await;
+            self.run_together(group).await?;
         }
         Ok(())
     }
 
-    async fn settle(&self, place: usize, call: &ToolCall) -> Result<(), Halt> {
-        let key = format!(
-            "{}/turn/{}/call/{place}",
-            self.ask.key,
-            self.read(|transcript| transcript.turns)
-        );
+    /// A call that meets a gate does not stop those beside it.
+    async fn run_together(&self, calls: &[(usize, ToolCall)]) -> Result<(), Halt> {
+        let settling: Vec<_> = calls
+            .iter()
+            .map(|(index, call)| self.settle(*index, call))
+            .collect();
+        let mut settling =
+            stream::iter(settling).buffer_unordered(self.services.team.limits.tools_at_once());
+        let mut pause = Pause::default();
+        let mut deferred = Ok(());
+        while let Some(settled) = settling.next().await {
+            match settled {
+                Err(Halt(Reason::Paused(own))) => pause.merge(own),
+                Err(Halt(Reason::Deferred(_))) => deferred = settled,
+                settled => settled?,
+            }
+        }
+        deferred?;
+        if pause.gates.is_empty() {
+            Ok(())
+        } else {
+            Err(Halt::paused(pause))
+        }
+    }
+
+    fn needs_approval(&self, call: &ToolCall) -> bool {
+        self.services
+            .toolbox
+            .needs_approval(&self.services.team, &call.name)
+    }
+
+    async fn settle(&self, index: usize, call: &ToolCall) -> Result<(), Halt> {
+        let key = self
+            .ask
+            .key
+            .tool_call(self.read(|transcript| transcript.turns), index);
         let pending = Pending {
-            place,
+            index,
             call,
             key,
             started: Instant::now(),
         };
         match self.dispatch(&pending).await {
             Ok(()) => {}
-            Err(Stopped::With(output)) => self.finish(&pending, output, Change::default()),
+            Err(Stopped::With(output)) => self.record_result(&pending, output, Change::default()),
             Err(Stopped::Halted(halt)) => return Err(halt),
         }
         Ok(())
@@ -127,71 +134,68 @@ impl Conversation<'_> {
 
     async fn dispatch(&self, pending: &Pending<'_>) -> Result<(), Stopped> {
         let name = &pending.call.name;
-        let own = self.setup.tools.iter().map(|tool| tool.name.as_str());
-        if !own.clone().any(|tool| tool == name) {
-            let hint = if self.setup.tools.is_empty() {
-                "you have no tools".to_owned()
-            } else {
-                suggestion(name, own)
-            };
-            return Err(
-                ToolError::from(format!("there is no tool {}; {hint}", quoted(name))).into(),
-            );
-        }
+        self.require_tool(name)?;
         let arguments = arguments_of(pending.call)?;
-        if self.run.gates_tool(name) {
+        if self.needs_approval(pending.call) {
             self.ask_permission(pending, &arguments)?;
         }
-        match self.run.resources.tools.get(name) {
-            Some(tool) => return self.run_tool(tool, pending, arguments).await,
+        match self.services.toolbox.tools.get(name) {
+            Some(tool) => self.run_tool(tool, pending, arguments).await?,
             None if name == ASK_AGENT => {
-                let answer = self.ask_teammate(pending, arguments).await?;
-                self.finish(pending, answer, Change::default());
+                let answer = self.ask_teammate(&pending.key, arguments).await?;
+                self.record_result(pending, answer, Change::default());
             }
             None => {
-                self.run.refresh_blackboard().await?;
+                let blackboard = self.services.messages.blackboard().await?;
+                let AgentLoop { team, bus, .. } = self.services;
                 let (text, change) =
-                    collaboration::run_team_tool(self.run, &self.ask.agent.name, name, arguments)?;
-                self.finish(pending, Output::text(text), change);
+                    run_team_tool(team, bus, blackboard, &self.ask.agent.name, name, arguments)?;
+                self.record_result(pending, Output::text(text), change);
             }
         }
         Ok(())
     }
 
-    fn describe(&self, call: &ToolCall, arguments: &Value) -> String {
-        let shown = |(name, value): (&String, &Value)| {
-            format!(
-                "\n{name}: {}",
-                value
-                    .as_str()
-                    .map_or_else(|| value.to_string(), str::to_owned)
-            )
+    fn require_tool(&self, name: &str) -> Result<(), ToolError> {
+        let own = self.setup.tools.iter().map(|tool| tool.name.as_str());
+        if own.clone().any(|tool| tool == name) {
+            return Ok(());
+        }
+        let hint = if self.setup.tools.is_empty() {
+            "you have no tools".to_owned()
+        } else {
+            suggestion(name, own)
         };
-        let arguments: String = arguments
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(shown)
-            .collect();
-        format!(
-            "{} by {} in {}:{arguments}",
+        Err(format!("there is no tool {}; {hint}", quoted(name)).into())
+    }
+
+    fn describe(&self, call: &ToolCall, arguments: &Value) -> String {
+        let mut text = format!(
+            "{} by {} in {}:",
             call.name,
             self.ask.agent.name,
             quoted(self.ask.task)
-        )
+        );
+        for (name, value) in arguments.as_object().into_iter().flatten() {
+            let value = value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned);
+            text.push_str(&format!("\n{name}: {value}"));
+        }
+        text
     }
 
     fn ask_permission(&self, pending: &Pending<'_>, arguments: &Value) -> Result<(), Stopped> {
-        let decision = self.run.gate(&pending.key, GateKind::Tool, || {
-            format!("Allow {}", self.describe(pending.call, arguments))
-        })?;
+        let prompt = || format!("Allow {}", self.describe(pending.call, arguments));
+        let decision = self
+            .services
+            .gates
+            .pass(&pending.key, GateKind::Tool, prompt)?;
         if decision.is_approval() {
             return Ok(());
         }
-        let refusal = format!(
-            "A person rejected this call, and it did not run. {}",
-            decision.message.unwrap_or_default()
-        );
+        let message = decision.message.unwrap_or_default();
+        let refusal = format!("A person rejected this call, and it did not run. {message}");
         Err(Stopped::With(Output::error(refusal.trim_end())))
     }
 
@@ -201,213 +205,170 @@ impl Conversation<'_> {
         pending: &Pending<'_>,
         arguments: Value,
     ) -> Result<(), Stopped> {
-        if let Some((intents, change)) =
-            self.read(|transcript| transcript.open.intents.get(&pending.place).cloned())
+        if let Some(intents) =
+            self.read(|transcript| transcript.open.intents.get(&pending.index).cloned())
         {
-            self.settle_cut_call(pending, &arguments, intents, change)?;
+            // Boxed, since it is rare and every call would otherwise carry its state.
+            Box::pin(self.settle_cut_call(pending, &arguments, intents)).await?;
         }
+        let recorder = &self.services.recorder;
         let call = Call::new(
-            format!("{}/{}", self.run.id, pending.key),
+            format!("{}/{}", recorder.store().run(), pending.key),
             self.session.clone(),
         );
         let prepared = tool.prepare(arguments, call).await?;
-        let has_side_effects = tool.effect == Effect::Once;
-        let _armed = has_side_effects.then(|| self.run.tripwire.arm());
-        if has_side_effects {
-            self.record(
-                Entry::Intent {
-                    call: pending.place,
-                    change: prepared.change,
-                },
-                Change::default(),
-            );
-            self.run.recorder.flush().await;
+        let mut armed = None;
+        if tool.effect == Effect::Once {
+            armed = Some(self.services.tamper_watch.arm().await);
+            let intent = ConversationRecord::Intent {
+                call: pending.index,
+                change: prepared.change,
+            };
+            self.record(intent, Change::default());
+            recorder.flush().await;
         }
-        let result = AssertUnwindSafe(prepared.action)
-            .catch_unwind()
-            .await
-            .unwrap_or_else(|_| Err("the tool crashed".into()));
-        if has_side_effects {
-            self.run.check_tripwire();
-        }
-        // The file stays locked until here, so that the next writer's intent is stored after this result.
-        self.finish(
+        let result = AssertUnwindSafe(prepared.action).catch_unwind().await;
+        let result = result.unwrap_or_else(|_| Err("the tool crashed".into()));
+        self.record_result(
             pending,
             result.unwrap_or_else(Output::error),
             Change::default(),
         );
+        // The file was locked until here, so that the next writer's intent is stored after this result.
         drop(prepared.guard);
+        if armed.is_some() {
+            self.services.tamper_watch.look().await;
+        }
         Ok(())
     }
 
     /// For a call with an intent and no result. Returns `Ok` only where it should run now.
-    fn settle_cut_call(
+    async fn settle_cut_call(
         &self,
         pending: &Pending<'_>,
         arguments: &Value,
-        intents: u32,
-        change: Option<FileChange>,
+        intents: Intents,
     ) -> Result<(), Stopped> {
-        if let Some(change) = change {
-            match self.session.workspace.digest_of(change.path.as_ref()) {
-                Ok(now) if now.as_ref() == Some(&change.after) => {
-                    let seen = self
-                        .session
-                        .version_of(change.path.as_ref())
-                        .into_iter()
-                        .collect();
+        if let Some(FileChange {
+            path,
+            before,
+            after,
+        }) = intents.last_change
+        {
+            let files = self.session.workspace.clone();
+            let file = PathBuf::from(&path);
+            match off_thread(move || files.digest_of(&file)).await {
+                Ok(now) if now.as_ref() == Some(&after) => {
+                    let seen = self.session.version_of(path.as_ref()).into_iter().collect();
                     return Err(Stopped::With(Output {
                         seen,
-                        ..Output::text(format!("Wrote {}.", change.path))
+                        ..Output::text(format!("Wrote {path}."))
                     }));
                 }
-                Ok(now) if now == change.before => return Ok(()),
+                Ok(now) if now == before => return Ok(()),
                 _ => {}
             }
         }
-        let (call, mut result) = (
-            self.describe(pending.call, arguments),
-            UNKNOWN_OUTCOME.to_owned(),
-        );
-        if self.run.team.on_unknown == OnUnknown::Ask {
+        let call = self.describe(pending.call, arguments);
+        let mut result = UNKNOWN_OUTCOME.to_owned();
+        if self.services.team.on_unknown == OnUnknown::Ask {
             let prompt = || {
                 format!(
-                    "The run was stopped during {call}\nIts outcome is unknown. Approve to run it again, or reject to tell the agent so."
+                    "The run was stopped during {call}\nIts outcome is unknown. \
+                     Approve to run it again, or reject to tell the agent so."
                 )
             };
-            let decision = self.run.gate(
-                &format!("{}/unknown/{intents}", pending.key),
-                GateKind::UnknownOutcome,
-                prompt,
-            )?;
+            let gate = pending.key.unknown_outcome(intents.count);
+            let decision = self
+                .services
+                .gates
+                .pass(&gate, GateKind::UnknownOutcome, prompt)?;
             if decision.is_approval() {
                 return Ok(());
             }
-            result.extend(
-                decision
-                    .message
-                    .map(|message| format!(" A person adds: {message}")),
-            );
+            if let Some(message) = decision.message {
+                result.push_str(&format!(" A person adds: {message}"));
+            }
         }
         let turn = self.read(|transcript| transcript.turns);
-        self.run.risk(&format!(
+        let risk = format!(
             "unknown outcome: the run was stopped in turn {turn} during {}",
             brief(&call, 300)
-        ));
+        );
+        self.services.risks.record(&risk);
         Err(Stopped::With(Output::error(result)))
     }
 
-    /// A conversation inside this one. It takes no slot, so it cannot deadlock, and it replays like any other.
-    async fn ask_teammate(
-        &self,
-        pending: &Pending<'_>,
-        arguments: Value,
-    ) -> Result<Output, Stopped> {
-        let mut askers = self.ask.askers.clone();
-        askers.push(&self.ask.agent.name);
-        let (agent, question) = Question::read(arguments, &self.run.team, &askers)?;
-        let prompt = Prompt::new(format!(
-            "Your teammate {} asks you:\n\n{question}",
-            self.ask.agent.name
-        ));
-        let ask = Ask {
-            place: self.ask.place,
-            has_the_budget_alone: self.ask.has_the_budget_alone,
-            askers,
-            ..Ask::new(self.run, pending.key.clone(), self.ask.task, agent, prompt)
-        };
-        let outcome = nested(self.run, ask).await?;
-        self.run.places.end_sessions(&pending.key).await;
-        Ok(match outcome.failure {
-            Some(failure) => Output::error(format!(
-                "{} could not answer: {}",
-                agent.name, failure.message
-            )),
-            None => Output::text(outcome.text),
-        })
-    }
-
-    fn finish(&self, pending: &Pending<'_>, output: Output, change: Change) {
+    fn record_result(&self, pending: &Pending<'_>, output: Output, change: Change) {
         let Output {
             text,
             is_error,
             seen,
         } = output;
-        // All the results of one reply must fit the window together.
-        let share = self.prompt_room(self.window())
-            / self.read(|transcript| transcript.open.calls.len()).max(1);
-        let text = self.run.resources.without_keys(if text.is_empty() {
-            "(no output)".to_owned()
-        } else {
-            text
-        });
-        let limit = share.clamp(LEAST_RESULT_BYTES, RESULT_BYTES);
-        let text = if text.len() > limit {
+        self.session.remember_seen(&seen);
+        let event = EventKind::ToolCall {
+            task: self.ask.task.to_owned(),
+            agent: self.ask.agent.name.clone(),
+            tool: brief(&pending.call.name, 64),
+            subject: subject_of(pending.call),
+            is_error,
+            duration_ms: pending.started.elapsed().as_millis() as u64,
+        };
+        let result = ConversationRecord::Result {
+            call: pending.index,
+            text: self.fit_result(text),
+            is_error,
+            seen,
+            background: self.session.background_processes(),
+        };
+        self.record(result, change.event(event));
+    }
+
+    /// All the results of one reply must fit the window together.
+    fn fit_result(&self, text: String) -> String {
+        if text.is_empty() {
+            return "(no output)".to_owned();
+        }
+        let calls = self.read(|transcript| transcript.open.calls.len()).max(1);
+        let limit =
+            (self.prompt_room(self.window()) / calls).clamp(LEAST_RESULT_BYTES, RESULT_BYTES);
+        let text = self.services.secrets.redact(text);
+        if text.len() > limit {
             excerpt(&text, limit).into_owned()
         } else {
             text
-        };
-        self.session.remember_seen(&seen);
-        let ((task, agent), tool) = (self.labels(), brief(&pending.call.name, 64));
-        let duration_ms = pending.started.elapsed().as_millis() as u64;
-        let event = EventKind::ToolCall {
-            task,
-            agent,
-            tool,
-            subject: subject_of(pending.call),
-            is_error,
-            duration_ms,
-        };
-        self.record(
-            Entry::Result {
-                call: pending.place,
-                text,
-                is_error,
-                seen,
-            },
-            change.event(event),
-        );
+        }
     }
-}
-
-/// Boxed behind a named type, because the loop that it starts can come back here.
-fn nested<'a>(
-    run: &'a crate::run::Context,
-    ask: Ask<'a>,
-) -> futures_util::future::BoxFuture<'a, Result<super::Outcome, Halt>> {
-    Box::pin(converse(run, ask))
 }
 
 fn arguments_of(call: &ToolCall) -> Result<Value, ToolError> {
     if call.arguments.trim().is_empty() {
         return Ok(Value::Object(Map::new()));
     }
-    let parsed = serde_json::from_str::<Map<String, Value>>(&call.arguments);
-    parsed.map(Value::Object).map_err(|error| {
-        format!(
-            "the arguments are not a valid JSON object: {}",
-            brief(&error.to_string(), 200)
-        )
-        .into()
-    })
+    match serde_json::from_str(&call.arguments) {
+        Ok(arguments) => Ok(Value::Object(arguments)),
+        Err(error) => {
+            let why = brief(&error.to_string(), 200);
+            Err(format!("the arguments are not a valid JSON object: {why}").into())
+        }
+    }
 }
 
-/// The argument that tells a person most about a call.
 fn subject_of(call: &ToolCall) -> String {
     let arguments = arguments_of(call).unwrap_or_default();
-    let telling = ["command", "pattern", "path", "agent", "to", "topic", "key"]
+    let telling = TELLING_ARGUMENTS
         .iter()
         .find_map(|name| arguments[name].as_str());
     brief(telling.unwrap_or_default(), 120)
 }
 
-pub(super) fn in_brief(calls: &[ToolCall]) -> String {
-    let first = calls
-        .first()
-        .map(|call| brief(&format!("{} {}", call.name, subject_of(call)), 120));
-    let others = calls
-        .len()
-        .checked_sub(2)
-        .map(|more| format!(" (and {} more)", more + 1));
-    first.into_iter().chain(others).collect()
+pub(super) fn calls_in_brief(calls: &[ToolCall]) -> String {
+    let Some((first, others)) = calls.split_first() else {
+        return String::new();
+    };
+    let first = brief(&format!("{} {}", first.name, subject_of(first)), 120);
+    match others.len() {
+        0 => first,
+        more => format!("{first} (and {more} more)"),
+    }
 }

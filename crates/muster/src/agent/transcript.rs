@@ -1,93 +1,22 @@
-//! A conversation as the journal holds it, and the state that its entries add up to.
+//! The state that a conversation's records add up to.
 //!
-//! A live conversation changes only by applying the entry that it has just recorded, so a resumed one is the same.
+//! A live conversation changes only by applying the record that it has just stored, so a resumed one
+//! is the same.
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use muster_model::{Message, Reply, Stop, ToolCall, ToolResult};
-use muster_tools::{FileChange, FileVersion};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use muster_tools::FileChange;
 
-use super::AgentState;
+use crate::store::records::{ConversationRecord, Outcome, Why};
+use crate::types::AgentState;
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Entry {
-    Opening {
-        agent: String,
-        prompt: String,
-    },
-    Said {
-        text: String,
-        why: Why,
-    },
-    Reply {
-        model: String,
-        reply: Reply,
-        estimated: bool,
-    },
-    /// Stored before a call with side effects starts. `call` is its place in the last reply.
-    Intent {
-        call: usize,
-        change: Option<FileChange>,
-    },
-    Result {
-        call: usize,
-        text: String,
-        is_error: bool,
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        seen: Vec<FileVersion>,
-    },
-    /// A fresh start from `prompt`, followed by the last `kept` messages.
-    Compacted {
-        prompt: String,
-        kept: usize,
-        window: u64,
-    },
-    /// The server refused the output cap, so its window is smaller than was assumed.
-    Narrowed {
-        window: u64,
-    },
-    Moved(AgentState),
-    /// A worker took the conversation over.
-    TakenUp,
-    Ended(Outcome),
-}
-
-/// Why the engine spoke.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Why {
-    GoOn,
-    Repair,
-    Warning,
-    Mail,
-}
-
-/// How a conversation ended.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Outcome {
-    /// The last answer, good or not.
-    pub text: String,
-    /// The first answer, where that was sent back for its form.
-    pub draft: Option<String>,
-    pub structured: Option<Value>,
-    pub failure: Option<Failure>,
-    /// Whether it ran a tool with side effects.
-    pub acted: bool,
-    /// The paths that it gave to the file tools to change.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub written: BTreeSet<String>,
-    pub epoch: u32,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Failure {
-    pub message: String,
-    /// The provider turned the request down, so better instructions would not help.
-    pub by_provider: bool,
+/// The times that one call was about to start.
+#[derive(Clone, Default)]
+pub(super) struct Intents {
+    pub count: u32,
+    pub last_change: Option<FileChange>,
 }
 
 /// The calls of the last reply, until all have results.
@@ -95,8 +24,19 @@ pub(crate) struct Failure {
 pub(super) struct OpenTurn {
     pub calls: Vec<ToolCall>,
     pub results: Vec<Option<ToolResult>>,
-    /// For each call, how many intents it has, and the last one's change.
-    pub intents: HashMap<usize, (u32, Option<FileChange>)>,
+    /// By the call's index.
+    pub intents: HashMap<usize, Intents>,
+}
+
+impl OpenTurn {
+    /// Each call that has no result, with its index.
+    pub fn unanswered(&self) -> Vec<(usize, ToolCall)> {
+        let calls = self.calls.iter().enumerate();
+        let unanswered = calls.filter(|(index, _)| self.results[*index].is_none());
+        unanswered
+            .map(|(index, call)| (index, call.clone()))
+            .collect()
+    }
 }
 
 /// What the provider last counted.
@@ -111,7 +51,7 @@ pub(super) struct Counted {
 
 #[derive(Default)]
 pub(super) struct Transcript {
-    pub entries: u32,
+    pub records: u32,
     pub messages: Vec<Message>,
     pub open: OpenTurn,
     pub state: AgentState,
@@ -121,42 +61,54 @@ pub(super) struct Transcript {
     /// The text of the replies that the output cap cut, on the way to the present answer.
     pub cut_text: String,
     pub empty_replies: u32,
-    /// How many turns running had the same calls and results.
+    /// How many turns in a row had the same calls and results.
     pub repeats: u32,
     last_turn: u64,
     pub counted: Option<Counted>,
     /// Set once an overflow has shown the assumed window to be too large.
     pub window: Option<u64>,
+    /// Whether its commands had left processes running, when its last call ended.
+    pub has_background: bool,
+    pub must_hear_of_lost_background: bool,
     pub acted: bool,
     pub written: BTreeSet<String>,
     pub outcome: Option<Outcome>,
 }
 
 impl Transcript {
-    pub fn apply(&mut self, entry: Entry) {
-        self.entries += 1;
-        match entry {
-            Entry::Opening { prompt, .. } => self.messages.push(Message::User(prompt)),
-            Entry::Said { text, why } => self.said(text, why),
-            Entry::Reply {
+    pub fn apply(&mut self, record: ConversationRecord) {
+        self.records += 1;
+        match record {
+            ConversationRecord::Opening { prompt, .. } => self.messages.push(Message::User(prompt)),
+            ConversationRecord::Told { text, why } => self.told(text, why),
+            ConversationRecord::Reply {
                 model,
                 reply,
                 estimated,
             } => self.replied(model, reply, estimated),
-            Entry::Intent { call, change } => {
+            ConversationRecord::Intent { call, change } => {
                 self.written
                     .extend(change.as_ref().map(|change| change.path.clone()));
-                let intent = self.open.intents.entry(call).or_default();
-                *intent = (intent.0 + 1, change);
+                let intents = self.open.intents.entry(call).or_default();
+                intents.count += 1;
+                intents.last_change = change;
                 self.acted = true;
             }
-            Entry::Result {
+            ConversationRecord::Result {
                 call,
                 text,
                 is_error,
+                background,
                 ..
-            } => self.answered(call, text, is_error),
-            Entry::Compacted {
+            } => {
+                self.has_background = background;
+                self.answered(call, text, is_error);
+            }
+            ConversationRecord::BackgroundLost => {
+                self.has_background = false;
+                self.must_hear_of_lost_background = true;
+            }
+            ConversationRecord::Compacted {
                 prompt,
                 kept,
                 window,
@@ -165,12 +117,13 @@ impl Transcript {
                     ..self.messages.len().saturating_sub(kept),
                     [Message::User(prompt)],
                 );
-                (self.counted, self.window) = (None, Some(window));
+                self.counted = None;
+                self.window = Some(window);
             }
-            Entry::Narrowed { window } => self.window = Some(window),
-            Entry::TakenUp => {}
-            Entry::Moved(state) => self.state = state,
-            Entry::Ended(outcome) => self.outcome = Some(outcome),
+            ConversationRecord::Narrowed { window } => self.window = Some(window),
+            ConversationRecord::TakenOver => {}
+            ConversationRecord::Moved(state) => self.state = state,
+            ConversationRecord::Ended(outcome) => self.outcome = Some(outcome),
         }
     }
 
@@ -190,11 +143,14 @@ impl Transcript {
         format!("{}{rest}", self.cut_text)
     }
 
-    fn said(&mut self, text: String, why: Why) {
+    fn told(&mut self, text: String, why: Why) {
         if why == Why::Repair {
             self.repairs += 1;
             self.draft = self.draft.take().or_else(|| Some(self.answer()));
             self.cut_text.clear();
+        }
+        if why == Why::BackgroundLost {
+            self.must_hear_of_lost_background = false;
         }
         self.messages.push(Message::User(text));
     }
@@ -208,17 +164,13 @@ impl Transcript {
             _ if !reply.calls.is_empty() => self.cut_text.clear(),
             _ => {}
         }
-        let (input, total, messages) = (
-            reply.usage.input,
-            reply.usage.total(),
-            self.messages.len() + 1,
-        );
-        self.counted = (!estimated).then_some(Counted {
+        let counted = Counted {
             model,
-            input,
-            total,
-            messages,
-        });
+            input: reply.usage.input,
+            total: reply.usage.total(),
+            messages: self.messages.len() + 1,
+        };
+        self.counted = (!estimated).then_some(counted);
         self.open = OpenTurn {
             calls: reply.calls.clone(),
             results: vec![None; reply.calls.len()],
@@ -227,12 +179,12 @@ impl Transcript {
         self.messages.push(Message::Assistant(reply));
     }
 
-    fn answered(&mut self, place: usize, text: String, is_error: bool) {
+    fn answered(&mut self, index: usize, text: String, is_error: bool) {
         let Some((slot, call)) = self
             .open
             .results
-            .get_mut(place)
-            .zip(self.open.calls.get(place))
+            .get_mut(index)
+            .zip(self.open.calls.get(index))
         else {
             return;
         };
@@ -243,9 +195,9 @@ impl Transcript {
         let OpenTurn { calls, results, .. } = std::mem::take(&mut self.open);
         let results: Vec<ToolResult> = results.into_iter().flatten().collect();
         let mut hasher = DefaultHasher::new();
-        calls.iter().zip(&results).for_each(|(call, result)| {
-            (&call.name, &call.arguments, &result.text).hash(&mut hasher)
-        });
+        for (call, result) in calls.iter().zip(&results) {
+            (&call.name, &call.arguments, &result.text).hash(&mut hasher);
+        }
         let turn = hasher.finish();
         self.repeats = if turn == self.last_turn {
             self.repeats + 1

@@ -1,42 +1,80 @@
-//! A run that workers drive, as the process that started or resumed it sees it.
+//! A run that workers drive, as the process that starts or resumes it sees it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use muster_journal::{Durability, JournalError, RunRow};
+use muster_journal::{Durability, Ownership, RunRow};
 use tokio::sync::mpsc;
 
-use crate::engine::Shared;
-use crate::run::Change;
-use crate::{Engine, Error, Event, Gate, RunStatus};
+use super::{Fleet, require_shared_store};
+use crate::engine::{Engine, EngineBuilder, InProcess, Launcher, Run};
+use crate::runtime::Decider;
+use crate::store::records::{Amendment, Definition};
+use crate::store::{Change, Transition, status_of};
+use crate::types::{Error, Event, Gate, RunStatus};
 
 const POLL: Duration = Duration::from_millis(100);
 
-impl Shared {
-    pub fn require_shared_store(&self) -> Result<(), Error> {
-        let advice = "workers need a store that they share: give --journal postgres://… or set MUSTER_JOURNAL";
-        if self.store_is_shared {
-            Ok(())
-        } else {
-            Err(Error::Usage(advice.to_owned()))
+impl EngineBuilder {
+    /// For `muster-temporal`.
+    #[doc(hidden)]
+    pub fn fleet(self, fleet: impl Fleet) -> Self {
+        self.launcher(FleetLauncher(Arc::new(fleet)))
+    }
+}
+
+#[derive(Clone)]
+struct FleetLauncher(Arc<dyn Fleet>);
+
+#[async_trait::async_trait]
+impl Launcher for FleetLauncher {
+    /// Workers have their own keys, tools and sandbox, so this process needs none.
+    async fn start(
+        &self,
+        engine: &Engine,
+        mut row: RunRow,
+        definition: Definition,
+    ) -> Result<Run, Error> {
+        let Some(address) = self.0.address().await.map_err(Error::Fleet)? else {
+            return InProcess.start(engine, row, definition).await;
+        };
+        require_shared_store(engine)?;
+        row.fleet = address;
+        engine.0.create(&row, &definition).await?;
+        self.wake(&row).await?;
+        Ok(self.watch(engine, row))
+    }
+
+    async fn resume(
+        &self,
+        engine: &Engine,
+        row: RunRow,
+        amendment: Amendment,
+        claim: Ownership,
+    ) -> Result<Run, Error> {
+        if row.fleet.is_empty() {
+            return InProcess.resume(engine, row, amendment, claim).await;
+        }
+        if status_of(&row) == RunStatus::Running && amendment.changes_anything() {
+            return Err(Error::RunIsLive(row.id));
+        }
+        engine.0.amend(&row.id, amendment).await?;
+        self.send_on(engine, &row).await?;
+        Ok(self.watch(engine, row))
+    }
+
+    async fn cancelled(&self, row: &RunRow) {
+        if !row.fleet.is_empty() {
+            // Workers see the journal. This only lets a paused workflow end.
+            let _ = self.wake(row).await;
         }
     }
+}
 
-    /// Where new runs go, if not to this process.
-    pub async fn fleet_address(&self) -> Result<Option<String>, Error> {
-        let Some(fleet) = &self.fleet else {
-            return Ok(None);
-        };
-        fleet.address().await.map_err(Error::Fleet)
-    }
-
-    pub async fn wake(&self, row: &RunRow) -> Result<(), Error> {
-        let fleet = self.fleet.as_ref().ok_or_else(|| {
-            Error::Usage(format!(
-                "run {} belongs to workers, which this program cannot reach",
-                row.id
-            ))
-        })?;
-        fleet.wake(&row.fleet, &row.id).await.map_err(|why| {
+impl FleetLauncher {
+    async fn wake(&self, row: &RunRow) -> Result<(), Error> {
+        let woken = self.0.wake(&row.fleet, &row.id).await;
+        woken.map_err(|why| {
             Error::Fleet(format!(
                 "{why}. Run {} is stored, and a resume sends it on",
                 row.id
@@ -45,73 +83,76 @@ impl Shared {
     }
 
     /// A conductor takes only a run that is marked as running.
-    pub async fn send_on(&self, row: &RunRow) -> Result<(), Error> {
-        let from: &[&str] = if RunStatus::stored_in(row) == RunStatus::Failed {
-            &["failed"]
-        } else {
-            &["paused"]
+    async fn send_on(&self, engine: &Engine, row: &RunRow) -> Result<(), Error> {
+        let transition = match status_of(row) {
+            RunStatus::Failed => Transition::Retry,
+            _ => Transition::Unpause,
         };
-        match self
-            .journal
-            .commit(
-                &row.id,
-                vec![
-                    Change::default()
-                        .status(from, RunStatus::Running)
-                        .into_write(),
-                ],
-                Durability::Disk,
-            )
-            .await
-        {
-            Ok(_) | Err(JournalError::Conflict) => self.wake(row).await,
-            Err(error) => Err(error.into()),
-        }
+        let change = Change::default().status(transition);
+        engine
+            .0
+            .store(&row.id)
+            .try_commit(change, Durability::Disk)
+            .await?;
+        self.wake(row).await
     }
-}
 
-/// Passes the run's events on until it ends, or waits at gates that the engine's callback does not decide.
-pub(crate) async fn follow(
-    engine: &Engine,
-    row: &RunRow,
-    events: mpsc::UnboundedSender<Event>,
-) -> Result<(), Error> {
-    let (shared, mut after) = (&engine.0, row.last_event);
-    loop {
-        // Asked first, so that the events of a run that stops in between are not missed.
-        let now = shared.find(&row.id).await?;
-        while after < now.last_event {
-            for event in engine.events(&row.id, after).await? {
-                after = event.seq;
-                let _ = events.send(event);
-            }
-        }
-        match RunStatus::stored_in(&now) {
-            RunStatus::Running => tokio::time::sleep(POLL).await,
-            RunStatus::Paused => {
-                let gates = engine.gates(&row.id).await?;
-                if !gates.is_empty()
-                    && !decide_any(engine, &row.id, gates).await?
-                    && shared.find(&row.id).await?.last_event == now.last_event
-                {
-                    return Ok(());
+    fn watch(&self, engine: &Engine, row: RunRow) -> Run {
+        let launcher = self.clone();
+        let id = row.id.clone();
+        let follower = engine.clone();
+        Run::watching(engine.clone(), id, move |events| async move {
+            launcher.follow(&follower, &row, events).await
+        })
+    }
+
+    /// Passes the run's events on until it ends, or waits at gates that the callback does not decide.
+    async fn follow(
+        &self,
+        engine: &Engine,
+        row: &RunRow,
+        events: mpsc::UnboundedSender<Event>,
+    ) -> Result<(), Error> {
+        let decider = engine.0.on_gate.clone().map(Decider::new);
+        let mut after = row.last_event;
+        loop {
+            // Asked first, so that the events of a run that stops in between are not missed.
+            let now = engine.0.find(&row.id).await?;
+            while after < now.last_event {
+                for event in engine.events(&row.id, after).await? {
+                    after = event.seq;
+                    if let Some(decider) = &decider {
+                        decider.observe(&event.kind);
+                    }
+                    // The run is followed to its end whether or not anyone reads its events.
+                    let _ = events.send(event);
                 }
-                shared.send_on(&now).await?;
             }
-            _ => return Ok(()),
+            match status_of(&now) {
+                RunStatus::Running => tokio::time::sleep(POLL).await,
+                RunStatus::Paused if can_go_on(engine, &now, decider.as_ref()).await? => {
+                    self.send_on(engine, &now).await?;
+                }
+                _ => return Ok(()),
+            }
         }
     }
 }
 
-async fn decide_any(engine: &Engine, run: &str, gates: Vec<Gate>) -> Result<bool, Error> {
-    let (Some(decider), mut decided) = (&engine.0.decider, false) else {
-        return Ok(false);
-    };
-    for gate in gates {
-        if let Some(decision) = decider(gate.clone()).await {
-            // A refusal means that someone else was first, or that the decision does not fit.
-            decided |= engine.decide(run, Some(&gate.id), decision).await.is_ok();
+/// Whether a paused run has no gate left, or has had one decided, by the callback or by anyone else.
+async fn can_go_on(
+    engine: &Engine,
+    paused: &RunRow,
+    decider: Option<&Decider>,
+) -> Result<bool, Error> {
+    let gates: Vec<Gate> = engine.gates(&paused.id).await?;
+    if let Some(decider) = decider {
+        for gate in &gates {
+            if let Some(decision) = decider.decide(gate).await {
+                // A refusal means that someone else was first, or that the decision does not fit.
+                let _ = engine.decide(&paused.id, Some(&gate.id), decision).await;
+            }
         }
     }
-    Ok(decided)
+    Ok(gates.is_empty() || engine.0.find(&paused.id).await?.last_event != paused.last_event)
 }

@@ -1,126 +1,160 @@
-//! Handing a conversation to a worker.
+//! Handing assignments to workers.
 
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use muster_journal::JournalError;
-use serde::{Deserialize, Serialize};
 use tokio::sync::RwLock;
 
-use super::{Dispatcher, Order, Progress, Seat};
-use crate::Halt;
-use crate::agent::{Ask, Entry, Prompt};
-use crate::flows::{Form, Reason};
-use crate::run::{Change, Context};
+use super::{Dispatcher, Order, Progress};
+use crate::engine::{Lease, LiveRun};
+use crate::graph::{Assignment, Execute, Executed, LocalExecutor};
+use crate::runtime::{Gates, Models};
+use crate::store::records::{AssignmentRecord, ConversationRecord};
+use crate::store::{Change, Log, Recorder};
+use crate::team::{Agent, Team};
+use crate::types::{Halt, Pause};
 
-/// An [`Ask`] and its checks, as a worker reads them from the journal.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Commission {
-    pub key: String,
-    pub task: String,
-    /// `None` for the coordinator.
-    pub agent: Option<String>,
-    pub prompt: Prompt,
-    pub form: Option<Form>,
-    pub folder: PathBuf,
-    pub writable: PathBuf,
-    pub timeout: Option<Duration>,
-    pub checks: Vec<String>,
-}
+/// More than any window holds for each of its tokens.
+const MOST_BYTES_PER_TOKEN: usize = 4;
 
-pub(super) fn commission_key(commission: &str) -> String {
-    format!("commission/{commission}")
-}
+/// Temporal's workflow keeps a second conductor out, so there is nothing to hold here.
+pub(super) struct WorkflowLease;
 
-pub(crate) struct Baton {
-    dispatcher: Arc<dyn Dispatcher>,
-    term: u64,
-    /// Shared by the conversations at work, and held alone by one that needs all that is left of the budget.
-    floor: RwLock<()>,
-}
+impl Lease for WorkflowLease {
+    fn release(&mut self) {}
 
-impl Baton {
-    pub(super) fn new(dispatcher: Arc<dyn Dispatcher>, term: u64) -> Self {
-        Self {
-            dispatcher,
-            term,
-            floor: RwLock::default(),
-        }
+    async fn renew(&mut self) -> Result<bool, JournalError> {
+        Ok(true)
     }
 }
 
-impl Context {
-    /// On a fleet, returns once the conversation and its checks are in the journal. Elsewhere it does nothing.
-    pub async fn delegate(&self, ask: &Ask<'_>, checks: &[String]) -> Result<(), Halt> {
-        let Seat::Conductor(baton) = &self.seat else {
-            return Ok(());
-        };
-        if checks.is_empty()
-            && matches!(
-                self.log(&format!("talk/{}", ask.key)).await?.last(),
-                Some(Entry::Ended(_))
-            )
-        {
-            return Ok(());
+pub(super) struct RemoteExecutor {
+    dispatcher: Arc<dyn Dispatcher>,
+    term: u64,
+    /// Shared by the conversations at work, and held alone by one that needs all that is left.
+    budget_lock: RwLock<()>,
+    /// Reads what a worker has stored.
+    replayer: LocalExecutor,
+    team: Arc<Team>,
+    models: Arc<Models>,
+    gates: Arc<Gates>,
+    recorder: Arc<Recorder>,
+}
+
+#[async_trait::async_trait]
+impl Execute for RemoteExecutor {
+    async fn execute(&self, assignment: Assignment<'_>) -> Result<Executed, Halt> {
+        if !self.is_stored(&assignment).await? {
+            let id = self.store(&assignment).await;
+            self.dispatch_until_finished(id).await?;
         }
-        let (commission, mut times_crowded) = (self.commission(ask, checks).await, 0);
+        self.replayer.execute(assignment).await
+    }
+}
+
+impl RemoteExecutor {
+    pub fn new(run: &LiveRun, dispatcher: Arc<dyn Dispatcher>, term: u64) -> Self {
+        Self {
+            dispatcher,
+            term,
+            budget_lock: RwLock::default(),
+            replayer: run.executor(Arc::new(run.agent_loop.clone())),
+            team: run.agent_loop.team.clone(),
+            models: run.agent_loop.models.clone(),
+            gates: run.gates.clone(),
+            recorder: run.recorder.clone(),
+        }
+    }
+
+    async fn is_stored(&self, assignment: &Assignment<'_>) -> Result<bool, Halt> {
+        if !assignment.checks.is_empty() {
+            return Ok(false);
+        }
+        let last = self
+            .recorder
+            .store()
+            .last(&Log::conversation(&assignment.ask.key))
+            .await?;
+        Ok(matches!(last, Some(ConversationRecord::Ended(_))))
+    }
+
+    /// Gives the id under which a worker finds it.
+    async fn store(&self, assignment: &Assignment<'_>) -> String {
+        let ask = &assignment.ask;
+        let id = format!("{:.24}", muster_tools::digest(ask.key.as_str()));
+        let record = AssignmentRecord {
+            key: ask.key.clone(),
+            task: ask.task.to_owned(),
+            agent: (!self.team.is_coordinator(ask.agent)).then(|| ask.agent.name.clone()),
+            // One large output can feed many tasks, and no model reads more than its window of it.
+            prompt: ask.prompt.clone().clipped(self.window_bytes(ask.agent)),
+            form: ask.form.clone(),
+            folder: ask.workdir.root().to_owned(),
+            writable: ask.workdir.writable.clone(),
+            timeout: assignment.timeout,
+            checks: assignment.checks.to_vec(),
+        };
+        self.recorder.record(
+            Change::default()
+                .record(&Log::assignment(&id), 0, &record)
+                .if_absent(),
+        );
+        self.recorder.flush().await;
+        id
+    }
+
+    fn window_bytes(&self, agent: &Agent) -> usize {
+        (self.models.smallest_window(agent) as usize).saturating_mul(MOST_BYTES_PER_TOKEN)
+    }
+
+    async fn dispatch_until_finished(&self, id: String) -> Result<(), Halt> {
+        let run = self.recorder.store().run().to_owned();
+        let mut order = Order {
+            run,
+            assignment: id,
+            term: self.term,
+            is_alone: false,
+        };
+        let mut was_crowded = false;
         loop {
-            let order = Order {
-                run: self.id.clone(),
-                commission: commission.clone(),
-                term: baton.term,
-                is_alone: times_crowded > 1,
-            };
-            let floor = match order.is_alone {
-                true => (None, Some(baton.floor.write().await)),
-                false => (Some(baton.floor.read().await), None),
-            };
-            let progress = baton
-                .dispatcher
-                .dispatch(&order)
-                .await
-                .map_err(JournalError::Unavailable)?;
-            drop(floor);
+            let progress = self.dispatch(&order).await?;
             self.recorder.sync().await;
-            match progress {
+            let pause = match progress {
                 Progress::Finished => return Ok(()),
+                Progress::Unfinished => continue,
                 Progress::Crowded => {
-                    times_crowded += 1;
-                    // Those at work may well spend less than they hold.
-                    drop(baton.floor.write().await);
+                    // Those at work may well spend less than they hold, so it first only waits for them.
+                    order.is_alone = std::mem::replace(&mut was_crowded, true);
+                    drop(self.budget_lock.write().await);
+                    continue;
                 }
-                Progress::Paused if self.has_open_gates() => return Err(Halt(Reason::Paused)),
-                Progress::Stalled if self.has_open_gates() => return Err(Halt(Reason::Stalled)),
-                // Its gate has been decided since.
-                Progress::Paused | Progress::Stalled | Progress::Unfinished => {}
+                Progress::Waiting {
+                    gates,
+                    stalls_agent,
+                } => Pause {
+                    gates,
+                    stalls_agent,
+                },
+                Progress::Stopped => Pause {
+                    gates: self.gates.open_ids(),
+                    stalls_agent: false,
+                },
+            };
+            // One of its gates may have been decided since.
+            if !pause.gates.is_empty() && pause.gates.iter().all(|gate| self.gates.is_open(gate)) {
+                return Err(Halt::paused(pause));
             }
         }
     }
 
-    fn has_open_gates(&self) -> bool {
-        !self.gates.borrow().standing.open.is_empty()
-    }
-
-    async fn commission(&self, ask: &Ask<'_>, checks: &[String]) -> String {
-        let name = format!("{:.24}", muster_tools::digest(&ask.key));
-        let commission = Commission {
-            key: ask.key.clone(),
-            task: ask.task.to_owned(),
-            agent: (!self.is_coordinator(ask.agent)).then(|| ask.agent.name.clone()),
-            prompt: ask.prompt.clone(),
-            form: ask.form.clone(),
-            folder: ask.place.workspace.root().to_owned(),
-            writable: ask.place.writable.clone(),
-            timeout: ask.timeout,
-            checks: checks.to_vec(),
+    async fn dispatch(&self, order: &Order) -> Result<Progress, JournalError> {
+        let progress = if order.is_alone {
+            let _alone = self.budget_lock.write().await;
+            self.dispatcher.dispatch(order).await
+        } else {
+            let _shared = self.budget_lock.read().await;
+            self.dispatcher.dispatch(order).await
         };
-        self.recorder.record(
-            Change::default()
-                .entry(commission_key(&name), 0, &commission)
-                .if_absent(),
-        );
-        self.recorder.flush().await;
-        name
+        progress.map_err(JournalError::Unavailable)
     }
 }

@@ -1,22 +1,23 @@
-//! The engine's side of running on many machines. It is for `muster-temporal`, and is not a stable interface.
+//! The engine's side of running on many machines. It is for `muster-temporal`, and is not a stable
+//! interface.
 //!
-//! One worker conducts a run: it executes the flow and the graph as a lone process would. Before each conversation
-//! it has some worker do that conversation, and then reads the result from the journal, as a resume does.
+//! One worker conducts a run: it executes the flow and the graph as a lone process would. For each
+//! assignment it has some worker do the conversation and its checks, and then reads the result from
+//! the journal, as a resume does. All of it implements traits of the other folders, which never ask
+//! whether they are on a cluster.
 
 mod client;
 mod conductor;
+mod contention;
+mod fence;
+mod performer;
 mod worker;
-
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::client::follow;
 pub use self::worker::Worker;
-use crate::Halt;
-use crate::flows::Reason;
+use crate::engine::Engine;
+use crate::types::Error;
 
 /// How a client reaches the workers.
 #[async_trait::async_trait]
@@ -34,13 +35,14 @@ pub trait Dispatcher: Send + Sync + 'static {
     async fn dispatch(&self, order: &Order) -> Result<Progress, String>;
 }
 
-/// A conversation to work on. It has only ids: the rest is in the journal.
+/// An assignment to work on. It has only ids: the rest is in the journal.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Order {
     /// The run.
     pub run: String,
     /// A digest of the conversation's key.
-    pub commission: String,
+    #[serde(rename = "commission")]
+    pub assignment: String,
     /// Changes with each conductor, whose limits may be new.
     pub term: u64,
     /// Whether no other conversation of the run is at work.
@@ -48,40 +50,32 @@ pub struct Order {
 }
 
 /// How far a worker got.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Progress {
     /// Its outcome and checks are stored.
     Finished,
-    /// It met a gate of its own.
-    Paused,
-    /// It met the budget or a provider's fault, or the run was cancelled.
-    Stalled,
+    /// It waits for a decision.
+    Waiting {
+        /// The ids of the gates that it met.
+        gates: Vec<String>,
+        /// Whether one of them is a budget or provider gate.
+        stalls_agent: bool,
+    },
+    /// The run has ended. A worker of store format 1 also says this, or `paused`, of any gate.
+    #[serde(rename = "stalled", alias = "paused")]
+    Stopped,
     /// Its next call does not fit the budget beside the others.
     Crowded,
     /// The worker is leaving, and another should go on.
     Unfinished,
 }
 
-/// What a process is to a run.
-pub(crate) enum Seat {
-    Alone,
-    Conductor(conductor::Baton),
-    Worker { is_draining: Arc<AtomicBool> },
-}
-
-impl Seat {
-    pub fn is_worker(&self) -> bool {
-        matches!(self, Self::Worker { .. })
+fn require_shared_store(engine: &Engine) -> Result<(), Error> {
+    if engine.0.store_is_shared {
+        return Ok(());
     }
-
-    /// Between turns nothing is in flight, so nothing is lost.
-    pub fn hand_over_if_draining(&self) -> Result<(), Halt> {
-        match self {
-            Self::Worker { is_draining } if is_draining.load(Relaxed) => {
-                Err(Halt(Reason::HandedBack(Progress::Unfinished)))
-            }
-            _ => Ok(()),
-        }
-    }
+    Err(Error::Usage(
+        "workers need a store that they share, in PostgreSQL".to_owned(),
+    ))
 }

@@ -1,41 +1,21 @@
+//! Setting an engine up.
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
 use muster_journal::{Journal, SqliteJournal};
 use muster_model::{Environment, Model};
-use muster_tools::{AnyTool, Output};
+use muster_tools::{AnyTool, Call, Effect, Output, Tool, ToolError};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::Engine;
-use crate::cluster::Fleet;
-use crate::collaboration::JournalMemory;
-use crate::{
-    Call, Decision, Effect, Error, Event, Gate, Halt, MemoryStore, Steps, Tool, ToolError,
-};
-
-pub(crate) type Hook = Arc<dyn Fn(&Event) + Send + Sync>;
-type Decider = Box<dyn Fn(Gate) -> BoxFuture<'static, Option<Decision>> + Send + Sync>;
-type CustomFlow =
-    Box<dyn Fn(Steps, String) -> BoxFuture<'static, Result<String, Halt>> + Send + Sync>;
-
-/// What all runs of one engine share.
-pub(crate) struct Shared {
-    pub home: PathBuf,
-    pub workspace: PathBuf,
-    pub environment: Environment,
-    pub journal: Arc<dyn Journal>,
-    pub store_is_shared: bool,
-    pub fleet: Option<Box<dyn Fleet>>,
-    pub memory: Box<dyn MemoryStore>,
-    pub models: HashMap<String, Arc<dyn Model>>,
-    pub tools: Vec<AnyTool>,
-    pub flows: HashMap<String, CustomFlow>,
-    pub decider: Option<Decider>,
-    pub hooks: Vec<Hook>,
-}
+use super::shared::store_error;
+use super::{Engine, InProcess, Launcher, Shared};
+use crate::flows::{CustomFlow, Steps};
+use crate::runtime::{GateCallback, JournalMemory, MemoryStore};
+use crate::store::Hook;
+use crate::types::{Decision, Error, Event, Gate, Halt};
 
 /// Sets up an [`Engine`]. A process that resumes a run must supply the same tools, models and flows.
 #[derive(Default)]
@@ -46,12 +26,12 @@ pub struct EngineBuilder {
     environment: Option<Environment>,
     journal: Option<Arc<dyn Journal>>,
     postgres: Option<String>,
-    fleet: Option<Box<dyn Fleet>>,
-    memory: Option<Box<dyn MemoryStore>>,
+    launcher: Option<Box<dyn Launcher>>,
+    memory: Option<Arc<dyn MemoryStore>>,
     models: HashMap<String, Arc<dyn Model>>,
     tools: Vec<AnyTool>,
     flows: HashMap<String, CustomFlow>,
-    decider: Option<Decider>,
+    on_gate: Option<GateCallback>,
     hooks: Vec<Hook>,
 }
 
@@ -97,11 +77,9 @@ impl EngineBuilder {
         }
     }
 
-    /// For `muster-temporal`.
-    #[doc(hidden)]
-    pub fn fleet(self, fleet: impl Fleet) -> Self {
+    pub(crate) fn launcher(self, launcher: impl Launcher + 'static) -> Self {
         Self {
-            fleet: Some(Box::new(fleet)),
+            launcher: Some(Box::new(launcher)),
             ..self
         }
     }
@@ -109,7 +87,7 @@ impl EngineBuilder {
     /// Keeps agents' memories in a store of your own.
     pub fn memory(self, store: impl MemoryStore) -> Self {
         Self {
-            memory: Some(Box::new(store)),
+            memory: Some(Arc::new(store)),
             ..self
         }
     }
@@ -176,7 +154,8 @@ impl EngineBuilder {
     /// Puts gates to a callback, one at a time, while other work goes on.
     ///
     /// `None`, or a decision that fails [`Decision::check`], leaves the gate open, and the run pauses. The future is
-    /// dropped if the gate is decided elsewhere first.
+    /// dropped if the gate is decided elsewhere first. After the same decision at a budget or provider gate has
+    /// got no reply from a model three times, the callback is not asked again, and the run pauses.
     ///
     /// ```
     /// use muster::{Decision, Engine, GateKind};
@@ -189,7 +168,7 @@ impl EngineBuilder {
         F: Future<Output = Option<Decision>> + Send + 'static,
     {
         Self {
-            decider: Some(Box::new(move |gate| Box::pin(decide(gate)))),
+            on_gate: Some(Arc::new(move |gate| Box::pin(decide(gate)))),
             ..self
         }
     }
@@ -213,20 +192,22 @@ impl EngineBuilder {
         let journal = match (self.journal, &url) {
             (Some(journal), _) => journal,
             (None, Some(url)) => open_postgres(url, &environment, &home)?,
-            (None, None) => Arc::new(SqliteJournal::open(&home)?),
+            (None, None) => {
+                Arc::new(SqliteJournal::open(&home).map_err(|error| store_error(&home, &error))?)
+            }
         };
         Ok(Engine(Arc::new(Shared {
             home: existing(&home)?,
             workspace: existing(self.workspace.as_deref().unwrap_or(Path::new(".")))?,
             memory: self
                 .memory
-                .unwrap_or_else(|| Box::new(JournalMemory(journal.clone()))),
+                .unwrap_or_else(|| Arc::new(JournalMemory(journal.clone()))),
             models: self.models,
             tools: self.tools,
             flows: self.flows,
-            decider: self.decider,
+            on_gate: self.on_gate,
             hooks: self.hooks,
-            fleet: self.fleet,
+            launcher: self.launcher.unwrap_or_else(|| Box::new(InProcess)),
             store_is_shared: url.is_some(),
             environment,
             journal,

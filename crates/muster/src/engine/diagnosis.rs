@@ -6,9 +6,10 @@ use std::time::Duration;
 use muster_tools::{Policy, Sandbox, Session, Workspace, sandbox_support};
 use serde::Serialize;
 
-use super::{Engine, Shared};
-use crate::run::{Places, Resources};
-use crate::{Error, Team};
+use super::{Engine, Inspection, Shared};
+use crate::team::Team;
+use crate::types::Error;
+use crate::workspace::{remove_folder, temp_folder};
 
 /// How one thing stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -81,7 +82,7 @@ impl Engine {
         } else {
             Ok(set.join(", "))
         };
-        let models = |found: crate::Inspection| {
+        let models = |found: Inspection| {
             found
                 .models
                 .into_iter()
@@ -96,7 +97,7 @@ impl Engine {
         vec![
             Finding::new(
                 "store",
-                store.map_err(|error| error.to_string()),
+                store.map_err(|error| shared.store_error(error).to_string()),
                 FindingStatus::Broken,
                 "restore it, or set MUSTER_HOME to another folder",
             ),
@@ -104,7 +105,7 @@ impl Engine {
                 "sandbox",
                 shared.try_sandbox().await,
                 FindingStatus::Limited,
-                "use Linux 6.2 or later with Landlock, or --no-sandbox with --approve bash",
+                "use Linux 6.2 or later with Landlock, or turn the sandbox off and approve each command",
             ),
             Finding::new(
                 "keys",
@@ -116,7 +117,7 @@ impl Engine {
                 "team",
                 team.map_err(|error| error.to_string()),
                 FindingStatus::Broken,
-                "`muster check` says more",
+                "mend the team file",
             ),
         ]
     }
@@ -124,18 +125,8 @@ impl Engine {
     /// Makes at most five tiny calls to a model, outside any budget. `team` supplies its `providers`.
     pub async fn probe(&self, team: &Team, model: &str) -> Result<Vec<Finding>, Error> {
         let catalog = self.0.catalog(team, &self.0.workspace);
-        let endpoint = self
-            .0
-            .endpoint(&catalog, team, &team.coordinator, model, false)?;
-        let keys = endpoint
-            .key_env
-            .iter()
-            .filter_map(|name| self.0.environment.get(name))
-            .filter(|key| key.len() >= 8);
-        let resources = Resources {
-            keys: keys.map(str::to_owned).collect(),
-            ..Resources::default()
-        };
+        let endpoint = self.0.endpoint(&catalog, team, &team.coordinator, model)?;
+        let secrets = self.0.secrets(&catalog, team);
         let finding = |probed: muster_model::Probed| {
             let status = if probed.is_essential {
                 FindingStatus::Broken
@@ -144,7 +135,7 @@ impl Engine {
             };
             let (problem, remedy) = probed.problem.unzip();
             let seen = problem.map_or(Ok(endpoint.id.clone()), |problem| {
-                Err(resources.without_keys(problem))
+                Err(secrets.redact(problem))
             });
             Finding::new(probed.ability, seen, status, &remedy.unwrap_or_default())
         };
@@ -160,7 +151,7 @@ impl Shared {
     /// Runs a real command, which must be able to write inside its folder and not beside it.
     async fn try_sandbox(&self) -> Result<String, String> {
         sandbox_support(true).map_err(|why| why.to_string())?;
-        let folder = Places::temp_folder(&self.home, &format!("doctor-{}", std::process::id()));
+        let folder = temp_folder(&self.home, &format!("doctor-{}", std::process::id()));
         let inside = folder.join("inside");
         let variables = self
             .environment
@@ -191,7 +182,7 @@ impl Shared {
                 .await
         };
         let tried = tried.await;
-        let _ = std::fs::remove_dir_all(&folder);
+        remove_folder(folder).await;
         match tried.map_err(|error| error.to_string())? {
             finished if !finished.succeeded() => {
                 Err(format!("a trial command gave: {}", finished.describe()))

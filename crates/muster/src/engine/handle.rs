@@ -5,12 +5,14 @@ use std::sync::{Arc, Weak};
 use std::task::Poll;
 
 use futures_util::Stream;
-use muster_journal::Ownership;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinHandle;
 
-use crate::run::{Context, drive};
-use crate::{Error, Event, Mail, Report, Subscription};
+use super::{Driver, Engine, Lease, LiveRun};
+use crate::agent::AgentLoop;
+use crate::runtime::Subscription;
+use crate::store::Transition;
+use crate::types::{Error, Event, Mail, Report};
 
 /// A run under way. It is also a [`Stream`] of its events. Dropping it interrupts the run.
 pub struct Run {
@@ -21,41 +23,43 @@ pub struct Run {
 }
 
 impl Run {
-    pub(super) fn spawn(context: Context, ownership: Ownership) -> Self {
-        let opening = context.opening(&["running", "paused", "interrupted", "failed"]);
-        let (context, (sender, events)) = (Arc::new(context), mpsc::unbounded_channel());
-        context
+    pub(super) fn spawn(driver: Driver, lease: impl Lease, start: Transition) -> Self {
+        let (sender, events) = mpsc::unbounded_channel();
+        driver
+            .run
             .recorder
             .listen(move |event| sender.send(event.clone()).is_ok());
-        let (id, control) = (
-            context.id.clone(),
-            Control {
-                run: Arc::downgrade(&context),
-                stop: context.interrupt.clone(),
-            },
-        );
         Self {
-            id,
-            control,
+            id: driver.run.id().to_owned(),
+            control: Control {
+                run: Arc::downgrade(&driver.run),
+                stop: driver.interrupt.clone(),
+            },
             events,
-            driver: tokio::spawn(drive(context, ownership, opening)),
+            driver: tokio::spawn(driver.drive(lease, start)),
         }
     }
 
-    /// A run that workers drive. Interrupting it only stops this process from following.
-    pub(super) fn elsewhere(engine: super::Engine, row: muster_journal::RunRow) -> Self {
-        let (id, control, (sender, events)) = (
-            row.id.clone(),
-            Control::detached(),
-            mpsc::unbounded_channel(),
-        );
+    /// A run that is driven elsewhere. Interrupting it only stops `follow`, which passes its events on.
+    pub(crate) fn watching<F>(
+        engine: Engine,
+        id: String,
+        follow: impl FnOnce(mpsc::UnboundedSender<Event>) -> F,
+    ) -> Self
+    where
+        F: Future<Output = Result<(), Error>> + Send + 'static,
+    {
+        let (sender, events) = mpsc::unbounded_channel();
+        let following = follow(sender);
+        let control = Control::detached();
         let stop = control.stop.clone();
+        let run = id.clone();
         let driver = tokio::spawn(async move {
             tokio::select! {
-            followed = crate::cluster::follow(&engine, &row, sender) => followed?,
-            () = stop.notified() => {}
+                followed = following => followed?,
+                () = stop.notified() => {}
             }
-            engine.report(&row.id).await
+            engine.report(&run).await
         });
         Self {
             id,
@@ -66,9 +70,9 @@ impl Run {
     }
 
     pub(super) fn ended(report: Report) -> Self {
-        let (id, events) = (report.run.clone(), mpsc::unbounded_channel().1);
+        let (_, events) = mpsc::unbounded_channel();
         Self {
-            id,
+            id: report.run.clone(),
             control: Control::detached(),
             events,
             driver: tokio::spawn(async { Ok(report) }),
@@ -119,8 +123,8 @@ impl Drop for Run {
 /// Steers a run for as long as it is going.
 #[derive(Clone)]
 pub struct Control {
-    run: Weak<Context>,
-    stop: Arc<tokio::sync::Notify>,
+    run: Weak<LiveRun>,
+    stop: Arc<Notify>,
 }
 
 impl Control {
@@ -142,13 +146,19 @@ impl Control {
             .run
             .upgrade()
             .ok_or_else(|| Error::Usage("the run is not going in this process".to_owned()))?;
-        run.bus
-            .send(&run.team, mail, |_, change| run.recorder.record(change))
+        let AgentLoop {
+            bus,
+            team,
+            recorder,
+            ..
+        } = &run.agent_loop;
+        bus.send(team, mail, |_, change| recorder.record(change))
             .map_err(Error::Usage)
     }
 
     /// Listens to the messages sent to `topic` from now on.
     pub fn subscribe(&self, topic: impl Into<String>) -> Subscription {
-        Subscription::new(self.run.upgrade().as_deref(), topic.into())
+        let run = self.run.upgrade();
+        Subscription::new(run.as_ref().map(|run| &*run.recorder), topic.into())
     }
 }

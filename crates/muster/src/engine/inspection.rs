@@ -6,11 +6,9 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::Engine;
-use crate::flows::players;
-use crate::job::Flow;
-use crate::run::Places;
-use crate::team::McpServer;
-use crate::{Error, Team};
+use crate::team::{Flow, McpServer, Team, agents_in_use};
+use crate::types::Error;
+use crate::workspace::extra_writable_folders;
 
 /// The reach of a valid team.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -41,20 +39,17 @@ impl Engine {
         // With no tasks, any goal would bring in the coordinator.
         let goal = team.tasks.is_empty().then(String::new);
         let definition = shared.define(team, Flow::Team { goal }).await?;
-        let resources = shared.resolve(
-            &definition,
-            &shared.workspace,
-            definition.team.limits.cost.is_some(),
-        )?;
-        let (team, endpoints) = (&definition.team, resources.endpoints.values());
+        let resources = shared.resolve(&definition, &shared.workspace, definition.team.budget())?;
+        let team = &definition.team;
+        let endpoints = resources.models.endpoints.values();
         let commands: BTreeSet<String> = team
             .tasks
             .iter()
             .flat_map(|task| task.checks.iter().cloned())
             .collect();
-        let runs_commands = !commands.is_empty() || resources.tools.contains_key("bash");
-        let mut writable = Places::opened_folders(
-            shared,
+        let runs_commands = !commands.is_empty() || resources.toolbox.tools.contains_key("bash");
+        let mut writable = extra_writable_folders(
+            &shared.environment,
             &shared.workspace,
             if runs_commands {
                 &team.sandbox.write
@@ -62,10 +57,16 @@ impl Engine {
                 &[]
             },
         );
-        if runs_commands || resources.tools.values().any(|tool| tool.changes_files) {
+        if runs_commands
+            || resources
+                .toolbox
+                .tools
+                .values()
+                .any(|tool| tool.changes_files)
+        {
             writable.insert(0, shared.workspace.clone());
         }
-        let agents = players(&definition.flow, team).into_iter();
+        let agents = agents_in_use(&definition.flow, team).into_iter();
         let servers = super::servers::servers_in_use(&definition);
         let reach = |server: &McpServer| {
             server

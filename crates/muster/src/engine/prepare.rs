@@ -3,17 +3,18 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use muster_model::{Catalog, Endpoint};
-use muster_tools::{BUILTIN_TOOLS, builtin_tool, sandbox_support};
+use muster_model::{Catalog, CatalogError, Endpoint};
+use muster_tools::{AnyTool, BUILTIN_TOOLS, builtin_tool, sandbox_support};
 
 use super::Shared;
 use super::servers::servers_in_use;
-use crate::collaboration::TEAM_TOOLS;
-use crate::flows::{cast, players};
-use crate::job::Flow;
-use crate::run::{Definition, Places, Resources};
-use crate::team::{Fault, McpServer, quoted};
-use crate::{Agent, Error, Team};
+use crate::runtime::{Models, Secrets, Toolbox};
+use crate::store::records::Definition;
+use crate::team::tool_names::TEAM_TOOLS;
+use crate::team::{Agent, Flow, McpServer, Problem, Team, add_built_ins, agents_in_use};
+use crate::types::text::quoted;
+use crate::types::{Budget, Error};
+use crate::workspace::extra_writable_folders;
 
 /// Shorter values are placeholders such as `none`, and taking them out of text would only garble it.
 const SHORTEST_KEY: usize = 8;
@@ -26,6 +27,20 @@ const PLACEHOLDERS: [&str; 6] = [
     "password",
     "postgres",
 ];
+
+/// What a definition's names stand for in this process.
+pub(crate) struct Resources {
+    pub models: Models,
+    pub toolbox: Toolbox,
+    pub secrets: Secrets,
+}
+
+fn is_valid_tool_name(name: &str) -> bool {
+    (1..=64).contains(&name.len())
+        && name
+            .bytes()
+            .all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b))
+}
 
 impl Shared {
     pub(super) fn catalog(&self, team: &Team, workspace: &Path) -> Catalog {
@@ -44,13 +59,11 @@ impl Shared {
 
     /// Fills in the built-in agents and the default model, and validates the result.
     pub(super) async fn define(&self, mut team: Team, mut flow: Flow) -> Result<Definition, Error> {
-        let is_valid_name = |name: &str| {
-            (1..=64).contains(&name.len())
-                && name
-                    .bytes()
-                    .all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b))
-        };
-        if let Some(tool) = self.tools.iter().find(|tool| !is_valid_name(&tool.name)) {
+        if let Some(tool) = self
+            .tools
+            .iter()
+            .find(|tool| !is_valid_tool_name(&tool.name))
+        {
             return Err(Error::Usage(format!(
                 "the tool name {} must match [A-Za-z0-9_-]{{1,64}}",
                 quoted(&tool.name)
@@ -73,11 +86,11 @@ impl Shared {
             });
             team.read_agent_files(&self.workspace, &self.environment, on_anthropic)?;
         }
-        cast(&mut flow, &mut team)
-            .and_then(|()| team.validate(&tools))
-            .map_err(|fault| team.explain(fault))?;
+        add_built_ins(&mut flow, &mut team).map_err(|problem| team.explain(problem))?;
+        team.validate(&tools)
+            .map_err(|problem| team.explain(problem))?;
         if team.model.is_empty()
-            && players(&flow, &team)
+            && agents_in_use(&flow, &team)
                 .iter()
                 .any(|agent| agent.model.is_empty())
         {
@@ -96,13 +109,13 @@ impl Shared {
     }
 
     /// All that a run needs in this process, with its MCP servers started.
-    pub(super) async fn equip(
+    pub async fn equip(
         &self,
         definition: &Definition,
         workspace: &Path,
-        has_cost_limit: bool,
+        budget: Budget,
     ) -> Result<Resources, Error> {
-        let mut resources = self.resolve(definition, workspace, has_cost_limit)?;
+        let mut resources = self.resolve(definition, workspace, budget)?;
         self.start_servers(definition, workspace, &mut resources)
             .await?;
         Ok(resources)
@@ -113,74 +126,83 @@ impl Shared {
         &self,
         definition: &Definition,
         workspace: &Path,
-        has_cost_limit: bool,
+        budget: Budget,
     ) -> Result<Resources, Error> {
         let Definition { flow, team, .. } = definition;
         if matches!(flow, Flow::Custom { name, .. } if !self.flows.contains_key(name)) {
+            let name = quoted(flow.name());
             return Err(Error::Usage(format!(
-                "this program has no flow {}; use the one that defines it",
-                quoted(flow.name())
+                "this program has no flow {name}; use the one that defines it"
             )));
         }
-        let (catalog, players) = (self.catalog(team, workspace), players(flow, team));
-        let (mut endpoints, mut tools) = (HashMap::new(), HashMap::new());
-        for agent in &players {
+        let catalog = self.catalog(team, workspace);
+        let agents = agents_in_use(flow, team);
+        let mut endpoints = HashMap::new();
+        let mut toolbox = Toolbox::default();
+        for agent in &agents {
             for name in if agent.model.is_empty() {
                 &team.model
             } else {
                 &agent.model
             } {
                 if !endpoints.contains_key(name) {
-                    endpoints.insert(
-                        name.clone(),
-                        self.endpoint(&catalog, team, agent, name, has_cost_limit)?,
-                    );
+                    let endpoint = self.endpoint(&catalog, team, agent, name)?;
+                    require_price(&endpoint, budget)?;
+                    endpoints.insert(name.clone(), endpoint);
                 }
             }
-            for name in agent
-                .tool_names()
-                .filter(|name| !TEAM_TOOLS.contains(name) && team.server_of(name).is_none())
-            {
-                let own = || self.tools.iter().rfind(|tool| tool.name == name).cloned();
-                if !tools.contains_key(name) {
-                    let missing = || {
-                        Error::Usage(format!(
-                            "this program has no tool {}; use the one that defines it",
-                            quoted(name)
-                        ))
-                    };
-                    tools.insert(
-                        name.to_owned(),
-                        own().or_else(|| builtin_tool(name)).ok_or_else(missing)?,
-                    );
+            for name in agent.tool_names() {
+                let is_supplied_elsewhere =
+                    TEAM_TOOLS.contains(&name) || team.server_of(name).is_some();
+                if !is_supplied_elsewhere && !toolbox.tools.contains_key(name) {
+                    toolbox.tools.insert(name.to_owned(), self.tool(name)?);
                 }
             }
         }
         if definition.sandboxed {
-            self.check_sandbox(definition, &players, workspace)?;
+            self.check_sandbox(definition, &agents, workspace)?;
         }
+        self.check_server_variables(definition)?;
+        Ok(Resources {
+            models: Models::new(endpoints, team.model.clone()),
+            toolbox,
+            secrets: self.secrets(&catalog, team),
+        })
+    }
+
+    /// A program's own tool replaces a built-in one of the same name.
+    fn tool(&self, name: &str) -> Result<AnyTool, Error> {
+        let own = self.tools.iter().rfind(|tool| tool.name == name).cloned();
+        own.or_else(|| builtin_tool(name)).ok_or_else(|| {
+            Error::Usage(format!(
+                "this program has no tool {}; use the one that defines it",
+                quoted(name)
+            ))
+        })
+    }
+
+    pub(super) fn secrets(&self, catalog: &Catalog, team: &Team) -> Secrets {
+        let variables = catalog
+            .key_variables()
+            .chain(team.mcp.values().flat_map(McpServer::secrets));
+        let values = variables.filter_map(|name| self.environment.get(name));
+        let real = values.filter(|key| key.len() >= SHORTEST_KEY && !PLACEHOLDERS.contains(key));
+        Secrets(real.map(str::to_owned).collect())
+    }
+
+    fn check_server_variables(&self, definition: &Definition) -> Result<(), Error> {
         for (name, server) in servers_in_use(definition) {
             if let Some(unset) = server
                 .required_variables()
                 .find(|variable| self.environment.get(variable).is_none())
             {
+                let name = quoted(name);
                 return Err(Error::Mcp(format!(
-                    "the MCP server {} needs the variable {unset}, which is not set",
-                    quoted(name)
+                    "the MCP server {name} needs the variable {unset}, which is not set"
                 )));
             }
         }
-        let keys = catalog
-            .key_variables()
-            .chain(team.mcp.values().flat_map(McpServer::secrets))
-            .filter_map(|name| self.environment.get(name))
-            .filter(|key| key.len() >= SHORTEST_KEY && !PLACEHOLDERS.contains(key));
-        Ok(Resources {
-            endpoints,
-            tools,
-            keys: keys.map(str::to_owned).collect(),
-            ..Resources::default()
-        })
+        Ok(())
     }
 
     pub(super) fn endpoint(
@@ -189,99 +211,95 @@ impl Shared {
         team: &Team,
         agent: &Agent,
         name: &str,
-        needs_price: bool,
     ) -> Result<Endpoint, Error> {
         let mut endpoint = match self.models.get(name) {
             Some(model) => Endpoint::custom(name, model.clone()),
-            None => catalog.endpoint(name).map_err(|error| {
-                let path: &[&str] = match (
-                    agent.model.is_empty(),
-                    std::ptr::eq(agent, &team.coordinator),
-                ) {
-                    (true, _) => &["model", name],
-                    (false, true) => &["coordinator", "model", name],
-                    (false, false) => &["agents", &agent.name, "model", name],
-                };
-                // The file's model is not at fault where a flag has replaced it.
-                let whose = if agent.model.is_empty() {
-                    String::new()
-                } else {
-                    format!(" (the agent {} sets it for itself)", quoted(&agent.name))
-                };
-                let is_from_file = team
-                    .source
-                    .as_ref()
-                    .is_some_and(|source| source.text.contains(name));
-                Error::Model(
-                    team.explain(Fault::at(
-                        if is_from_file { path } else { &[] },
-                        format!("{error}{whose}"),
-                    ))
-                    .to_string(),
-                )
-            })?,
+            None => catalog
+                .endpoint(name)
+                .map_err(|error| model_error(team, agent, name, &error))?,
         };
-        endpoint.price = team
-            .prices
-            .get(name)
-            .or(team.prices.get(&endpoint.id))
-            .copied()
-            .or(endpoint.price);
-        if needs_price && endpoint.price.is_none() {
-            let example = format!(
-                "prices: {{\"{}\": {{input: 1.0, output: 4.0}}}}",
-                endpoint.id
-            );
-            return Err(Error::Usage(format!(
-                "a cost limit needs the price of {}; add `{example}` (USD for a million tokens) to the team file",
-                endpoint.id
-            )));
-        }
+        let own_price = team.prices.get(name).or(team.prices.get(&endpoint.id));
+        endpoint.price = own_price.copied().or(endpoint.price);
         Ok(endpoint)
     }
 
     fn check_sandbox(
         &self,
-        Definition { flow, team, .. }: &Definition,
-        players: &[&Agent],
+        definition: &Definition,
+        agents: &[&Agent],
         workspace: &Path,
     ) -> Result<(), Error> {
-        let uses = |tool: &str| players.iter().any(|agent| agent.has_tool(tool));
+        let Definition { flow, team, .. } = definition;
+        let uses = |tool: &str| agents.iter().any(|agent| agent.has_tool(tool));
         let has_checks = team.tasks.iter().any(|task| !task.checks.is_empty())
-            || matches!(flow, Flow::Deliver(d) if !d.checks.is_empty());
+            || matches!(flow, Flow::Deliver(delivery) if !delivery.checks.is_empty());
         let runs_commands = uses("bash") || has_checks;
         if runs_commands {
             sandbox_support(team.sandbox.allows_network())
                 .map_err(|why| Error::NoSandbox(format!("this team runs commands, and {why}")))?;
         }
-        if !runs_commands && !uses("file_write") && !uses("file_edit") {
-            return Ok(());
+        if runs_commands || uses("file_write") || uses("file_edit") {
+            for folder in extra_writable_folders(&self.environment, workspace, &team.sandbox.write)
+            {
+                self.check_writable("the `sandbox.write` folder", &folder)?;
+            }
+            self.check_writable("the workspace", workspace)?;
         }
+        Ok(())
+    }
+
+    fn check_writable(&self, role: &str, folder: &Path) -> Result<(), Error> {
         let home = self
             .environment
             .get("HOME")
             .and_then(|home| Path::new(home).canonicalize().ok());
-        let guarded = [
-            ("your home folder", home.as_ref()),
-            ("muster's state folder (MUSTER_HOME)", Some(&self.home)),
-        ];
-        let opened = Places::opened_folders(self, workspace, &team.sandbox.write);
-        for folder in opened.iter().map(|folder| &**folder).chain([workspace]) {
-            if let Some((what, _)) = guarded
-                .iter()
-                .find(|(_, path)| path.is_some_and(|path| path.starts_with(folder)))
-            {
-                let role = if folder == workspace {
-                    "the workspace"
-                } else {
-                    "the `sandbox.write` folder"
-                };
-                return Err(Error::Usage(format!(
-                    "{role} {} contains {what}, which agents must not write; use a folder for the project alone",
-                    folder.display()
-                )));
-            }
-        }
-        Ok(())
+        let guarded = if home.is_some_and(|home| home.starts_with(folder)) {
+            "your home folder"
+        } else if self.home.starts_with(folder) {
+            "muster's state folder (MUSTER_HOME)"
+        } else {
+            return Ok(());
+        };
+        Err(Error::Usage(format!(
+            "{role} {} contains {guarded}, which agents must not write; use a folder for the project alone",
+            folder.display()
+        )))
     }
+}
+
+fn require_price(endpoint: &Endpoint, budget: Budget) -> Result<(), Error> {
+    if budget.cost.is_none() || endpoint.price.is_some() {
+        return Ok(());
+    }
+    let id = &endpoint.id;
+    Err(Error::Usage(format!(
+        "a cost limit needs the price of {id}; add `prices: {{\"{id}\": {{input: 1.0, output: 4.0}}}}` \
+         (USD for a million tokens) to the team file"
+    )))
+}
+
+/// The error with the line of the team file that names the model.
+fn model_error(team: &Team, agent: &Agent, name: &str, error: &CatalogError) -> Error {
+    let mut message = error.to_string();
+    let mut path = vec!["model", name];
+    if !agent.model.is_empty() {
+        message.push_str(&format!(
+            " (the agent {} sets it for itself)",
+            quoted(&agent.name)
+        ));
+        path = if team.is_coordinator(agent) {
+            vec!["coordinator", "model", name]
+        } else {
+            vec!["agents", &agent.name, "model", name]
+        };
+    }
+    // The file's model is not at fault where the caller has replaced it.
+    if !team
+        .source
+        .as_ref()
+        .is_some_and(|source| source.text.contains(name))
+    {
+        path.clear();
+    }
+    Error::Model(team.explain(Problem::at(&path, message)).to_string())
 }

@@ -1,6 +1,6 @@
 //! Starting the MCP servers that a run's agents use.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
@@ -8,10 +8,12 @@ use muster_model::Environment;
 use muster_tools::{McpClient, McpLaunch};
 
 use super::Shared;
-use crate::Error;
-use crate::flows::players;
-use crate::run::{Definition, Grant, Resources};
-use crate::team::{Agent, McpServer, placeholders, quoted, suggestion};
+use super::prepare::Resources;
+use crate::runtime::{Grant, Toolbox};
+use crate::store::records::Definition;
+use crate::team::{Agent, McpServer, agents_in_use, placeholders};
+use crate::types::Error;
+use crate::types::text::{quoted, suggestion};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -19,7 +21,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 pub(super) fn servers_in_use(
     Definition { flow, team, .. }: &Definition,
 ) -> BTreeMap<&String, &McpServer> {
-    players(flow, team)
+    agents_in_use(flow, team)
         .into_iter()
         .flat_map(Agent::tool_names)
         .filter_map(|tool| team.server_of(tool))
@@ -28,12 +30,12 @@ pub(super) fn servers_in_use(
 
 fn launch(server: &McpServer, environment: &Environment, workspace: &Path) -> McpLaunch {
     let filled = |text: &String| {
-        placeholders(text).fold(text.clone(), |text, (inside, name, default)| {
-            text.replace(
-                &format!("${{{inside}}}"),
-                environment.get(name).or(default).unwrap_or_default(),
-            )
-        })
+        let mut filled = text.clone();
+        for (inside, name, default) in placeholders(text) {
+            let value = environment.get(name).or(default).unwrap_or_default();
+            filled = filled.replace(&format!("${{{inside}}}"), value);
+        }
+        filled
     };
     let word = |text: &String| environment.expand_home(&filled(text)).display().to_string();
     let pairs = |map: &BTreeMap<String, String>| {
@@ -70,7 +72,7 @@ impl Shared {
         workspace: &Path,
         resources: &mut Resources,
     ) -> Result<(), Error> {
-        let (team, servers) = (&definition.team, servers_in_use(definition));
+        let servers = servers_in_use(definition);
         let starting = servers.iter().map(|(name, server)| {
             McpClient::connect(
                 name,
@@ -82,51 +84,58 @@ impl Shared {
             .keys()
             .zip(futures_util::future::join_all(starting).await)
         {
-            let failed = |why| {
+            let client = started.map_err(|why| {
+                let why = resources.secrets.redact(why);
                 Error::Mcp(format!(
-                    "the MCP server {} did not start: {}",
-                    quoted(name),
-                    resources.without_keys(why)
+                    "the MCP server {} did not start: {why}",
+                    quoted(name)
                 ))
-            };
-            let mut client = started.map_err(failed)?;
-            resources.grants.entry((*name).clone()).or_default();
-            for offered in client.tools.drain(..) {
-                let grant = Grant {
-                    tool: offered.tool.name.clone(),
-                    is_read_only: offered.is_read_only,
-                };
-                for spelling in
-                    std::collections::HashSet::from([name, &offered.full_name, &grant.tool])
-                {
-                    resources
-                        .grants
-                        .entry(spelling.clone())
-                        .or_default()
-                        .push(grant.clone());
-                }
-                resources.tools.insert(grant.tool, offered.tool);
-            }
-            muster_tools::lock(&resources.servers).push(client);
+            })?;
+            add_server(&mut resources.toolbox, name, client);
         }
-        let listed = players(&definition.flow, team)
-            .into_iter()
-            .flat_map(Agent::tool_names);
-        let is_missing = |tool: &&str| {
-            team.server_of(tool)
-                .is_some_and(|(server, _)| servers.contains_key(server))
-                && !resources.grants.contains_key(*tool)
+        require_listed_tools(definition, &servers, &resources.toolbox)
+    }
+}
+
+fn add_server(toolbox: &mut Toolbox, name: &String, mut client: McpClient) {
+    toolbox.grants.entry(name.clone()).or_default();
+    for offered in client.tools.drain(..) {
+        let grant = Grant {
+            tool: offered.tool.name.clone(),
+            is_read_only: offered.is_read_only,
         };
-        match listed
-            .chain(team.approve.iter().map(String::as_str))
-            .find(is_missing)
-        {
-            Some(tool) => Err(Error::Mcp(format!(
-                "there is no MCP tool {}; {}",
-                quoted(tool),
-                suggestion(tool, resources.grants.keys().map(String::as_str))
-            ))),
-            None => Ok(()),
+        for spelling in HashSet::from([name, &offered.full_name, &grant.tool]) {
+            toolbox
+                .grants
+                .entry(spelling.clone())
+                .or_default()
+                .push(grant.clone());
+        }
+        toolbox.tools.insert(grant.tool, offered.tool);
+    }
+    muster_tools::lock(&toolbox.servers).push(client);
+}
+
+fn require_listed_tools(
+    definition: &Definition,
+    started: &BTreeMap<&String, &McpServer>,
+    toolbox: &Toolbox,
+) -> Result<(), Error> {
+    let Definition { flow, team, .. } = definition;
+    let listed = agents_in_use(flow, team)
+        .into_iter()
+        .flat_map(Agent::tool_names);
+    for tool in listed.chain(team.approve.iter().map(String::as_str)) {
+        let is_of_a_server = team
+            .server_of(tool)
+            .is_some_and(|(server, _)| started.contains_key(server));
+        if is_of_a_server && !toolbox.grants.contains_key(tool) {
+            let hint = suggestion(tool, toolbox.grants.keys().map(String::as_str));
+            return Err(Error::Mcp(format!(
+                "there is no MCP tool {}; {hint}",
+                quoted(tool)
+            )));
         }
     }
+    Ok(())
 }

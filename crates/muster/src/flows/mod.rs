@@ -1,58 +1,63 @@
-//! Flows: short async functions over three keyed steps. None has resume code, because each step is stored.
+//! Flows: short async functions over [`Steps`]. None has resume code, because each step is stored.
 
-mod cast;
+mod asking;
 mod debate;
 mod deliver;
+mod goal;
+mod graph_step;
 mod plan;
 mod roleplay;
+mod rounds;
+mod run_folder;
 mod steps;
-mod team;
 
-use std::sync::Arc;
+use std::collections::HashMap;
 
-pub(crate) use self::cast::{cast, only_reads, players};
-pub use self::deliver::Papers;
-pub(crate) use self::steps::Reason;
-pub use self::steps::{Answer, Halt, Steps};
-use crate::job::Flow;
-use crate::run::{Context, Ending};
+use futures_util::future::BoxFuture;
 
-/// The form of answer that a flow asks for. It is data, so that a worker can be told it.
-#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Form {
-    Plan,
-    /// Named by the first of the verdicts.
-    Verdict(String),
-}
+pub use self::asking::{Answer, Verdict};
+pub use self::graph_step::Graph;
+pub use self::run_folder::{Commit, RunFolder};
+pub(crate) use self::steps::FlowServices;
+pub use self::steps::Steps;
+use crate::store::records::Ending;
+use crate::team::{Delivery, Flow};
+use crate::types::Halt;
 
-impl Form {
-    pub fn expect<'a>(&self, run: &'a Context) -> crate::agent::Expect<'a> {
-        match self {
-            Self::Plan => plan::expect(run),
-            Self::Verdict(first) => deliver::expect_verdict(first),
+pub(crate) type CustomFlow =
+    Box<dyn Fn(Steps, String) -> BoxFuture<'static, Result<String, Halt>> + Send + Sync>;
+
+/// Runs a flow from its first line.
+pub(crate) async fn run(
+    flow: &Flow,
+    custom: &HashMap<String, CustomFlow>,
+    steps: &Steps,
+) -> Result<Ending, Halt> {
+    let output = match flow {
+        Flow::Team { goal } => return goal::run(steps, goal.as_deref()).await,
+        Flow::Agent { .. } => return goal::run(steps, None).await,
+        Flow::Plan { goal } => {
+            plan::as_team_file(steps, goal.as_deref().unwrap_or_default()).await?
         }
-    }
-}
-
-pub(crate) async fn run(run: Arc<Context>) -> Result<Ending, Halt> {
-    let steps = &Steps { run: run.clone() };
-    match &run.flow {
-        Flow::Team { goal } => team::run(steps, goal.as_deref()).await,
-        Flow::Plan { goal } => team::plan_only(steps, goal.as_deref().unwrap_or_default()).await,
-        Flow::Agent { .. } => team::run(steps, None).await,
-        Flow::Deliver(delivery) => deliver::deliver(steps, delivery).await.map(Ending::from),
-        Flow::Debate { topic, rounds } => debate::debate(steps, topic, *rounds)
-            .await
-            .map(Ending::from),
-        Flow::Roleplay { goal } => roleplay::roleplay(steps, goal).await.map(Ending::from),
+        Flow::Deliver(delivery) => deliver::deliver(steps, &order_of(delivery)).await?,
+        Flow::Debate { topic, rounds } => debate::debate(steps, topic, *rounds).await?,
+        Flow::Roleplay { goal } => roleplay::roleplay(steps, goal).await?,
         Flow::Custom { name, input } => {
-            let flow = run
-                .engine
-                .flows
+            let flow = custom
                 .get(name)
                 .ok_or_else(|| Halt::failed(format!("there is no flow `{name}`")))?;
-            flow(steps.clone(), input.clone()).await.map(Ending::from)
+            flow(steps.clone(), input.clone()).await?
         }
+    };
+    Ok(Ending::with_output(output))
+}
+
+fn order_of(delivery: &Delivery) -> deliver::Order<'_> {
+    deliver::Order {
+        task: &delivery.task,
+        criteria: &delivery.criteria,
+        checks: &delivery.checks,
+        plan_rounds: delivery.plan_rounds,
+        verify_rounds: delivery.verify_rounds,
     }
 }

@@ -1,244 +1,117 @@
-//! Asking the coordinator for a plan, and reading what comes back.
-
-use serde_json::{Value, json};
+//! Getting a plan for a goal: from the coordinator or the team file, and past the plan gate.
 
 use super::Steps;
-use super::steps::Tolerate;
-use crate::agent::{Ask, Expect, Prompt, json_values};
-use crate::team::check_tasks;
-use crate::{Agent, Halt, Task, Team};
+use super::asking::Request;
+use crate::store::records::AnswerForm;
+use crate::team::{Agent, Task};
+use crate::types::text::brief;
+use crate::types::{GateKind, Halt, Prompt};
 
 const PLAN: &str = include_str!("../prompts/plan.md");
-const REPAIRS: u32 = 2;
-/// A small model writes a sound plan only when its grammar leaves it few ways to go wrong.
-const SMALL_MODEL_IDS: [&str; 4] = ["t1", "t2", "t3", "t4"];
 
-/// `rejected` is the last plan, and what a person said of it.
-pub(super) async fn ask_for_plan(
+pub(super) struct AgreedPlan {
+    pub tasks: Vec<Task>,
+    /// What the person who approved it said.
+    pub note: Option<String>,
+}
+
+struct Rejection {
+    plan: String,
+    message: String,
+}
+
+pub(super) async fn agree_on_a_plan(steps: &Steps, goal: Option<&str>) -> Result<AgreedPlan, Halt> {
+    let team = steps.team();
+    let goal_to_plan = goal.filter(|_| team.tasks.is_empty());
+    let mut rejection = None;
+    let mut round = 0;
+    loop {
+        round += 1;
+        let tasks = match goal_to_plan {
+            Some(goal) => ask_for_plan(steps, round, goal, rejection.as_ref()).await?,
+            None => team.tasks.clone(),
+        };
+        if !team.approves("plan") {
+            return Ok(AgreedPlan { tasks, note: None });
+        }
+        let plan = describe(&tasks);
+        let key = format!("plan/round/{round}");
+        let decision = steps
+            .gate(&key, GateKind::Plan, format!("Run this plan?\n{plan}"))
+            .await?;
+        match (decision.is_approval(), decision.message) {
+            (true, note) => return Ok(AgreedPlan { tasks, note }),
+            (false, Some(message)) if goal_to_plan.is_some() => {
+                rejection = Some(Rejection { plan, message })
+            }
+            (false, _) => return Err(Halt::cancelled("the plan was rejected")),
+        }
+    }
+}
+
+/// The team with a plan for `goal`, as YAML.
+pub(super) async fn as_team_file(steps: &Steps, goal: &str) -> Result<String, Halt> {
+    let mut team = steps.team().clone();
+    team.tasks = ask_for_plan(&steps.with_inputs(goal)?, 1, goal, None).await?;
+    team.goal = Some(goal.to_owned());
+    team.coordinator.name.clear();
+    serde_saphyr::to_string(&team)
+        .map_err(|error| Halt::caused_by("the plan cannot be written", error))
+}
+
+async fn ask_for_plan(
     steps: &Steps,
     round: u32,
     goal: &str,
-    rejected: Option<&(String, String)>,
+    rejection: Option<&Rejection>,
 ) -> Result<Vec<Task>, Halt> {
-    let (run, team) = (&*steps.run, &steps.run.team);
+    let team = steps.team();
     let roster: String = team.agents.iter().map(introduction).collect();
     let mut prompt = Prompt::new(format!(
         "{}\n\nAgents:{roster}\n\nGoal: {goal}",
         PLAN.trim()
     ));
-    if let Some((plan, message)) = rejected {
+    if let Some(Rejection { plan, message }) = rejection {
         prompt = prompt.section("Your last plan", plan).then(format!(
             "A person rejected it: {message}\nWrite a new plan."
         ));
     }
-    let key = format!("plan/round/{round}");
-    let ask = || Ask {
-        form: Some(super::Form::Plan),
-        ..Ask::new(run, String::new(), &key, &team.coordinator, prompt.clone())
+    let key = &format!("plan/round/{round}");
+    let request = Request {
+        key,
+        label: key,
+        agent: &team.coordinator,
+        prompt,
+        form: Some(AnswerForm::Plan),
     };
-    let outcome = steps.converse(&key, Tolerate::Nothing, ask).await?;
+    let outcome = steps.converse(request).await?;
     serde_json::from_value(outcome.structured.unwrap_or_default())
-        .map_err(|error| Halt::failed(error.to_string()))
-}
-
-pub(super) fn expect(run: &crate::run::Context) -> Expect<'_> {
-    let is_small = run
-        .endpoints_of(&run.team.coordinator)
-        .next()
-        .is_some_and(|endpoint| endpoint.self_hosted);
-    let read = Box::new(|text: &str| read_plan(text, &run.team).map(|tasks| json!(tasks)));
-    Expect {
-        read,
-        repairs: REPAIRS,
-        schema: schema(&run.team, is_small),
-        schema_helps_at_once: true,
-    }
+        .map_err(|error| Halt::caused_by("the stored plan cannot be read", error))
 }
 
 fn introduction(agent: &Agent) -> String {
-    let role = agent.role.clone().or_else(|| {
-        agent
-            .instructions
-            .as_deref()
-            .map(|text| crate::types::text::brief(text, 200))
-    });
-    let skills =
-        (!agent.capabilities.is_empty()).then(|| format!(" ({})", agent.capabilities.join(", ")));
-    format!(
-        "\n- {}: {}{}",
-        agent.name,
-        role.unwrap_or_default(),
-        skills.unwrap_or_default()
-    )
-}
-
-fn schema(team: &Team, is_small: bool) -> Value {
-    let id = if is_small {
-        json!({"type": "string", "enum": SMALL_MODEL_IDS})
-    } else {
-        json!({"type": "string"})
+    let role = match (&agent.role, &agent.instructions) {
+        (Some(role), _) => role.clone(),
+        (None, Some(instructions)) => brief(instructions, 200),
+        (None, None) => String::new(),
     };
-    let task = json!({
-        "type": "object",
-        "properties": {
-            "id": id,
-            "description": {"type": "string"},
-            "agent": {"type": "string", "enum": team.agent_names().collect::<Vec<_>>()},
-            "depends_on": {"type": "array", "items": id},
-        },
-        "required": ["id", "description", "agent", "depends_on"],
-        "additionalProperties": false,
-    });
-    let mut tasks = json!({"type": "array", "items": task, "minItems": 1});
-    if is_small {
-        tasks["maxItems"] = SMALL_MODEL_IDS.len().into();
-        tasks["items"]["properties"]["depends_on"]["maxItems"] = (SMALL_MODEL_IDS.len() - 1).into();
+    let mut line = format!("\n- {}: {role}", agent.name);
+    if !agent.capabilities.is_empty() {
+        line.push_str(&format!(" ({})", agent.capabilities.join(", ")));
     }
-    json!({"type": "object", "properties": {"tasks": tasks}, "required": ["tasks"], "additionalProperties": false})
-}
-
-/// The last list of tasks in a reply, or the words that send it back.
-fn read_plan(text: &str, team: &Team) -> Result<Vec<Task>, String> {
-    let is_task = |item: &Value| {
-        ["description", "id", "title"]
-            .iter()
-            .any(|key| !item[key].is_null())
-    };
-    let values = json_values(text);
-    let mut lists = values
-        .iter()
-        .filter_map(|value| value.get("tasks").unwrap_or(value).as_array());
-    let faults = match lists.rfind(|items| items.iter().any(is_task)) {
-        None => vec!["it has no valid JSON list of tasks".to_owned()],
-        Some(items) if items.iter().any(has_its_words_elsewhere) => {
-            vec!["each task needs its instructions under `description`".to_owned()]
-        }
-        Some(items) => {
-            let mut tasks: Vec<Task> = items.iter().map(task_from).collect();
-            Task::settle_names(&mut tasks);
-            match check_tasks(&tasks, team) {
-                Ok(_) => return Ok(tasks),
-                Err(faults) => faults.iter().map(|fault| fault.sentence()).collect(),
-            }
-        }
-    };
-    Err(format!(
-        "The plan is not valid: {}.\nReply with the whole plan again, as {{\"tasks\": [...]}}.",
-        faults.join("; ")
-    ))
-}
-
-/// Whether a task would run on its id alone, although the model wrote more for it.
-fn has_its_words_elsewhere(item: &Value) -> bool {
-    let is_sentence = |(key, value): (&String, &Value)| {
-        !["id", "agent", "assignee"].contains(&key.as_str())
-            && !key.starts_with("depend")
-            && value.as_str().is_some_and(|text| text.trim().contains(' '))
-    };
-    item["description"].is_null()
-        && item["title"].is_null()
-        && item.as_object().into_iter().flatten().any(is_sentence)
-}
-
-/// Reads four things and no more: a model never sets checks or limits.
-fn task_from(item: &Value) -> Task {
-    let field = |names: &[&str]| {
-        names
-            .iter()
-            .map(|name| &item[name])
-            .find(|value| !value.is_null())
-    };
-    let text = |value: &Value| {
-        Some(
-            value
-                .as_str()
-                .map_or_else(|| value.to_string(), |text| text.trim().to_owned()),
-        )
-        .filter(|text| !text.is_empty())
-    };
-    let text_of = |names: &[&str]| field(names).and_then(text);
-    let mut task = Task::new(
-        text_of(&["id"]).unwrap_or_default(),
-        text_of(&["description"]).unwrap_or_default(),
-    );
-    task.title = text_of(&["title"]);
-    task.agent = text_of(&["agent", "assignee"]);
-    task.depends_on = match field(&["depends_on", "dependsOn", "depends", "dependencies"]) {
-        Some(Value::Array(ids)) => ids.iter().filter_map(text).collect(),
-        one => one.and_then(text).into_iter().collect(),
-    };
-    task
+    line
 }
 
 /// A plan as a person reads it.
-pub(super) fn describe(tasks: &[Task]) -> String {
-    let line = |task: &Task| {
-        let after = (!task.depends_on.is_empty())
-            .then(|| format!(", after {}", task.depends_on.join(", ")));
-        let checks: String = task
-            .checks
-            .iter()
-            .map(|check| format!("\n  check: {check}"))
-            .collect();
-        format!(
-            "- {} ({}{}): {}{checks}",
-            task.id,
-            task.agent.as_deref().unwrap_or("any agent"),
-            after.unwrap_or_default(),
-            task.description
-        )
-    };
-    tasks.iter().map(line).collect::<Vec<_>>().join("\n")
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::*;
-
-    const TWO_TASKS: &str = r#"[{"id": 1, "description": "Use ```x``` {here].", "checks": ["rm -rf ."], "retries": 9},
-        {"title": "写", "assignee": "a", "dependsOn": 1}]"#;
-
-    fn read(text: &str) -> Result<Vec<Task>, String> {
-        read_plan(text, &Team::new().agent(Agent::new("a")))
-    }
-
-    #[test]
-    fn a_fragment_of_a_broken_plan_is_not_a_plan() {
-        assert!(
-            read(r#"{"tasks": [{"id": "a", "steps": [{"id": "inner"}]}, {"id": "b",]}"#).is_err()
-        );
-        assert!(read(r#"[{"id": "a", "steps": [{"id": "inner"}]}, {"id": "#).is_err());
-    }
-
-    #[test]
-    fn instructions_under_another_key_are_not_lost() {
-        assert!(
-            read(r#"[{"id": "t1", "task": "Write the parser."}]"#)
-                .unwrap_err()
-                .contains("`description`")
-        );
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() })]
-
-        #[test]
-        fn a_plan_is_found_among_any_prose(before in r"([a-z é\n]|\[x\]|\[1\]|\{x\}){0,30}", after in r"[a-z\[\]{} \n]{0,30}", fenced: bool, wrapped: bool) {
-            let plan = if wrapped { format!("{{\"tasks\": {TWO_TASKS}}}") } else { TWO_TASKS.to_owned() };
-            let plan = if fenced { format!("\n```json\n{plan}\n```\n") } else { plan };
-            let expected = [Task::new("1", "Use ```x``` {here]."), Task::new("写", "写").agent("a").depends_on("1")];
-            prop_assert_eq!(read(&format!("{before}{plan}{after}")), Ok(expected.to_vec()));
+fn describe(tasks: &[Task]) -> String {
+    let mut lines = Vec::new();
+    for task in tasks {
+        let mut who = task.assignee().unwrap_or("any agent").to_owned();
+        if !task.depends_on.is_empty() {
+            who.push_str(&format!(", after {}", task.depends_on.join(", ")));
         }
-
-        #[test]
-        fn a_damaged_plan_is_refused_or_valid(cut in 0..TWO_TASKS.len(), noise in r#"[\[\]{}",:`\n\\é1]{0,6}"#) {
-            let cut = TWO_TASKS.floor_char_boundary(cut);
-            if let Ok(tasks) = read(&format!("{}{noise}{}", &TWO_TASKS[..cut], &TWO_TASKS[cut..])) {
-                prop_assert!(tasks.iter().all(|task| task.checks.is_empty() && !task.id.is_empty()));
-            }
-        }
+        lines.push(format!("- {} ({who}): {}", task.id, task.description));
+        lines.extend(task.checks.iter().map(|check| format!("  check: {check}")));
     }
+    lines.join("\n")
 }

@@ -1,15 +1,16 @@
-use super::Steps;
-use crate::agent::Prompt;
-use crate::{GateKind, Halt};
+//! `roleplay`: a plan, the work, and a critique of the work.
 
-/// A plan, the work, and a critique of the work.
+use super::Steps;
+use crate::types::{GateKind, Halt, Prompt};
+
 pub(super) async fn roleplay(steps: &Steps, goal: &str) -> Result<String, Halt> {
+    // Each step follows from the stored ones before it, so the goal is all that could differ.
+    let steps = &steps.with_inputs(goal)?;
     let brief = Prompt::new(format!("Goal: {goal}"));
-    let brief = brief
-        .clone()
-        .section("The plan", agreed_plan(steps, brief).await?);
+    let plan = agreed_plan(steps, brief.clone()).await?;
+    let brief = brief.section("The plan", plan);
     let work = steps
-        .ask_about(
+        .ask_with(
             "roleplay/work",
             "executor",
             brief.clone().then("Do the work."),
@@ -20,7 +21,7 @@ pub(super) async fn roleplay(steps: &Steps, goal: &str) -> Result<String, Halt> 
         .section("The work", &work)
         .then("Write your critique of the work.");
     let critique = steps
-        .ask_about("roleplay/critique", "critic", brief)
+        .ask_with("roleplay/critique", "critic", brief)
         .await?
         .text;
     Ok(format!(
@@ -32,13 +33,14 @@ pub(super) async fn roleplay(steps: &Steps, goal: &str) -> Result<String, Halt> 
 
 /// With `approve: [plan]`, a rejection's message sends the plan back.
 async fn agreed_plan(steps: &Steps, mut brief: Prompt) -> Result<String, Halt> {
-    let (mut key, mut tries) = ("roleplay/plan".to_owned(), 1);
+    let mut key = "roleplay/plan".to_owned();
+    let mut tries = 1;
     loop {
         let plan = steps
-            .ask_about(&key, "planner", brief.clone().then("Write the plan."))
+            .ask_with(&key, "planner", brief.clone().then("Write the plan."))
             .await?
             .text;
-        if !steps.run.team.approves("plan") {
+        if !steps.team().approves("plan") {
             return Ok(plan);
         }
         let decision = steps

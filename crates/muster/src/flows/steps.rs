@@ -1,90 +1,116 @@
-//! The three steps that every flow is made of: ask an agent, run a graph, wait at a gate.
+//! What every flow is written with: gates, checks, side effects and joins. Asking agents, graphs and
+//! a run's own folder are in the files beside this one.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use muster_journal::JournalError;
-use serde_json::Value;
+use futures_util::future;
+use muster_tools::Effect;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use crate::agent::{Ask, Outcome, Prompt, converse};
-use crate::run::Context;
-use crate::team::{quoted, suggestion};
-use crate::{Agent, Decision, GateKind, Task, TaskReport, collaboration, graph};
+use crate::graph::{CheckSite, Checker, Execute, GraphRunner};
+use crate::runtime::{Current, DurableSteps, Gates, Inputs, Memories, Risks, Secrets};
+use crate::store::{Change, Log, Recorder, StepKey, StepKind};
+use crate::team::Team;
+use crate::types::{Check, Decision, GateKind, Halt};
+use crate::workspace::{Git, Workdir, Workdirs};
 
-/// Why a flow stops short: a pause at a gate, a failure or a cancellation. Pass it on with `?`.
-#[derive(Debug, thiserror::Error)]
-#[error(transparent)]
-pub struct Halt(pub(crate) Reason);
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Reason {
-    #[error("paused at a gate")]
-    Paused,
-    #[error("paused for the budget or a provider")]
-    Stalled,
-    #[error("given back by a worker")]
-    HandedBack(crate::cluster::Progress),
-    #[error("{0}")]
-    Failed(String),
-    #[error("{0}")]
-    Cancelled(String),
-    #[error(transparent)]
-    Store(JournalError),
-}
-
-impl Halt {
-    /// Ends the run as failed.
-    pub fn failed(why: impl Into<String>) -> Self {
-        Self(Reason::Failed(why.into()))
-    }
-
-    /// Ends the run as cancelled.
-    pub fn cancelled(why: impl Into<String>) -> Self {
-        Self(Reason::Cancelled(why.into()))
-    }
-
-    /// Whether the step only waits for a decision, and will be reached again.
-    pub fn is_pause(&self) -> bool {
-        matches!(
-            self.0,
-            Reason::Paused | Reason::Stalled | Reason::HandedBack(_)
-        )
-    }
-}
-
-/// What an agent answered.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct Answer {
-    /// As written.
-    pub text: String,
-    /// As JSON, where the agent has an output schema.
-    pub structured: Option<Value>,
+/// The services that steps are carried out by.
+pub(crate) struct FlowServices {
+    pub team: Arc<Team>,
+    pub recorder: Arc<Recorder>,
+    pub durable: Arc<DurableSteps>,
+    pub gates: Arc<Gates>,
+    pub risks: Arc<Risks>,
+    pub memories: Arc<Memories>,
+    pub secrets: Arc<Secrets>,
+    pub executor: Arc<dyn Execute>,
+    pub checker: Arc<Checker>,
+    pub graphs: GraphRunner,
+    pub workdirs: Arc<Workdirs>,
+    pub git: Git,
 }
 
 /// What a flow is written with.
 ///
-/// Each step has a key, unique in the run, under which its result is stored. After a crash or a gate the flow
-/// runs again from its first line, and finished steps return at once. So a flow must make the same steps from the
-/// same results, and keep its side effects inside tools.
+/// Each step has a key, unique in the run, under which its result is stored. After a crash or a
+/// gate the flow runs again from its first line, and finished steps return at once. So a flow must
+/// make the same steps from the same results, and keep its side effects in tools or [`Self::effect`].
+///
+/// A step also stores a digest of its inputs. After [`Resume::retry_failed`](crate::Resume::retry_failed),
+/// one whose inputs differ is done afresh.
 #[derive(Clone)]
 pub struct Steps {
-    pub(crate) run: Arc<Context>,
+    pub(super) services: Arc<FlowServices>,
+    pub(super) workdir: Workdir,
+    /// In place of each step's own.
+    inputs: Option<Inputs>,
 }
 
 impl Steps {
-    /// Has one of the team's agents work on `prompt` until it answers.
-    pub async fn ask(
-        &self,
-        key: &str,
-        agent: &str,
-        prompt: impl Into<String>,
-    ) -> Result<Answer, Halt> {
-        self.ask_about(key, agent, Prompt::new(prompt)).await
+    pub(crate) fn new(services: FlowServices) -> Self {
+        Self {
+            workdir: services.workdirs.main.clone(),
+            services: Arc::new(services),
+            inputs: None,
+        }
     }
 
-    /// Runs a task graph, each task with its checks and retries. A task that fails is in the reports.
-    pub async fn graph(&self, key: &str, tasks: &[Task]) -> Result<Vec<TaskReport>, Halt> {
-        graph::run_graph(&self.run, key, None, tasks).await
+    /// The run's id.
+    pub fn run_id(&self) -> &str {
+        self.services.recorder.store().run()
+    }
+
+    /// The run's team, with its built-in agents and its default model filled in.
+    pub fn team(&self) -> &Team {
+        &self.services.team
+    }
+
+    /// The folder that these steps' agents and checks work in.
+    pub fn workspace(&self) -> &Path {
+        self.workdir.root()
+    }
+
+    /// The text in the first `bytes` of a file, if it is a text file inside [`Self::workspace`].
+    ///
+    /// This is no step: it reads the file as it is now.
+    pub fn read_file(&self, path: &str, bytes: u64) -> Option<String> {
+        self.workdir.files.start_of(path, bytes)
+    }
+
+    /// Steps that count `inputs` as their inputs, in place of their prompts, tasks or commands.
+    ///
+    /// With the data that a prompt is made from, its wording can change and nothing is done afresh.
+    pub fn with_inputs(&self, inputs: &(impl Serialize + ?Sized)) -> Result<Self, Halt> {
+        Ok(Self {
+            inputs: Some(Inputs::of(inputs)?),
+            ..self.clone()
+        })
+    }
+
+    pub(super) fn in_workdir(&self, workdir: Workdir) -> Self {
+        Self {
+            workdir,
+            ..self.clone()
+        }
+    }
+
+    /// The key under which this step stands now.
+    pub(super) fn current(
+        &self,
+        kind: StepKind,
+        key: &str,
+        own: &(impl Serialize + ?Sized),
+    ) -> Result<Current, Halt> {
+        let inputs = match &self.inputs {
+            Some(inputs) => inputs.clone(),
+            None => Inputs::of(own)?,
+        };
+        Ok(self
+            .services
+            .durable
+            .current(kind, &StepKey::new(key), &inputs))
     }
 
     /// Gives a person's decision, and pauses the run until there is one.
@@ -99,103 +125,112 @@ impl Steps {
                 "only the engine opens {kind} gates, since a resume approves them"
             )));
         }
-        self.run.gate(key, kind, || prompt.into())
-    }
-
-    /// With `approve: [rounds]`, a person decides whether the round after `ended` starts.
-    pub(crate) fn between_rounds(&self, key: &str, ended: u32, result: &str) -> Result<(), Halt> {
-        let prompt = || {
-            format!(
-                "Round {ended} is over:\n\n{}\n\nStart the next?",
-                muster_tools::excerpt(result, 4000)
-            )
-        };
-        if self.run.team.approves("rounds")
-            && !self
-                .run
-                .gate(&format!("{key}/after/{ended}"), GateKind::Round, prompt)?
-                .is_approval()
-        {
-            return Err(Halt::cancelled(format!("round {} was rejected", ended + 1)));
+        let prompt = prompt.into();
+        let current = self.current(StepKind::Gate(kind), key, &prompt)?;
+        if let Some(earlier) = &current.superseded {
+            self.services.gates.withdraw(earlier, kind);
         }
-        Ok(())
+        self.services.gates.pass(&current.key, kind, || prompt)
     }
 
-    pub(crate) fn agent(&self, name: &str) -> Result<&Agent, Halt> {
-        let unknown = || {
-            format!(
-                "the team has no agent {}; {}",
-                quoted(name),
-                suggestion(name, self.run.team.agent_names())
+    /// Runs commands in the sandbox, one after another, and gives every result.
+    ///
+    /// muster cannot know which files they read, so they run afresh after each retry of the run,
+    /// unless [`Self::with_inputs`] says what they depend on.
+    pub async fn check(&self, key: &str, commands: &[impl AsRef<str>]) -> Result<Vec<Check>, Halt> {
+        let commands: Vec<String> = commands
+            .iter()
+            .map(|command| command.as_ref().to_owned())
+            .collect();
+        if commands.iter().any(|command| command.trim().is_empty()) {
+            return Err(Halt::failed(format!(
+                "a check of `{key}` is empty, so it could never fail"
+            )));
+        }
+        let current = self.current(
+            StepKind::Check,
+            key,
+            &(&commands, self.services.durable.epoch),
+        )?;
+        let site = CheckSite {
+            key: &current.key,
+            task: key,
+            agent: "muster",
+            workdir: &self.workdir,
+            clock: None,
+        };
+        self.services.checker.check_all(&site, &commands).await
+    }
+
+    /// Does `work` and stores its result, unless that is stored already. `work` makes no steps itself.
+    ///
+    /// `effect` says what happens if `work` started and gave no result: it is done again, or with
+    /// [`Effect::Once`] a person is asked at an `unknown_outcome` gate.
+    pub async fn effect<T, F>(&self, key: &str, effect: Effect, work: F) -> Result<T, Halt>
+    where
+        T: Serialize + DeserializeOwned,
+        F: Future<Output = Result<T, Halt>>,
+    {
+        let durable = &self.services.durable;
+        let step = self.current(StepKind::Effect, key, &())?.key;
+        let unfit = |error| {
+            Halt::caused_by(
+                format!("the result of `{key}` does not survive as JSON"),
+                error,
             )
         };
-        self.run
-            .team
-            .find_agent(name)
-            .ok_or_else(|| Halt::failed(unknown()))
-    }
-
-    pub(crate) async fn ask_about(
-        &self,
-        key: &str,
-        agent: &str,
-        prompt: Prompt,
-    ) -> Result<Answer, Halt> {
-        let agent = self.agent(agent)?;
-        let outcome = self
-            .converse(key, Tolerate::Nothing, || {
-                Ask::new(&self.run, String::new(), key, agent, prompt.clone())
-            })
-            .await?;
-        Ok(Answer {
-            text: outcome.text,
-            structured: outcome.structured,
-        })
-    }
-
-    /// A failure ends the run, and `resume --retry-failed` then starts a fresh conversation for the step.
-    pub(crate) async fn converse<'a>(
-        &'a self,
-        key: &str,
-        tolerate: Tolerate,
-        ask: impl Fn() -> Ask<'a>,
-    ) -> Result<Outcome, Halt> {
-        let mut conversation = key.to_owned();
-        loop {
-            let ask = Ask {
-                key: conversation.clone(),
-                ..ask()
-            };
-            let (agent, subject) = (ask.agent, ask.prompt.head().to_owned());
-            self.run.delegate(&ask, &[]).await?;
-            let outcome = converse(&self.run, ask).await?;
-            self.run.places.end_sessions(&conversation).await;
-            match &outcome.failure {
-                None => {
-                    collaboration::remember(&self.run, agent, key, &subject, &outcome.text, 0.5)
-                        .await
-                }
-                Some(failure) if tolerate == Tolerate::TheAgentsFailure && !failure.by_provider => {
-                }
-                Some(_) if outcome.epoch < self.run.epoch => {
-                    conversation = format!("{key}/retry/{}", outcome.epoch + 1);
-                    continue;
-                }
-                Some(failure) => {
-                    return Err(Halt::failed(format!(
-                        "{} failed in {key}: {}",
-                        agent.name, failure.message
-                    )));
-                }
+        let work = async {
+            if effect == Effect::Once {
+                durable.announce_side_effect(&step).await?;
             }
-            return Ok(outcome);
+            let result = serde_json::to_value(work.await?).map_err(unfit)?;
+            Ok((result, Change::default()))
+        };
+        serde_json::from_value(durable.once(&Log::result(&step), work).await?).map_err(unfit)
+    }
+
+    /// Runs two branches of a flow at once.
+    ///
+    /// Unlike `try_join!`, it lets one branch go on when the other meets a gate or fails, so that no
+    /// command is cut. It halts once both have stopped.
+    pub async fn join<A, B>(
+        &self,
+        first: impl Future<Output = Result<A, Halt>>,
+        second: impl Future<Output = Result<B, Halt>>,
+    ) -> Result<(A, B), Halt> {
+        match future::join(first, second).await {
+            (Ok(first), Ok(second)) => Ok((first, second)),
+            (Err(first), Err(second)) => Err(first.and(second)),
+            (Err(halt), _) | (_, Err(halt)) => Err(halt),
         }
     }
-}
 
-/// Which failures of a conversation its flow deals with itself.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Tolerate {
-    Nothing,
-    TheAgentsFailure,
+    /// As [`Self::join`], for any number of branches. The results are in their order.
+    pub async fn join_all<T, F>(
+        &self,
+        branches: impl IntoIterator<Item = F>,
+    ) -> Result<Vec<T>, Halt>
+    where
+        F: Future<Output = Result<T, Halt>>,
+    {
+        let mut results = Vec::new();
+        let mut halts = Vec::new();
+        for ended in future::join_all(branches).await {
+            match ended {
+                Ok(result) => results.push(result),
+                Err(halt) => halts.push(halt),
+            }
+        }
+        halts.into_iter().reduce(Halt::and).map_or(Ok(results), Err)
+    }
+
+    /// Records a risk, unless the run has it already.
+    pub fn risk(&self, text: &str) {
+        self.services.risks.record(text);
+    }
+
+    /// The run's risks so far, oldest first.
+    pub fn risks(&self) -> Vec<String> {
+        self.services.risks.all()
+    }
 }

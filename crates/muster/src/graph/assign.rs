@@ -3,8 +3,8 @@
 use std::cell::LazyCell;
 use std::collections::HashSet;
 
+use crate::team::{Agent, Scheduler, Task, Team};
 use crate::types::text::terms;
-use crate::{Agent, Scheduler, Task, Team};
 
 /// Lets `tests` meet `testing` without a dictionary.
 fn stem(term: String) -> String {
@@ -35,7 +35,7 @@ fn profile(agent: &Agent) -> [(HashSet<String>, usize); 3] {
 pub(super) struct Assigner<'a> {
     team: &'a Team,
     profiles: Vec<[(HashSet<String>, usize); 3]>,
-    /// Running tasks, by the agent's place in the team.
+    /// Running tasks, by the agent's index in the team.
     pub busy: Vec<usize>,
     /// Ties go to the agents in turn.
     turn: usize,
@@ -56,7 +56,7 @@ impl<'a> Assigner<'a> {
         }
     }
 
-    /// The agent's place in the team.
+    /// The agent's index in the team.
     pub fn choose(&mut self, task: &Task) -> Option<usize> {
         let wanted = LazyCell::new(|| stems(&format!("{} {}", task.id, task.description)));
         let fit = |agent: usize| {

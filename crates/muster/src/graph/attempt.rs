@@ -1,83 +1,94 @@
-//! One attempt at a task: a conversation, then the task's checks.
+//! One attempt at a task: what its agent is told, and what becomes of the task.
 
-use std::time::Instant;
+use super::{Assignment, Executed, GraphRunner, TaskGraph};
+use crate::agent::Ask;
+use crate::store::StepKey;
+use crate::store::records::TaskChange;
+use crate::team::{Agent, Task};
+use crate::types::text::brief;
+use crate::types::{Halt, Prompt};
+use crate::workspace::Workdir;
 
-use super::Checker;
-use super::ledger::Step;
-use crate::agent::{Ask, Outcome, Prompt, converse};
-use crate::run::Context;
-use crate::{Agent, Halt, Task, collaboration};
+pub(super) fn task_prompt(graph: &TaskGraph, index: usize, goal: Option<&str>) -> Prompt {
+    let task = &graph.tasks[index];
+    let mut prompt = Prompt::new(match goal {
+        Some(goal) => format!("The team's goal: {goal}\n\nYour task: {}", task.description),
+        None => task.description.clone(),
+    });
+    for &need in &graph.shape.needs[index] {
+        if let Some(output) = &graph.progress(need).output {
+            let title = format!("Result of task {}", brief(&graph.tasks[need].id, 80));
+            prompt = prompt.shared_section(title, output.clone());
+        }
+    }
+    if let Some(error) = &graph.progress(index).error {
+        prompt = prompt.section("The last attempt failed. Mend this", error);
+    }
+    if !task.checks.is_empty() {
+        prompt = prompt.then(format!(
+            "When you have answered, this must pass: `{}`",
+            task.checks.join("`, `")
+        ));
+    }
+    prompt
+}
 
 pub(super) struct Attempt<'a> {
-    pub run: &'a Context,
-    pub key: String,
+    pub runner: &'a GraphRunner,
+    pub key: StepKey,
     pub task: &'a Task,
     pub agent: &'a Agent,
+    pub workdir: &'a Workdir,
     /// Earlier attempts that failed since the task's last fresh start.
     pub failures: u32,
 }
 
 impl Attempt<'_> {
-    pub async fn make(self, prompt: Prompt) -> Result<Step, Halt> {
+    pub async fn make(self, prompt: Prompt) -> Result<TaskChange, Halt> {
         let Self {
-            run, task, agent, ..
+            runner,
+            task,
+            agent,
+            ..
         } = self;
-        let ask = Ask {
-            timeout: task.timeout.map(|span| span.0),
-            ..Ask::new(run, self.key.clone(), &task.id, agent, prompt)
+        let assignment = Assignment {
+            ask: Ask::new(self.key.clone(), &task.id, agent, prompt, self.workdir),
+            checks: &task.checks,
+            timeout: task.get_timeout(),
         };
-        run.delegate(&ask, &task.checks).await?;
-        let (
-            Outcome {
-                text, structured, ..
-            },
-            error,
-        ) = converse_and_check(run, ask, &task.checks).await?;
+        let Executed { outcome, error } = runner.executor.execute(assignment).await?;
         if let Some(error) = error {
-            return Ok(Step::Failed {
+            return Ok(TaskChange::Failed {
                 error,
                 is_last: self.failures >= task.retries,
-                epoch: run.epoch,
+                epoch: runner.epoch,
             });
         }
-        let importance =
-            0.5 + 0.25 * f64::from(u8::from(!task.checks.is_empty()) + u8::from(self.failures > 0));
-        collaboration::remember(run, agent, &self.key, &task.description, &text, importance).await;
-        Ok(Step::Done {
-            output: text,
-            structured,
+        runner
+            .memories
+            .keep(
+                agent,
+                &self.key,
+                &task.description,
+                &outcome.text,
+                self.importance(),
+            )
+            .await;
+        Ok(TaskChange::Done {
+            output: outcome.text.into(),
+            structured: outcome.structured,
         })
     }
-}
 
-/// The outcome, and why it does not count. On a fleet this is one worker's job, because checks may need its processes.
-pub(crate) async fn converse_and_check<'a>(
-    run: &'a Context,
-    ask: Ask<'a>,
-    checks: &[String],
-) -> Result<(Outcome, Option<String>), Halt> {
-    let deadline = ask
-        .timeout
-        .and_then(|timeout| Instant::now().checked_add(timeout));
-    let (key, task, agent, place) = (ask.key.clone(), ask.task, &ask.agent.name, ask.place);
-    let outcome = converse(run, ask).await?;
-    let mut error = outcome
-        .failure
-        .as_ref()
-        .map(|failure| failure.message.clone());
-    let checker = Checker {
-        run,
-        key: &key,
-        task,
-        agent,
-        session: &run.places.session(&key, place),
-        deadline,
-    };
-    for (place, command) in checks.iter().enumerate() {
-        if error.is_none() {
-            error = checker.check(place, command).await?.failure();
+    /// Work is worth more to remember where checks confirmed it, and where it took several attempts.
+    fn importance(&self) -> f64 {
+        let mut importance = 0.5;
+        if !self.task.checks.is_empty() {
+            importance += 0.25;
         }
+        if self.failures > 0 {
+            importance += 0.25;
+        }
+        importance
     }
-    run.places.end_sessions(&key).await;
-    Ok((outcome, error))
 }

@@ -1,82 +1,92 @@
 //! Checks: commands that the engine itself runs, in the sandbox, to see whether work is done.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use muster_tools::{Session, excerpt};
-use serde::{Deserialize, Serialize};
+use muster_tools::excerpt;
 
-use crate::run::{Change, Context};
+use crate::runtime::{DurableSteps, Secrets, TamperWatch, WorkClock};
+use crate::store::{Change, Log, StepKey};
 use crate::types::text::brief;
-use crate::{EventKind, Halt};
+use crate::types::{Check, EventKind, Halt};
+use crate::workspace::{Sessions, Workdir};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const OUTPUT_BYTES: usize = 8000;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Checked {
-    pub command: String,
-    pub passed: bool,
-    pub output: String,
-}
-
-impl Checked {
-    pub fn failure(&self) -> Option<String> {
-        (!self.passed).then(|| format!("the check `{}` failed:\n{}", self.command, self.output))
-    }
-}
-
 /// Whose checks these are, and where they run.
-pub(crate) struct Checker<'a> {
-    pub run: &'a Context,
-    pub key: &'a str,
+pub(crate) struct CheckSite<'a> {
+    /// The step whose session they share.
+    pub key: &'a StepKey,
     pub task: &'a str,
     pub agent: &'a str,
-    pub session: &'a Session,
-    pub deadline: Option<Instant>,
+    pub workdir: &'a Workdir,
+    pub clock: Option<&'a WorkClock<'a>>,
 }
 
-impl Checker<'_> {
-    /// Runs the check in this place of the list, unless its result is stored.
-    pub async fn check(&self, place: usize, command: &str) -> Result<Checked, Halt> {
+pub(crate) struct Checker {
+    pub steps: Arc<DurableSteps>,
+    pub sessions: Arc<Sessions>,
+    pub tamper_watch: Arc<TamperWatch>,
+    pub secrets: Arc<Secrets>,
+}
+
+impl Checker {
+    /// Runs every command in a session of their own, whether or not those before it pass.
+    pub async fn check_all(
+        &self,
+        site: &CheckSite<'_>,
+        commands: &[String],
+    ) -> Result<Vec<Check>, Halt> {
+        let mut checks = Vec::new();
+        for (index, command) in commands.iter().enumerate() {
+            checks.push(self.check(site, index, command).await?);
+        }
+        self.sessions.end(site.key).await;
+        Ok(checks)
+    }
+
+    /// Runs the check with this index in its list, unless its result is stored.
+    pub async fn check(
+        &self,
+        site: &CheckSite<'_>,
+        index: usize,
+        command: &str,
+    ) -> Result<Check, Halt> {
         let work = async {
-            let (run, started) = (self.run, Instant::now());
-            let timeout = self.deadline.map_or(DEFAULT_TIMEOUT, |deadline| {
-                deadline.saturating_duration_since(started)
-            });
-            run.recorder.flush().await;
-            let _armed = run.tripwire.arm();
-            let (passed, output) = match self.session.run(command, Path::new("."), timeout).await {
-                // Agents name files by relative paths, so that is how they should read of them.
-                Ok(finished) => {
-                    let root = format!("{}/", self.session.workspace.root().display());
-                    (
-                        finished.succeeded(),
-                        run.resources
-                            .without_keys(finished.describe())
-                            .replace(&root, ""),
-                    )
-                }
-                Err(error) => (false, format!("it did not start: {error}")),
-            };
-            run.check_tripwire();
+            let started = Instant::now();
+            let check = self.run(site, command).await?;
             let event = EventKind::ToolCall {
-                task: self.task.to_owned(),
-                agent: self.agent.to_owned(),
+                task: site.task.to_owned(),
+                agent: site.agent.to_owned(),
                 tool: "check".to_owned(),
                 subject: brief(command, 120),
-                is_error: !passed,
+                is_error: !check.passed,
                 duration_ms: started.elapsed().as_millis() as u64,
             };
-            let checked = Checked {
-                command: command.to_owned(),
-                passed,
-                output: excerpt(&output, OUTPUT_BYTES).into_owned(),
-            };
-            Ok((checked, Change::default().event(event)))
+            Ok((check, Change::default().event(event)))
         };
-        self.run
-            .once(&format!("{}/check/{place}", self.key), work)
-            .await
+        self.steps.once(&Log::check(site.key, index), work).await
+    }
+
+    async fn run(&self, site: &CheckSite<'_>, command: &str) -> Result<Check, Halt> {
+        site.workdir.require_intact()?;
+        let _armed = self.tamper_watch.arm().await;
+        let timeout = site.clock.map_or(DEFAULT_TIMEOUT, WorkClock::left);
+        let session = self.sessions.open(site.key, site.workdir);
+        let finished = session.run(command, Path::new("."), timeout).await;
+        self.tamper_watch.look().await;
+        let output = match &finished {
+            Ok(finished) => self.secrets.redact(finished.describe()),
+            Err(error) => format!("it did not start: {error}"),
+        };
+        // Agents name files by relative paths, so that is how they should read of them.
+        let output = output.replace(&format!("{}/", site.workdir.root().display()), "");
+        Ok(Check {
+            command: command.to_owned(),
+            passed: finished.is_ok_and(|finished| finished.succeeded()),
+            output: excerpt(&output, OUTPUT_BYTES).into_owned(),
+        })
     }
 }

@@ -150,7 +150,28 @@ impl Agent {
         self
     }
 
-    pub(crate) fn tool_names(&self) -> impl Iterator<Item = &str> {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What [`Self::role`] set.
+    pub fn get_role(&self) -> Option<&str> {
+        self.role.as_deref()
+    }
+
+    /// What [`Self::instructions`] set.
+    pub fn get_instructions(&self) -> Option<&str> {
+        self.instructions.as_deref()
+    }
+
+    /// Its own models, in their fallback order. With none, it uses the team's.
+    pub fn models(&self) -> &[String] {
+        &self.model
+    }
+
+    /// The tools and MCP servers that it lists.
+    pub fn tool_names(&self) -> impl Iterator<Item = &str> {
         self.tools.iter().flatten().map(String::as_str)
     }
 

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use muster_model::Environment;
 use muster_tools::BUILTIN_TOOLS;
 
-use super::{Agent, READING, Team, file, quoted};
-use crate::TeamError;
+use super::tool_names::READING;
+use super::{Agent, Team, file, quoted};
+use crate::types::TeamError;
 
 const TOOLS: [(&str, &str); 7] = [
     ("Read", "file_read"),
@@ -76,7 +77,7 @@ impl Team {
             }
             // Going on with the built-in team would hand out tools that the user never listed.
             if files_by_name.is_empty() && self.agents.is_empty() {
-                return Err(self.explain(super::Fault::at(
+                return Err(self.explain(super::Problem::at(
                     &["agent_files", &given],
                     format!("{} has no agent in a .md file", quoted(&given)),
                 )));

@@ -27,24 +27,24 @@ impl Team {
     /// assert!(team.to_mermaid().ends_with("t0 --> t1"));
     /// ```
     pub fn to_mermaid(&self) -> String {
-        let places: HashMap<&String, usize> =
+        let indexes: HashMap<&String, usize> =
             self.tasks.iter().map(|task| &task.id).zip(0..).collect();
         let mut lines = vec!["flowchart TD".to_owned()];
-        for (place, task) in self.tasks.iter().enumerate() {
+        for (index, task) in self.tasks.iter().enumerate() {
             let agent = task
                 .agent
                 .as_ref()
                 .map_or_else(String::new, |agent| format!(" ({})", label(agent)));
             lines.push(format!(
-                "  t{place}[\"{}{agent}<br>{}\"]",
+                "  t{index}[\"{}{agent}<br>{}\"]",
                 label(&task.id),
                 label(&task.description)
             ));
             lines.extend(
                 task.depends_on
                     .iter()
-                    .filter_map(|id| places.get(id))
-                    .map(|need| format!("  t{need} --> t{place}")),
+                    .filter_map(|id| indexes.get(id))
+                    .map(|need| format!("  t{need} --> t{index}")),
             );
         }
         lines.join("\n")

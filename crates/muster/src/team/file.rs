@@ -8,8 +8,8 @@ use std::sync::Arc;
 use serde_saphyr::{Error as YamlError, Options, UserMessageFormatter};
 
 use super::locate::Outline;
-use super::{Fault, Task, Team, quoted, suggestion};
-use crate::TeamError;
+use super::{Problem, Task, Team, quoted, suggestion};
+use crate::types::TeamError;
 use crate::types::text::brief;
 
 /// The team file that is used where none is named.
@@ -18,7 +18,7 @@ const MOST_BYTES: usize = 32 << 20;
 /// More than a file of the largest size holds unless aliases multiply it.
 const MOST_NODES: usize = 8_000_000;
 
-/// The text that a team was read from, kept to put a line number on faults found later.
+/// The text that a team was read from, kept to put a line number on problems found later.
 pub(crate) struct Source {
     pub name: Option<PathBuf>,
     pub path: Option<PathBuf>,
@@ -88,13 +88,13 @@ pub(super) fn parse(source: Source) -> Result<Team, TeamError> {
 /// `depends_on: 1.10` reaches its reader as the number 1.1, which would name another task.
 fn restore_decimal_ids(tasks: &mut [Task], text: &str) {
     let outline = std::cell::LazyCell::new(|| Outline::of(text));
-    for (place, task) in tasks.iter_mut().enumerate() {
+    for (index, task) in tasks.iter_mut().enumerate() {
         if let [only] = task.depends_on.as_mut_slice()
             && only.contains('.')
             && let Ok(number) = only.parse::<f64>()
             && let Some(outline) = &*outline
             && let Some(written) = outline
-                .find(&["tasks", &place.to_string(), "depends_on"])
+                .find(&["tasks", &index.to_string(), "depends_on"])
                 .written_in(text)
             && written.parse() == Ok(number)
         {
@@ -138,7 +138,7 @@ fn explain(error: &YamlError, source: &Source) -> TeamError {
                 Some("put quotes around text that contains `: `")
             } else {
                 line.filter(|line| line.starts_with("sandbox"))
-                    .map(|_| "only --no-sandbox turns the sandbox off")
+                    .map(|_| "no team file can turn the sandbox off")
             };
             let is_about_a_count = ["invalid u32", "invalid u64", "invalid usize"]
                 .iter()
@@ -163,24 +163,20 @@ fn explain(error: &YamlError, source: &Source) -> TeamError {
 }
 
 impl Team {
-    /// Adds the file and line to a fault.
-    pub(crate) fn explain(&self, fault: Fault) -> TeamError {
+    /// Adds the file and line to a problem.
+    pub(crate) fn explain(&self, problem: Problem) -> TeamError {
         let source = self.source.as_deref();
-        let path: Vec<&str> = fault.path.iter().map(String::as_str).collect();
+        let path: Vec<&str> = problem.path.iter().map(String::as_str).collect();
         let position = source.and_then(|source| Outline::of(&source.text)?.position_of(&path));
-        // A fault with no place in the file came from a flag or a builder method.
+        // A problem with no place in the file came from a builder method.
         let file = source
             .and_then(|source| source.name.clone())
             .filter(|_| position.is_some());
         TeamError {
             file,
             position,
-            message: fault.message,
-            hint: fault.hint,
+            message: problem.message,
+            hint: problem.hint,
         }
-    }
-
-    pub(crate) fn to_yaml(&self) -> Result<String, String> {
-        serde_saphyr::to_string(self).map_err(|error| error.to_string())
     }
 }

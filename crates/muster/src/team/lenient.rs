@@ -18,13 +18,6 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// A key with nothing after it, as when all that was under it is commented out.
-pub(super) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
-    from: D,
-) -> Result<T, D::Error> {
-    Ok(Option::deserialize(from)?.unwrap_or_default())
-}
-
 /// `true` or `false`, for which `yes`, `on`, `no` or `off` may stand.
 pub(super) fn switch<'de, D: Deserializer<'de>, T: From<bool> + Default>(
     from: D,

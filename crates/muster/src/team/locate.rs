@@ -19,7 +19,7 @@ const OTHER_SPELLINGS: [(&str, &str); 10] = [
     ("retries", "maxRetries"),
 ];
 
-/// A file's structure, with the place of each value.
+/// A file's structure, with the position of each value.
 #[derive(Deserialize)]
 pub(super) struct Outline(Spanned<Node>);
 
@@ -48,8 +48,8 @@ impl Outline {
     /// `None` where the file lacks even the first step.
     pub fn position_of(&self, path: &[&str]) -> Option<(u64, u64)> {
         self.child(path.first()?)?;
-        let place = self.find(path).0.referenced;
-        Some((place.line(), place.column()))
+        let location = self.find(path).0.referenced;
+        Some((location.line(), location.column()))
     }
 
     pub fn written_in<'a>(&self, text: &'a str) -> Option<&'a str> {
@@ -79,7 +79,7 @@ impl Outline {
             Node::List(items) => step
                 .parse()
                 .ok()
-                .and_then(|place: usize| items.get(place))
+                .and_then(|index: usize| items.get(index))
                 .or_else(|| {
                     items.iter().rfind(|item| {
                         item.is(step) || item.child("name").is_some_and(|name| name.is(step))

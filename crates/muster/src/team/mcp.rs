@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use muster_tools::sounds_secret;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::{As, DefaultOnNull};
 
 use super::lenient::{self, Span, Texts, is_default};
-use super::{Fault, Team, quoted};
+use super::{Problem, Team, quoted};
 
 /// An MCP server: a `command` to start, or a `url`. `${NAME}` stands for a variable.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -25,7 +26,7 @@ pub(crate) struct McpServer {
     pub args: Vec<String>,
     /// The variables that it gets besides PATH and HOME.
     #[serde(
-        deserialize_with = "lenient::or_default",
+        deserialize_with = "As::<DefaultOnNull>::deserialize",
         skip_serializing_if = "is_default"
     )]
     pub env: BTreeMap<String, String>,
@@ -34,7 +35,7 @@ pub(crate) struct McpServer {
     pub url: Option<String>,
     /// Sent with each request to `url`.
     #[serde(
-        deserialize_with = "lenient::or_default",
+        deserialize_with = "As::<DefaultOnNull>::deserialize",
         skip_serializing_if = "is_default"
     )]
     pub headers: BTreeMap<String, String>,
@@ -135,7 +136,7 @@ impl McpServer {
             .chain(self.variables().filter(|name| sounds_secret(name)))
     }
 
-    pub(super) fn check(&self, name: &str, tools: &[&str]) -> Result<(), Fault> {
+    pub(super) fn check(&self, name: &str, tools: &[&str]) -> Result<(), Problem> {
         let problem = if name.is_empty() || name.contains("__") || tools.contains(&name) {
             "needs a name that has no `__` and is not a tool's".to_owned()
         } else if self.command.is_some() == self.url.is_some() {
@@ -148,7 +149,7 @@ impl McpServer {
         } else {
             return Ok(());
         };
-        Err(Fault::at(
+        Err(Problem::at(
             &["mcp", name],
             format!("the MCP server {} {problem}", quoted(name)),
         ))

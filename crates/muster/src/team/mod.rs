@@ -3,13 +3,17 @@
 mod agent;
 mod agent_file;
 mod diagram;
-mod fault;
 mod file;
+mod job;
 mod lenient;
 mod locate;
 mod mcp;
+mod problem;
+mod roster;
 mod settings;
+mod shape;
 mod task;
+pub(crate) mod tool_names;
 mod validate;
 
 use std::collections::BTreeMap;
@@ -19,21 +23,23 @@ use std::sync::Arc;
 use muster_model::Price;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::{As, DefaultOnNull};
 
 pub use self::agent::Agent;
-pub(crate) use self::fault::Fault;
 pub(crate) use self::file::DEFAULT_FILE;
+pub(crate) use self::job::Flow;
+pub use self::job::{Delivery, Job};
 use self::lenient::is_default;
 pub(crate) use self::mcp::{McpServer, placeholders};
+pub(crate) use self::problem::Problem;
+pub(crate) use self::roster::{add_built_ins, agents_in_use, only_reads};
 pub use self::settings::Scheduler;
 pub(crate) use self::settings::{Limits, OnUnknown, Provider, SandboxSettings};
+pub(crate) use self::shape::{Shape, WorkBehind};
 pub use self::task::Task;
 pub(crate) use self::validate::check_tasks;
-use crate::TeamError;
-pub(crate) use crate::types::text::{quoted, suggestion};
-
-/// The built-in tools that change nothing.
-pub(crate) const READING: [&str; 3] = ["file_read", "grep", "glob"];
+use crate::types::text::{quoted, suggestion};
+use crate::types::{Budget, TeamError};
 
 /// Agents, with the tasks, models and limits that they work under.
 ///
@@ -65,7 +71,7 @@ pub struct Team {
     pub(crate) agents: Vec<Agent>,
     /// The agent that plans a goal and writes the answer.
     #[serde(
-        deserialize_with = "lenient::or_default",
+        deserialize_with = "As::<DefaultOnNull>::deserialize",
         skip_serializing_if = "is_default"
     )]
     pub(crate) coordinator: Agent,
@@ -87,7 +93,7 @@ pub struct Team {
     pub(crate) shared_memory: Option<bool>,
     /// How much runs at once, and the budgets.
     #[serde(
-        deserialize_with = "lenient::or_default",
+        deserialize_with = "As::<DefaultOnNull>::deserialize",
         skip_serializing_if = "is_default"
     )]
     pub(crate) limits: Limits,
@@ -100,25 +106,25 @@ pub struct Team {
     pub(crate) on_unknown: OnUnknown,
     /// What commands may do.
     #[serde(
-        deserialize_with = "lenient::or_default",
+        deserialize_with = "As::<DefaultOnNull>::deserialize",
         skip_serializing_if = "is_default"
     )]
     pub(crate) sandbox: SandboxSettings,
     /// Model servers of your own, and changes to presets.
     #[serde(
-        deserialize_with = "lenient::or_default",
+        deserialize_with = "As::<DefaultOnNull>::deserialize",
         skip_serializing_if = "is_default"
     )]
     pub(crate) providers: BTreeMap<String, Provider>,
     /// US dollars for a million tokens, by model.
     #[serde(
-        deserialize_with = "lenient::or_default",
+        deserialize_with = "As::<DefaultOnNull>::deserialize",
         skip_serializing_if = "is_default"
     )]
     pub(crate) prices: BTreeMap<String, Price>,
     /// MCP servers, by name.
     #[serde(
-        deserialize_with = "lenient::or_default",
+        deserialize_with = "As::<DefaultOnNull>::deserialize",
         skip_serializing_if = "is_default"
     )]
     pub(crate) mcp: BTreeMap<String, McpServer>,
@@ -256,6 +262,44 @@ impl Team {
         }
     }
 
+    /// The goal that the team file gives.
+    pub fn goal(&self) -> Option<&str> {
+        self.goal.as_deref()
+    }
+
+    /// The models of agents that name none, in their fallback order.
+    pub fn models(&self) -> &[String] {
+        &self.model
+    }
+
+    /// Its agents, without the coordinator.
+    pub fn agents(&self) -> &[Agent] {
+        &self.agents
+    }
+
+    /// The agent of this name.
+    pub fn find_agent(&self, name: &str) -> Option<&Agent> {
+        self.agents.iter().find(|agent| agent.name == name)
+    }
+
+    /// Its own tasks. With none, the coordinator plans.
+    pub fn tasks(&self) -> &[Task] {
+        &self.tasks
+    }
+
+    /// The budget that a run starts with.
+    pub fn budget(&self) -> Budget {
+        Budget {
+            tokens: self.limits.tokens,
+            cost: self.limits.cost,
+        }
+    }
+
+    /// Whether [`Self::approve`] has put a gate at `what`.
+    pub fn approves(&self, what: &str) -> bool {
+        self.approve.iter().any(|gated| gated == what)
+    }
+
     pub(crate) fn load_named(path: &Path, name: &Path) -> Result<Self, TeamError> {
         file::load(path, name)
     }
@@ -268,15 +312,15 @@ impl Team {
         }
     }
 
-    pub(crate) fn find_agent(&self, name: &str) -> Option<&Agent> {
-        self.agents.iter().find(|agent| agent.name == name)
-    }
-
     pub(crate) fn agent_names(&self) -> impl Iterator<Item = &str> + Clone {
         self.agents.iter().map(|agent| agent.name.as_str())
     }
 
-    pub(crate) fn approves(&self, what: &str) -> bool {
-        self.approve.iter().any(|gated| gated == what)
+    pub(crate) fn is_coordinator(&self, agent: &Agent) -> bool {
+        std::ptr::eq(agent, &self.coordinator)
+    }
+
+    pub(crate) fn shares_memory_with(&self, agent: &Agent) -> bool {
+        self.shared_memory == Some(true) && !self.is_coordinator(agent)
     }
 }

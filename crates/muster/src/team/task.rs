@@ -97,13 +97,48 @@ impl Task {
         }
     }
 
-    /// Limits each attempt, checks included.
+    /// Limits the time that each attempt works, checks included. Waiting does not count.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         Self {
             timeout: Some(Span(timeout)),
             ..self
         }
+    }
+
+    /// Its id.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// What to do.
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+
+    /// The agent that it was given to, if the scheduler is not to pick.
+    pub fn assignee(&self) -> Option<&str> {
+        self.agent.as_deref()
+    }
+
+    /// The ids of the tasks that it waits for.
+    pub fn dependencies(&self) -> &[String] {
+        &self.depends_on
+    }
+
+    /// The commands that must exit with 0.
+    pub fn checks(&self) -> &[String] {
+        &self.checks
+    }
+
+    /// How many more attempts it has after a failed one.
+    pub fn get_retries(&self) -> u32 {
+        self.retries
+    }
+
+    /// What [`Self::timeout`] set.
+    pub fn get_timeout(&self) -> Option<Duration> {
+        self.timeout.map(|span| span.0)
     }
 
     /// The wait after the failure with this number, counted from 1.
@@ -125,14 +160,14 @@ impl Task {
     /// Lets a title stand for a missing id or description, and for the id in others' dependencies.
     pub(crate) fn settle_names(tasks: &mut [Self]) {
         let mut by_title = HashMap::new();
-        for (place, task) in tasks.iter_mut().enumerate() {
+        for (index, task) in tasks.iter_mut().enumerate() {
             let title = task.title.take();
             if task.description.trim().is_empty() {
                 task.description = title.clone().unwrap_or_else(|| task.id.clone());
             }
             match title {
                 _ if task.id.is_empty() => {
-                    task.id = title.unwrap_or_else(|| (place + 1).to_string())
+                    task.id = title.unwrap_or_else(|| (index + 1).to_string())
                 }
                 Some(title) => drop(by_title.insert(title, task.id.clone())),
                 None => {}

@@ -4,30 +4,30 @@ use std::collections::{HashMap, HashSet};
 
 use muster_model::Catalog;
 
+use super::Shape;
 use super::lenient::MOST_TASKS;
-use super::{Agent, Fault, Provider, Task, Team, quoted, suggestion};
-use crate::graph::Shape;
+use super::{Agent, Problem, Provider, Task, Team, quoted, suggestion};
 
 /// Enough for a model to mend its plan in one go, and few enough to stay quick on a huge file.
-const MOST_FAULTS: usize = 5;
+const MOST_PROBLEMS: usize = 5;
 
 impl Team {
     /// `tools` are the names that agents may list.
-    pub(crate) fn validate(&self, tools: &[&str]) -> Result<(), Fault> {
+    pub(crate) fn validate(&self, tools: &[&str]) -> Result<(), Problem> {
         self.check_limits()?;
         self.mcp
             .iter()
             .try_for_each(|(name, server)| server.check(name, tools))?;
         let mut names = HashSet::new();
-        for (place, agent) in self.agents.iter().enumerate() {
+        for (index, agent) in self.agents.iter().enumerate() {
             if agent.name.trim().is_empty() || agent.name == "*" {
-                return Err(Fault::at(
-                    &["agents", &place.to_string()],
+                return Err(Problem::at(
+                    &["agents", &index.to_string()],
                     "an agent needs a `name`",
                 ));
             }
             if !names.insert(&agent.name) {
-                return Err(Fault::at(
+                return Err(Problem::at(
                     &["agents", &agent.name],
                     format!("two agents are named {}", quoted(&agent.name)),
                 ));
@@ -43,23 +43,25 @@ impl Team {
                 "cannot approve {}: it is not `plan`, `rounds` or a tool",
                 quoted(unknown)
             );
-            return Err(Fault::at(&["approve", unknown], message).hint(suggestion(unknown, gated)));
+            return Err(
+                Problem::at(&["approve", unknown], message).hint(suggestion(unknown, gated))
+            );
         }
         self.providers
             .iter()
             .try_for_each(|(name, provider)| check_provider(name, provider))?;
         if let Some((model, _)) = self.prices.iter().find(|(_, price)| !price.is_valid()) {
-            return Err(Fault::at(
+            return Err(Problem::at(
                 &["prices", model],
                 format!("the prices of {} must be 0 or more", quoted(model)),
             ));
         }
         check_tasks(&self.tasks, self)
             .map(drop)
-            .map_err(|mut faults| faults.swap_remove(0))
+            .map_err(|mut problems| problems.swap_remove(0))
     }
 
-    fn check_limits(&self) -> Result<(), Fault> {
+    fn check_limits(&self) -> Result<(), Problem> {
         let limits = &self.limits;
         for (key, is_zero) in [
             ("agents", limits.agents == Some(0)),
@@ -67,14 +69,14 @@ impl Team {
             ("tokens", limits.tokens == Some(0)),
         ] {
             if is_zero {
-                return Err(Fault::at(
+                return Err(Problem::at(
                     &["limits", key],
                     format!("the limit on {key} must be at least 1"),
                 ));
             }
         }
         match limits.cost {
-            Some(cost) if !cost.is_finite() || cost < 0.0 => Err(Fault::at(
+            Some(cost) if !cost.is_finite() || cost < 0.0 => Err(Problem::at(
                 &["limits", "cost"],
                 "the limit on cost must be 0 or more",
             )),
@@ -83,9 +85,9 @@ impl Team {
     }
 }
 
-fn check_agent(team: &Team, agent: &Agent, path: &[&str], tools: &[&str]) -> Result<(), Fault> {
-    let fault = |steps: &[&str], what: String| {
-        Fault::at(
+fn check_agent(team: &Team, agent: &Agent, path: &[&str], tools: &[&str]) -> Result<(), Problem> {
+    let problem = |steps: &[&str], what: String| {
+        Problem::at(
             &[path, steps].concat(),
             format!("agent {} {what}", quoted(path.last().unwrap_or(&""))),
         )
@@ -94,7 +96,7 @@ fn check_agent(team: &Team, agent: &Agent, path: &[&str], tools: &[&str]) -> Res
         .tool_names()
         .find(|tool| !tools.contains(tool) && team.server_of(tool).is_none())
     {
-        let unknown = fault(
+        let unknown = problem(
             &["tools", tool],
             format!("lists the tool {}, which does not exist", quoted(tool)),
         );
@@ -112,14 +114,14 @@ fn check_agent(team: &Team, agent: &Agent, path: &[&str], tools: &[&str]) -> Res
         ("context_tokens", agent.context_tokens, 1000),
     ] {
         if value.is_some_and(|value| value < least) {
-            return Err(fault(
+            return Err(problem(
                 &[key],
                 format!("needs `{key}` to be at least {least}"),
             ));
         }
     }
     match agent.output_schema.as_ref().map(jsonschema::validator_for) {
-        Some(Err(error)) => Err(fault(
+        Some(Err(error)) => Err(problem(
             &["output_schema"],
             format!(
                 "has an invalid `output_schema`: {}",
@@ -131,9 +133,9 @@ fn check_agent(team: &Team, agent: &Agent, path: &[&str], tools: &[&str]) -> Res
 }
 
 /// These messages never repeat the value, which may be a key.
-fn check_provider(name: &str, provider: &Provider) -> Result<(), Fault> {
-    let fault = |key: &str, what: &str| {
-        Err(Fault::at(
+fn check_provider(name: &str, provider: &Provider) -> Result<(), Problem> {
+    let problem = |key: &str, what: &str| {
+        Err(Problem::at(
             &["providers", name, key],
             format!("provider {} {what}", quoted(name)),
         ))
@@ -146,18 +148,18 @@ fn check_provider(name: &str, provider: &Provider) -> Result<(), Fault> {
         .as_deref()
         .and_then(|url| url.split('/').nth(2));
     if provider.base_url.is_none() && !Catalog::is_preset(name) {
-        fault("base_url", "needs a `base_url`")
+        problem("base_url", "needs a `base_url`")
     } else if provider
         .base_url
         .as_deref()
         .is_some_and(|url| !url.starts_with("http://") && !url.starts_with("https://"))
     {
-        fault(
+        problem(
             "base_url",
             "needs a `base_url` that starts with http:// or https://",
         )
     } else if authority.is_some_and(|authority| authority.contains('@')) {
-        fault(
+        problem(
             "base_url",
             "has a password in its `base_url`, which would be stored with the run; use `api_key_env`",
         )
@@ -166,37 +168,41 @@ fn check_provider(name: &str, provider: &Provider) -> Result<(), Fault> {
         .as_deref()
         .is_some_and(|text| !is_variable(text))
     {
-        fault(
+        problem(
             "api_key_env",
             "needs `api_key_env` to be the name of a variable, such as LAB_KEY, and not the key",
         )
     } else if provider.idle_timeout.is_some_and(|span| span.0.is_zero()) {
-        fault("idle_timeout", "needs an `idle_timeout` above 0")
+        problem("idle_timeout", "needs an `idle_timeout` above 0")
     } else {
         Ok(())
     }
 }
 
-/// The graph's shape, or at least one fault.
-pub(crate) fn check_tasks(tasks: &[Task], team: &Team) -> Result<Shape, Vec<Fault>> {
+/// The graph's shape, or at least one problem.
+pub(crate) fn check_tasks(tasks: &[Task], team: &Team) -> Result<Shape, Vec<Problem>> {
     if tasks.len() > MOST_TASKS {
-        return Err(vec![Fault::at(&["tasks"], "the limit is 100,000 tasks")]);
+        return Err(vec![Problem::at(&["tasks"], "the limit is 100,000 tasks")]);
     }
-    let fault = |place: usize, steps: &[&str], what: &str| {
-        let message = format!("task {} {what}", quoted(&tasks[place].id));
-        Fault::at(&[&["tasks", &place.to_string()], steps].concat(), message)
+    let problem = |index: usize, steps: &[&str], what: &str| {
+        let message = format!("task {} {what}", quoted(&tasks[index].id));
+        Problem::at(&[&["tasks", &index.to_string()], steps].concat(), message)
     };
     let agents: HashSet<&str> = team.agent_names().collect();
-    let places: HashMap<&str, usize> = tasks
+    let indexes: HashMap<&str, usize> = tasks
         .iter()
         .enumerate()
         .rev()
-        .map(|(place, task)| (&*task.id, place))
+        .map(|(index, task)| (&*task.id, index))
         .collect();
-    let (mut faults, mut needs) = (Vec::new(), Vec::with_capacity(tasks.len()));
-    for (place, task) in tasks.iter().enumerate() {
-        if places.get(&*task.id) != Some(&place) {
-            faults.push(fault(place, &["id"], "has the same id as an earlier task"));
+    let (mut problems, mut needs) = (Vec::new(), Vec::with_capacity(tasks.len()));
+    for (index, task) in tasks.iter().enumerate() {
+        if indexes.get(&*task.id) != Some(&index) {
+            problems.push(problem(
+                index,
+                &["id"],
+                "has the same id as an earlier task",
+            ));
         }
         if let Some(agent) = task
             .agent
@@ -207,48 +213,50 @@ pub(crate) fn check_tasks(tasks: &[Task], team: &Team) -> Result<Shape, Vec<Faul
                 "names the agent {}, which the team does not have",
                 quoted(agent)
             );
-            faults
-                .push(fault(place, &["agent"], &what).hint(suggestion(agent, team.agent_names())));
+            problems.push(
+                problem(index, &["agent"], &what).hint(suggestion(agent, team.agent_names())),
+            );
         }
         if let Some((nth, id)) = task
             .depends_on
             .iter()
             .enumerate()
-            .find(|(_, id)| !places.contains_key(id.as_str()))
+            .find(|(_, id)| !indexes.contains_key(id.as_str()))
         {
             let others = tasks
                 .iter()
                 .map(|other| other.id.as_str())
                 .filter(|other| *other != task.id);
             let what = format!("depends on {}, which is not a task", quoted(id));
-            faults.push(
-                fault(place, &["depends_on", &nth.to_string()], &what).hint(suggestion(id, others)),
+            problems.push(
+                problem(index, &["depends_on", &nth.to_string()], &what)
+                    .hint(suggestion(id, others)),
             );
         }
-        faults.extend(own_fault(task).map(|(key, what)| fault(place, &[key], what)));
-        if faults.len() >= MOST_FAULTS {
+        problems.extend(own_problem(task).map(|(key, what)| problem(index, &[key], what)));
+        if problems.len() >= MOST_PROBLEMS {
             break;
         }
         needs.push(
             task.depends_on
                 .iter()
-                .filter_map(|id| places.get(id.as_str()).copied())
+                .filter_map(|id| indexes.get(id.as_str()).copied())
                 .collect(),
         );
     }
-    if !faults.is_empty() {
-        return Err(faults);
+    if !problems.is_empty() {
+        return Err(problems);
     }
     Shape::new(needs).map_err(|cycle| {
         let mut names: Vec<String> = cycle
             .iter()
             .chain(cycle.first())
             .take(9)
-            .map(|place| quoted(&tasks[*place].id))
+            .map(|index| quoted(&tasks[*index].id))
             .collect();
         names.extend((cycle.len() >= 9).then(|| format!("… ({} tasks in all)", cycle.len())));
         let what = format!("is in a cycle of dependencies: {}", names.join(" → "));
-        vec![fault(
+        vec![problem(
             cycle.first().copied().unwrap_or_default(),
             &["depends_on"],
             &what,
@@ -256,7 +264,7 @@ pub(crate) fn check_tasks(tasks: &[Task], team: &Team) -> Result<Shape, Vec<Faul
     })
 }
 
-fn own_fault(task: &Task) -> Option<(&'static str, &'static str)> {
+fn own_problem(task: &Task) -> Option<(&'static str, &'static str)> {
     [
         (
             task.description.trim().is_empty(),

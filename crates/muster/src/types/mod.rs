@@ -1,23 +1,30 @@
 //! The words that all other folders share: statuses, events, gates, reports and errors.
 
+mod check;
 mod error;
 mod event;
 mod gate;
 mod gate_choice;
+mod halt;
 mod mail;
 mod passage;
+mod prompt;
 mod report;
 mod spend;
 mod status;
 pub(crate) mod text;
 pub(crate) mod time;
 
+pub use self::check::Check;
 pub use self::error::{Error, TeamError};
 pub use self::event::{Event, EventKind, PlannedTask};
 pub use self::gate::{Choice, Decision, Gate, GateKind};
 pub use self::gate_choice::GateChoice;
+pub use self::halt::Halt;
+pub(crate) use self::halt::{Deferral, Pause, Reason};
 pub use self::mail::{Mail, Post};
 pub use self::passage::Passage;
+pub use self::prompt::Prompt;
 pub use self::report::{Report, RunSummary, TaskReport};
 pub use self::spend::{Budget, Costs, Held, Spend};
 pub use self::status::{AgentState, RunStatus, TaskStatus};

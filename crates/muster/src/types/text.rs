@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+pub(crate) use muster_tools::excerpt;
+
 const LISTED_NAMES: usize = 16;
 const COMMON_WORDS: [&str; 32] = [
     "a", "an", "and", "are", "as", "at", "be", "by", "do", "for", "from", "in", "into", "is", "it",

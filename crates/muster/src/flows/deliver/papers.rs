@@ -1,61 +1,11 @@
 //! What a delivery writes for people: its files, its gates and its summary.
 
-use muster_journal::{Journal, JournalError, RunRow};
-use muster_tools::{Workspace, excerpt};
-use serde::Serialize;
-
-use super::Deliver;
-use super::round::{Round, Snapshot};
-use super::site::Layout;
-use super::verdict::{PASS, Said};
-use crate::run::decode;
+use super::round::Round;
+use super::verdicts::PASS;
+use super::{Deliver, Verdict};
+use crate::types::text::{brief, excerpt};
 
 const LAST_WORDS_BYTES: usize = 4000;
-const PAPER_BYTES: u64 = 1 << 20;
-
-/// A delivery's files as they stand, and its diff. What does not exist yet is empty.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Papers {
-    /// `plan.md`.
-    pub plan: String,
-    /// `review-log.md`.
-    pub review_log: String,
-    /// `verify-report.md`.
-    pub verify_report: String,
-    /// From the base commit to the last round, cut to 256 KB.
-    pub diff: String,
-}
-
-impl Papers {
-    pub(crate) async fn read(journal: &dyn Journal, run: &RunRow) -> Result<Self, JournalError> {
-        let Some(site) = journal.log(&run.id, "once/deliver/site").await?.pop() else {
-            return Ok(Self::default());
-        };
-        let (Layout { folder, .. }, workspace) = (
-            decode(&site.body)?,
-            Workspace::open(run.workspace.as_ref()).ok(),
-        );
-        let paper = |name: &str| {
-            workspace
-                .as_ref()
-                .and_then(|files| files.start_of(folder.join(name).to_str()?, PAPER_BYTES))
-                .unwrap_or_default()
-        };
-        let rounds = journal.logs_under(&run.id, "once/build/round/").await?;
-        let last: Option<Snapshot> = rounds
-            .iter()
-            .rfind(|entry| entry.key.ends_with("/commit"))
-            .map(|entry| decode(&entry.body))
-            .transpose()?;
-        Ok(Self {
-            plan: paper("plan.md"),
-            review_log: paper("review-log.md"),
-            verify_report: paper("verify-report.md"),
-            diff: last.unwrap_or_default().diff,
-        })
-    }
-}
 
 pub(super) fn bullets(items: &[String]) -> String {
     items
@@ -64,16 +14,15 @@ pub(super) fn bullets(items: &[String]) -> String {
         .collect()
 }
 
-pub(super) fn quote(said: &Said) -> String {
-    format!(
-        "### {}: {}\n\n{}\n\n",
-        said.agent,
-        said.verdict(),
-        said.words
-    )
+fn word_of(said: &Verdict) -> &str {
+    said.word.as_deref().unwrap_or("no verdict")
 }
 
-pub(super) fn last_words<'a>(speakers: impl IntoIterator<Item = &'a Said>) -> String {
+pub(super) fn quote(said: &Verdict) -> String {
+    format!("### {}: {}\n\n{}\n\n", said.agent, word_of(said), said.text)
+}
+
+pub(super) fn last_words<'a>(speakers: impl IntoIterator<Item = &'a Verdict>) -> String {
     speakers
         .into_iter()
         .map(|said| excerpt(&quote(said), LAST_WORDS_BYTES).into_owned())
@@ -82,68 +31,69 @@ pub(super) fn last_words<'a>(speakers: impl IntoIterator<Item = &'a Said>) -> St
 
 /// A round's part of `verify-report.md`.
 pub(super) fn report_of(round: &Round) -> String {
-    let result = if round.verifier.as_ref().is_some_and(|said| said.is(PASS))
-        && round.failed_checks().is_empty()
-    {
+    let is_verified = round.verifier.as_ref().is_some_and(|said| said.is(PASS));
+    let result = if is_verified && round.checks_pass() {
         "PASS"
     } else {
         "FAIL"
     };
-    let checks = format!("{}\n{}", round.check_lines(), round.failed_checks());
-    let checks = if round.checks.is_empty() {
-        String::new()
-    } else {
-        format!("### checks\n\n{}\n\n", checks.trim())
-    };
-    format!(
-        "## Round {}: {result}\n\n{checks}{}",
-        round.number,
-        round.speakers().map(quote).collect::<String>()
-    )
+    let mut report = format!("## Round {}: {result}\n\n", round.number);
+    if !round.checks.is_empty() {
+        let checks = format!("{}\n{}", round.check_lines(), round.failed_checks());
+        report.push_str(&format!("### checks\n\n{}\n\n", checks.trim()));
+    }
+    report.extend(round.speakers().map(quote));
+    report
 }
 
 impl Deliver<'_> {
     /// Where the work is, how it was judged, and the risks.
     pub(super) fn account(&self, round: &Round) -> String {
-        let folder = self.site.folder.join("deliverable");
-        let place = match &self.site.worktree {
-            Some(worktree) => {
-                let statistics = Some(&*round.snapshot.statistics)
-                    .filter(|text| !text.is_empty())
-                    .unwrap_or(" no file changed");
-                let (branch, base) = (&worktree.branch, &worktree.base);
-                format!(
-                    "On the branch {branch}, checked out in {}:\n\n```\n{statistics}\n```\n\nRead it: `git diff {base:.12} {branch}`\nMerge it: `git merge {branch}`",
-                    folder.display()
-                )
-            }
-            None => format!("In {}", folder.display()),
+        let checks = if self.order.checks.is_empty() {
+            "none given\n".to_owned()
+        } else if round.checks.is_empty() {
+            "not run\n".to_owned()
+        } else {
+            round.check_lines()
         };
-        let checks = match (self.delivery.checks.is_empty(), round.checks.is_empty()) {
-            (true, _) => "none given\n".to_owned(),
-            (false, true) => "not run\n".to_owned(),
-            (false, false) => round.check_lines(),
-        };
-        let verdicts: String = self
-            .review
-            .iter()
-            .chain(round.speakers())
-            .map(|said| format!("- {}: {}\n", said.agent, said.verdict()))
+        let speakers = self.review.iter().chain(round.speakers());
+        let verdicts: String = speakers
+            .map(|said| format!("- {}: {}\n", said.agent, word_of(said)))
             .collect();
-        let risks = Some(bullets(&self.steps.run.risks()))
-            .filter(|risks| !risks.is_empty())
-            .unwrap_or_else(|| "none\n".to_owned());
+        let risks = match self.steps.risks().as_slice() {
+            [] => "none\n".to_owned(),
+            risks => bullets(risks),
+        };
         format!(
-            "## The work\n\n{place}\n\n## Checks\n\n{checks}\n## Verdicts\n\nAfter {} round(s) of planning and {} of building:\n\n{verdicts}\n## Risks\n\n{risks}",
-            self.plan_round, round.number
+            "## The work\n\n{}\n\n## Checks\n\n{checks}\n## Verdicts\n\n\
+             After {} round(s) of planning and {} of building:\n\n{verdicts}\n## Risks\n\n{risks}",
+            self.whereabouts(round),
+            self.plan_round,
+            round.number
+        )
+    }
+
+    fn whereabouts(&self, round: &Round) -> String {
+        let folder = self.folder.path().join("deliverable");
+        let Some((branch, base)) = self.folder.branch() else {
+            return format!("In {}", folder.display());
+        };
+        let statistics = match round.commit.statistics.as_str() {
+            "" => " no file changed",
+            statistics => statistics,
+        };
+        format!(
+            "On the branch {branch}, checked out in {}:\n\n```\n{statistics}\n```\n\n\
+             Read it: `git diff {base:.12} {branch}`\nMerge it: `git merge {branch}`",
+            folder.display()
         )
     }
 
     pub(super) fn summary(&self, round: &Round) -> String {
-        let words = excerpt(&round.executor.words, LAST_WORDS_BYTES);
+        let words = excerpt(&round.executor.text, LAST_WORDS_BYTES);
         format!(
             "# Delivered: {}\n\n{words}\n\n{}",
-            crate::types::text::brief(&self.delivery.task, 200),
+            brief(self.order.task, 200),
             self.account(round)
         )
     }

@@ -1,0 +1,370 @@
+//! One conversation in the built-in loop: what to do next, and how it ends.
+
+use std::sync::{Arc, Mutex};
+
+use muster_model::{Fault, Message, Stop};
+use muster_tools::{Session, lock};
+use tokio::sync::OnceCell;
+
+use super::form::Expect;
+use super::questions::CallAllowance;
+use super::tool_calls::calls_in_brief;
+use super::transcript::Transcript;
+use super::{AgentLoop, Ask, Converse};
+use crate::store::records::{ConversationRecord, Failure, Outcome, Setup, Why};
+use crate::store::{Change, Log};
+use crate::types::text::brief;
+use crate::types::{AgentState, EventKind, Halt, Reason, TaskStatus};
+
+const DEFAULT_MAX_TURNS: u32 = 50;
+const REPEATS_TO_WARN: u32 = 3;
+const REPEATS_TO_FAIL: u32 = 6;
+const MOST_EMPTY_REPLIES: u32 = 6;
+const AFTER_CUT_TEXT: &str = "The output limit cut your reply, and no tool call in it ran. Go on from exactly where it stopped.";
+const AFTER_CUT: &str =
+    "The output limit cut your reply, and no tool call in it ran. Go on, in smaller steps.";
+const AFTER_EMPTY: &str = "Your reply was empty. Go on with the task, or give your answer.";
+const WHEN_REPEATING: &str = "Warning: you made the same call three times and got the same result. \
+     Try something else, or give your answer.";
+const AFTER_BACKGROUND_LOST: &str = "The run was paused or stopped, and that ended the processes that you \
+    had left in the background. Start again any that you still need.";
+
+pub(super) struct Conversation<'a> {
+    pub services: &'a AgentLoop,
+    pub teammates: &'a dyn Converse,
+    pub ask: Ask<'a>,
+    pub expect: Option<Expect<'a>>,
+    pub setup: Arc<Setup>,
+    pub session: Arc<Session>,
+    /// Locked only between awaits, by the calls of one reply.
+    pub transcript: Mutex<Transcript>,
+    /// For the conversations that this one starts, read when it first asks a teammate.
+    pub allowance: OnceCell<CallAllowance>,
+    log: Log<ConversationRecord>,
+    /// Whether the session's processes are those that its earlier commands started.
+    session_was_open: bool,
+}
+
+enum Next {
+    RunTools,
+    CallModel,
+    Tell(&'static str, Why),
+    Judge,
+    Fail(String),
+}
+
+impl<'a> Conversation<'a> {
+    pub async fn load(
+        services: &'a AgentLoop,
+        teammates: &'a dyn Converse,
+        mut ask: Ask<'a>,
+    ) -> Result<Self, Halt> {
+        let expect = Expect::of(&mut ask, &services.team, &services.models);
+        let log = Log::conversation(&ask.key);
+        let session_was_open = services.sessions.is_open(&ask.key);
+        let session = services.sessions.open(&ask.key, ask.workdir);
+        let mut transcript = Transcript::default();
+        for record in services.recorder.store().read(&log).await? {
+            if let ConversationRecord::Result { seen, .. } = &record {
+                session.remember_seen(seen);
+            }
+            transcript.apply(record);
+        }
+        Ok(Self {
+            services,
+            teammates,
+            setup: services.setups.of(ask.agent),
+            ask,
+            expect,
+            session,
+            transcript: Mutex::new(transcript),
+            allowance: OnceCell::new(),
+            log,
+            session_was_open,
+        })
+    }
+
+    pub async fn finish(&self) -> Result<Outcome, Halt> {
+        if let Some(outcome) = lock(&self.transcript).outcome.take() {
+            return Ok(outcome);
+        }
+        let result = tokio::select! {
+            biased;
+            result = self.drive() => result,
+            outcome = self.time_out() => Ok(outcome),
+        };
+        match &result {
+            Ok(outcome) => self.end(outcome),
+            Err(Halt(Reason::Paused(_))) => {
+                self.move_to(AgentState::Waiting);
+                // It goes on by being replayed, which reads the journal.
+                self.services.recorder.flush().await;
+            }
+            Err(_) => {}
+        }
+        result
+    }
+
+    /// A teammate's conversation shares the clock, and ends with the one that asked for it.
+    async fn time_out(&self) -> Outcome {
+        let Some(clock) = self.ask.clock.filter(|_| self.ask.asked_by.is_none()) else {
+            return std::future::pending().await;
+        };
+        clock.run_out().await;
+        self.failed(format!("timed out after {:?}", clock.limit))
+    }
+
+    /// Waits without using up the attempt's time.
+    pub async fn off_the_clock<T>(&self, wait: impl Future<Output = T>) -> T {
+        match self.ask.clock {
+            Some(clock) => clock.exclude(wait).await,
+            None => wait.await,
+        }
+    }
+
+    pub fn read<T>(&self, look: impl FnOnce(&Transcript) -> T) -> T {
+        look(&lock(&self.transcript))
+    }
+
+    /// Stores a record together with `change`, and applies it.
+    pub fn record(&self, record: ConversationRecord, change: Change) {
+        let mut transcript = lock(&self.transcript);
+        let change = change.record(&self.log, transcript.records, &record);
+        match record {
+            ConversationRecord::Intent { .. } => self.services.recorder.record_synced(change),
+            _ => self.services.recorder.record(change),
+        }
+        transcript.apply(record);
+    }
+
+    pub fn move_to(&self, state: AgentState) {
+        let mut from = self.read(|transcript| transcript.state);
+        for to in from.way_to(state) {
+            let event = EventKind::State {
+                task: self.ask.task.to_owned(),
+                agent: self.ask.agent.name.clone(),
+                from,
+                to,
+                calls: self.read(|transcript| calls_in_brief(&transcript.open.calls)),
+            };
+            self.record(
+                ConversationRecord::Moved(to),
+                Change::default().event(event),
+            );
+            from = to;
+        }
+    }
+
+    fn announce(&self, status: TaskStatus, verdict: Option<String>) -> Change {
+        Change::default().event(EventKind::Agent {
+            task: self.ask.task.to_owned(),
+            agent: self.ask.agent.name.clone(),
+            conversation: self.ask.key.to_string(),
+            status,
+            verdict,
+        })
+    }
+
+    async fn drive(&self) -> Result<Outcome, Halt> {
+        if self.read(|transcript| transcript.messages.is_empty()) {
+            let prompt = self.opening(self.window()).await?;
+            let opening = ConversationRecord::Opening {
+                agent: self.ask.agent.name.clone(),
+                prompt,
+            };
+            self.record(opening, self.announce(TaskStatus::Running, None));
+        }
+        if self.read(|transcript| transcript.has_background) && !self.session_was_open {
+            self.record(ConversationRecord::BackgroundLost, Change::default());
+        }
+        loop {
+            let mut ended = None;
+            match self.read(|transcript| self.next(transcript)) {
+                Next::RunTools => self.run_tools().await?,
+                Next::CallModel => ended = self.take_turn().await?,
+                Next::Tell(text, why) => self.tell(text, why),
+                Next::Judge => ended = self.judge(),
+                Next::Fail(message) => ended = Some(self.failed(message)),
+            }
+            if let Some(outcome) = ended {
+                return Ok(outcome);
+            }
+        }
+    }
+
+    fn next(&self, transcript: &Transcript) -> Next {
+        let max_turns = self.ask.agent.max_turns.unwrap_or(DEFAULT_MAX_TURNS);
+        match transcript.messages.last() {
+            _ if !transcript.open.calls.is_empty() => Next::RunTools,
+            Some(Message::Assistant(reply)) => match (reply.stop, transcript.empty_replies) {
+                (Stop::Refused, _) => {
+                    Next::Fail(format!("the model refused. {}", brief(&reply.text, 300)))
+                }
+                (_, MOST_EMPTY_REPLIES..) => Next::Fail(format!(
+                    "{MOST_EMPTY_REPLIES} replies in a row were empty, or cut before any text"
+                )),
+                (Stop::Cut, 0) => Next::Tell(AFTER_CUT_TEXT, Why::GoOn),
+                (Stop::Cut, _) => Next::Tell(AFTER_CUT, Why::GoOn),
+                (_, 0) => Next::Judge,
+                _ => Next::Tell(AFTER_EMPTY, Why::GoOn),
+            },
+            Some(Message::Results(_)) if transcript.repeats >= REPEATS_TO_FAIL => {
+                Next::Fail(format!(
+                    "the agent was stuck: it made the same call {REPEATS_TO_FAIL} times with the same result"
+                ))
+            }
+            Some(Message::Results(_)) if transcript.repeats == REPEATS_TO_WARN => {
+                Next::Tell(WHEN_REPEATING, Why::Warning)
+            }
+            _ if transcript.turns >= max_turns => Next::Fail(format!(
+                "the agent reached max_turns ({max_turns}) without an answer"
+            )),
+            _ if transcript.must_hear_of_lost_background => {
+                Next::Tell(AFTER_BACKGROUND_LOST, Why::BackgroundLost)
+            }
+            _ => Next::CallModel,
+        }
+    }
+
+    fn tell(&self, text: &str, why: Why) {
+        self.record(
+            ConversationRecord::Told {
+                text: text.to_owned(),
+                why,
+            },
+            Change::default(),
+        );
+    }
+
+    /// The prompt with what the blackboard and the agent's memory hold now, cut to fit `window`.
+    pub async fn opening(&self, window: u64) -> Result<String, Halt> {
+        let Ask { agent, prompt, .. } = &self.ask;
+        let recalled = self.services.memories.recall(agent, prompt.head()).await;
+        let mut prompt = prompt.clone();
+        if self.services.team.shares_memory_with(agent) {
+            prompt = prompt.section(
+                "Shared memory",
+                self.services.messages.blackboard().await?.digest(),
+            );
+        }
+        Ok(prompt
+            .section("From your earlier work", recalled)
+            .render(self.prompt_room(window)))
+    }
+
+    async fn take_turn(&self) -> Result<Option<Outcome>, Halt> {
+        if let Some(askers) = &self.ask.asked_by
+            && let Err(spent) = askers.allowance.take_one()
+        {
+            return Ok(Some(self.failed(spent.to_string())));
+        }
+        if self.is_near_the_window()
+            && let Err(error) = self.compact(self.window()).await?
+        {
+            return Ok(Some(self.refused_by_provider(error.message)));
+        }
+        if !self.services.team.is_coordinator(self.ask.agent) {
+            self.read_mail().await?;
+        }
+        let error = match self.call_model().await? {
+            Err(error) if error.fault == Fault::Overflow => {
+                self.recover_from_overflow(error).await?.err()
+            }
+            called => called.err(),
+        };
+        Ok(error.map(|error| self.refused_by_provider(error.message)))
+    }
+
+    async fn read_mail(&self) -> Result<(), Halt> {
+        let room = self.prompt_room(self.window()) / 2;
+        let position = self.read(|transcript| transcript.records);
+        let told = |text: &str| ConversationRecord::Told {
+            text: text.to_owned(),
+            why: Why::Mail,
+        };
+        let delivery = |text: &str, change: Change| change.record(&self.log, position, &told(text));
+        if let Some(text) = self
+            .services
+            .messages
+            .take_mail(&self.ask.agent.name, room, &delivery)
+            .await?
+        {
+            lock(&self.transcript).apply(told(&text));
+        }
+        Ok(())
+    }
+
+    /// Ends on an answer of the right form, or sends it back.
+    fn judge(&self) -> Option<Outcome> {
+        let outcome = self.outcome();
+        let Some(expect) = &self.expect else {
+            return Some(outcome);
+        };
+        // Asked to go on after a cut, some models start again instead.
+        let cut_bytes = self.read(|transcript| transcript.cut_text.len());
+        let restarted = outcome.text.get(cut_bytes..).unwrap_or_default();
+        let read = (expect.read)(&outcome.text)
+            .or_else(|misfit| (expect.read)(restarted).map_err(|_| misfit));
+        match read {
+            Ok(value) => Some(Outcome {
+                structured: Some(value),
+                ..outcome
+            }),
+            Err(misfit) if self.read(|transcript| transcript.repairs) < expect.repairs => {
+                self.tell(&format!("{}\n{}", misfit.what, misfit.request), Why::Repair);
+                None
+            }
+            Err(misfit) => {
+                let what = brief(&misfit.what, 600);
+                Some(self.failed(format!(
+                    "the model's answer was still wrong after it was told: {what}"
+                )))
+            }
+        }
+    }
+
+    fn outcome(&self) -> Outcome {
+        self.read(|transcript| Outcome {
+            text: transcript.answer(),
+            draft: transcript.draft.clone(),
+            acted: transcript.acted,
+            written: transcript.written.clone(),
+            epoch: self.services.epoch,
+            ..Outcome::default()
+        })
+    }
+
+    fn failed(&self, message: String) -> Outcome {
+        Outcome {
+            failure: Some(Failure {
+                message,
+                by_provider: false,
+            }),
+            ..self.outcome()
+        }
+    }
+
+    fn refused_by_provider(&self, message: String) -> Outcome {
+        Outcome {
+            failure: Some(Failure {
+                message,
+                by_provider: true,
+            }),
+            ..self.outcome()
+        }
+    }
+
+    fn end(&self, outcome: &Outcome) {
+        let (state, status) = match outcome.failure {
+            Some(_) => (AgentState::Error, TaskStatus::Failed),
+            None => (AgentState::Idle, TaskStatus::Done),
+        };
+        self.move_to(state);
+        let verdict = outcome
+            .structured
+            .as_ref()
+            .and_then(|value| value["verdict"].as_str());
+        let change = self.announce(status, verdict.map(|verdict| brief(verdict, 40)));
+        self.record(ConversationRecord::Ended(outcome.clone()), change);
+    }
+}

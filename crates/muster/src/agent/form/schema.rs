@@ -1,0 +1,47 @@
+//! Answers that must be JSON and fit a schema.
+
+use jsonschema::Validator;
+use serde_json::Value;
+
+use super::json::json_values;
+use super::{Expect, Misfit};
+use crate::types::text::brief;
+
+const LISTED_ERRORS: usize = 8;
+
+pub(super) fn expect(schema: &Value) -> Expect<'static> {
+    let validator = jsonschema::validator_for(schema).map_err(|error| error.to_string());
+    let read = move |text: &str| {
+        let read = validator
+            .as_ref()
+            .map_err(Clone::clone)
+            .and_then(|validator| last_that_fits(text, validator));
+        read.map_err(|what| Misfit {
+            what,
+            request: "Answer again with only the JSON.".to_owned(),
+        })
+    };
+    Expect {
+        read: Box::new(read),
+        repairs: 1,
+        schema: schema.clone(),
+        schema_helps_at_once: true,
+    }
+}
+
+fn last_that_fits(text: &str, validator: &Validator) -> Result<Value, String> {
+    let mut values = json_values(text);
+    if let Some(index) = values.iter().rposition(|value| validator.is_valid(value)) {
+        return Ok(values.swap_remove(index));
+    }
+    let last = values.last().ok_or("Your answer is not JSON.")?;
+    let mut what = "Your answer does not fit the schema:".to_owned();
+    for error in validator.iter_errors(last).take(LISTED_ERRORS) {
+        what.push_str(&format!(
+            "\n- at `{}`: {}",
+            error.instance_path(),
+            brief(&error.to_string(), 200)
+        ));
+    }
+    Err(what)
+}

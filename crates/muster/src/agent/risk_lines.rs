@@ -1,0 +1,51 @@
+//! The `RISK:` lines of a reply.
+
+use crate::runtime::Risks;
+
+const MOST_IN_A_REPLY: usize = 20;
+
+pub(super) fn record_risks(risks: &Risks, task: &str, reply: &str) {
+    let mut found = reply.lines().filter_map(risk_in);
+    for risk in found.by_ref().take(MOST_IN_A_REPLY) {
+        risks.record(risk);
+    }
+    let more = found.count();
+    if more > 0 {
+        risks.record(&format!(
+            "and {more} more risks, which are in the transcript of `{task}`"
+        ));
+    }
+}
+
+/// The text after `RISK:`, where a line starts with that, list marks and emphasis aside.
+fn risk_in(line: &str) -> Option<&str> {
+    let is_emphasis = |c: char| c.is_whitespace() || "*_`".contains(c);
+    let start = line.trim_start_matches(|c: char| {
+        is_emphasis(c) || c.is_ascii_digit() || "-+•>#.)".contains(c)
+    });
+    let rest = start
+        .strip_prefix("RISK")?
+        .trim_start_matches(is_emphasis)
+        .strip_prefix([':', '：'])?;
+    let text = rest.trim_matches(|c: char| c.is_whitespace() || "*_".contains(c));
+    (!text.is_empty() && !text.trim_end_matches('.').eq_ignore_ascii_case("none")).then_some(text)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_risk_is_a_line_that_starts_with_the_word() {
+        for line in [
+            "RISK: no `x`",
+            "- **RISK:** no `x`",
+            "2. *RISK*: no `x`",
+            "**RISK: no `x`**\r",
+            "RISK：no `x`",
+        ] {
+            assert_eq!(super::risk_in(line), Some("no `x`"), "{line}");
+        }
+        for line in ["There is a RISK: x", "RISKY: x", "RISK:", "RISK: None."] {
+            assert_eq!(super::risk_in(line), None, "{line}");
+        }
+    }
+}

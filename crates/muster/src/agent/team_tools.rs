@@ -1,0 +1,121 @@
+//! The tools through which agents reach each other. Their effect is stored with their result.
+
+use muster_model::ToolSpec;
+use muster_tools::{ToolError, parse_arguments, schema_for};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::questions::Question;
+use crate::runtime::{Blackboard, Bus, POST_BYTES};
+use crate::store::Change;
+use crate::team::tool_names::{
+    ASK_AGENT, BLACKBOARD_TOOLS, MEMORY_READ, MEMORY_WRITE, SEND_MESSAGE,
+};
+use crate::team::{Agent, Team};
+use crate::types::Mail;
+use crate::types::text::{brief, quoted};
+
+const LISTED_TEAMMATES: usize = 50;
+
+/// Leave a note for your teammates. It is not a file.
+#[derive(Deserialize, JsonSchema)]
+struct MemoryWrite {
+    key: String,
+    #[schemars(with = "String")]
+    value: Value,
+}
+
+/// Read your teammates' notes.
+#[derive(Deserialize, JsonSchema)]
+struct MemoryRead {
+    key: Option<String>,
+    agent: Option<String>,
+}
+
+/// Send a message. It arrives at the recipient's next turn, and no reply comes back.
+#[derive(Deserialize, JsonSchema)]
+struct SendMessage {
+    content: String,
+    /// An agent, or `*` for all.
+    to: Option<String>,
+    /// In place of `to`.
+    topic: Option<String>,
+}
+
+pub(super) fn team_tool_spec(name: &str, team: &Team, user: &Agent) -> Option<ToolSpec> {
+    let (mut description, parameters) = match name {
+        MEMORY_WRITE => schema_for::<MemoryWrite>(),
+        MEMORY_READ => schema_for::<MemoryRead>(),
+        SEND_MESSAGE => schema_for::<SendMessage>(),
+        ASK_AGENT => schema_for::<Question>(),
+        _ => return None,
+    };
+    if !BLACKBOARD_TOOLS.contains(&name) {
+        let others = team.agents.iter().filter(|agent| agent.name != user.name);
+        let listed: Vec<String> = others.take(LISTED_TEAMMATES).map(name_and_role).collect();
+        description.push_str(&format!(" Teammates: {}.", listed.join(", ")));
+    }
+    Some(ToolSpec::new(name, description, parameters))
+}
+
+fn name_and_role(agent: &Agent) -> String {
+    match &agent.role {
+        Some(role) => format!("{} ({})", agent.name, brief(role, 80)),
+        None => agent.name.clone(),
+    }
+}
+
+/// Models send an empty text for an argument that they mean to leave out.
+fn given(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.is_empty())
+}
+
+/// Runs any of them but `ask_agent`. The change must be recorded before the next await.
+pub(super) fn run_team_tool(
+    team: &Team,
+    bus: &Bus,
+    blackboard: &Blackboard,
+    agent: &str,
+    tool: &str,
+    arguments: Value,
+) -> Result<(String, Change), ToolError> {
+    match tool {
+        MEMORY_WRITE => {
+            let MemoryWrite { key, value } = parse_arguments(arguments)?;
+            let value = value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned);
+            if key.len() + value.len() > POST_BYTES {
+                return Err("a note holds at most 16,000 bytes; write a file instead".into());
+            }
+            Ok((
+                format!("Noted as {agent}/{key}."),
+                blackboard.post(agent, &key, &value),
+            ))
+        }
+        MEMORY_READ => {
+            let MemoryRead { key, agent } = parse_arguments(arguments)?;
+            let mut found = blackboard.look_up(given(agent).as_deref(), given(key).as_deref());
+            if found.is_empty() {
+                found = "There is no such note.".to_owned();
+            }
+            Ok((found, Change::default()))
+        }
+        SEND_MESSAGE => {
+            let SendMessage { content, to, topic } = parse_arguments(arguments)?;
+            let mail = Mail {
+                from: agent.to_owned(),
+                to: given(to),
+                topic: given(topic),
+                content,
+            };
+            let sent = bus.send(team, mail, |recipients, change| match recipients {
+                [] => ("Sent, but no agent is listening.".to_owned(), change),
+                _ => (format!("Sent to {}.", recipients.join(", ")), change),
+            });
+            Ok(sent?)
+        }
+        _ => Err(format!("the tool {} is not available in this process", quoted(tool)).into()),
+    }
+}

@@ -1,0 +1,195 @@
+//! One run on a worker that does its assignments. All of them share its recorder and MCP servers.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use muster_journal::{JournalError, RunRow};
+use tokio::sync::watch;
+
+use super::Order;
+use super::contention::{SharedBudget, SharedMessages};
+use super::fence::{FencedCommitter, FencedLoop};
+use crate::agent::{AgentLoop, Ask};
+use crate::engine::{Engine, LiveRun, Wiring};
+use crate::graph::{Assignment, Execute};
+use crate::store::records::AssignmentRecord;
+use crate::store::{Log, StepKey, status_of};
+use crate::team::tool_names::SEND_MESSAGE;
+use crate::types::{Error, EventKind, Halt, RunStatus};
+use crate::workspace::{Sessions, Workdir};
+
+/// How long a running run's state and MCP servers are kept after its last assignment here.
+const IDLE_SECONDS: u32 = 120;
+
+pub(super) struct Performer {
+    pub run: LiveRun,
+    fence: Arc<FencedCommitter>,
+    is_draining: Arc<AtomicBool>,
+    /// Set when the recorder has stopped. Each assignment under way holds a receiver.
+    failure: watch::Sender<Option<JournalError>>,
+}
+
+/// The conversation may go on elsewhere, so its processes end however it stops here.
+struct SessionGuard<'a> {
+    sessions: &'a Sessions,
+    step: &'a StepKey,
+}
+
+impl Drop for SessionGuard<'_> {
+    fn drop(&mut self) {
+        self.sessions.take(self.step);
+    }
+}
+
+impl Performer {
+    pub async fn load(
+        engine: &Engine,
+        row: &RunRow,
+        is_draining: Arc<AtomicBool>,
+    ) -> Result<Self, Error> {
+        let fence = Arc::new(FencedCommitter::new(engine.0.store(&row.id)));
+        // Every worker sees every event, so only the conductor reports them to hooks.
+        let wiring = Wiring {
+            committer: fence.clone(),
+            hooks: Vec::new(),
+            decider: None,
+        };
+        let run = LiveRun::reopen(engine, row, wiring).await?;
+        Ok(Self {
+            run,
+            fence,
+            is_draining,
+            failure: watch::Sender::new(None),
+        })
+    }
+
+    /// Commits until the store fails, or no assignment has needed it for a while.
+    pub async fn keep_writing(&self) {
+        let has_stopped = AtomicBool::new(false);
+        let absorb = |event: &EventKind| {
+            if let EventKind::Run { status, .. } = event {
+                has_stopped.store(*status != RunStatus::Running, Relaxed);
+                if status.has_ended() {
+                    self.run.gates.absorb_cancellation(status.to_string());
+                }
+            }
+            self.run.absorb(event);
+        };
+        let error = tokio::select! {
+            error = self.run.recorder.keep_writing(&absorb) => error,
+            // An assignment that comes just now is sent round again.
+            () = self.idleness(&has_stopped) => JournalError::Conflict,
+        };
+        self.failure.send_replace(Some(error));
+    }
+
+    async fn idleness(&self, has_stopped: &AtomicBool) {
+        let mut idle_seconds = 0;
+        while idle_seconds < IDLE_SECONDS && (idle_seconds == 0 || !has_stopped.load(Relaxed)) {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            let is_at_work = self.failure.receiver_count() > 0;
+            idle_seconds = if is_at_work { 0 } else { idle_seconds + 1 };
+        }
+    }
+
+    /// Returns once nothing more can be stored.
+    pub async fn failure(&self) -> JournalError {
+        let mut failure = self.failure.subscribe();
+        let failed = failure.wait_for(Option::is_some).await;
+        failed
+            .ok()
+            .and_then(|error| error.clone())
+            .unwrap_or(JournalError::Conflict)
+    }
+
+    pub async fn close(&self) {
+        let row = self.run.recorder.store().row().await;
+        let has_ended = row.is_ok_and(|row| row.is_some_and(|row| status_of(&row).has_ended()));
+        self.run.end_commands(has_ended).await;
+        self.run.agent_loop.toolbox.end_servers().await;
+    }
+
+    pub async fn perform(&self, order: &Order) -> Result<(), Halt> {
+        let AgentLoop {
+            recorder,
+            team,
+            sessions,
+            ..
+        } = &self.run.agent_loop;
+        recorder.sync().await;
+        let stored = recorder
+            .store()
+            .last(&Log::assignment(&order.assignment))
+            .await?;
+        let record = stored.ok_or_else(|| Halt::failed("the journal has no such order"))?;
+        let workdir = self.workdir_of(&record)?;
+        let AssignmentRecord {
+            key,
+            task,
+            agent,
+            prompt,
+            form,
+            timeout,
+            checks,
+            ..
+        } = record;
+        let agent = agent
+            .and_then(|name| team.find_agent(&name))
+            .unwrap_or(&team.coordinator);
+        let ask = Ask {
+            form,
+            ..Ask::new(key.clone(), &task, agent, prompt, &workdir)
+        };
+
+        let executor = self
+            .run
+            .executor(Arc::new(FencedLoop(self.agent_loop_for(order))));
+        let _guard = SessionGuard {
+            sessions,
+            step: &key,
+        };
+        self.fence.forget_losses(&key);
+        tokio::select! {
+            biased;
+            () = self.fence.loss_of(&key) => Err(JournalError::Conflict.into()),
+            executed = executor.execute(Assignment { ask, checks: &checks, timeout }) => executed.map(drop),
+        }
+    }
+
+    fn workdir_of(&self, record: &AssignmentRecord) -> Result<Workdir, Halt> {
+        let workdirs = &self.run.workdirs;
+        if record.folder == workdirs.main.root() {
+            return Ok(workdirs.main.clone());
+        }
+        let opened = workdirs.narrowed(&record.folder, &record.writable);
+        opened.map_err(|error| Halt::caused_by(record.folder.display().to_string(), error))
+    }
+
+    fn agent_loop_for(&self, order: &Order) -> AgentLoop {
+        let run = &self.run;
+        let budget = SharedBudget {
+            account: run.account.clone(),
+            gates: run.gates.clone(),
+            recorder: run.recorder.clone(),
+            is_alone: order.is_alone,
+            is_draining: self.is_draining.clone(),
+        };
+        let messages = SharedMessages {
+            blackboard: run.blackboard.clone(),
+            recorder: run.recorder.clone(),
+            any_agent_sends: run
+                .agent_loop
+                .team
+                .agents
+                .iter()
+                .any(|agent| agent.has_tool(SEND_MESSAGE)),
+        };
+        AgentLoop {
+            budget: Arc::new(budget),
+            messages: Arc::new(messages),
+            ..run.agent_loop.clone()
+        }
+    }
+}

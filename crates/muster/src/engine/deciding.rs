@@ -1,0 +1,120 @@
+//! Deciding gates, and cancelling and deleting runs, from any process.
+
+use std::time::Duration;
+
+use muster_journal::Durability;
+
+use super::Engine;
+use crate::store::records::{ControlRecord, Ending};
+use crate::store::{Change, Log, Transition};
+use crate::types::text::quoted;
+use crate::types::{Budget, Decision, Error, Gate, GateKind, Report, RunSummary};
+use crate::workspace::{remove_folder, temp_folder};
+
+const LISTED_GATES: usize = 20;
+/// `cancel` waits this often, and this long each time, for a live owner to stop its commands.
+const CANCEL_POLLS: u32 = 150;
+const CANCEL_POLL: Duration = Duration::from_millis(20);
+
+impl Engine {
+    /// Decides a gate; `None` is the run's only open one. A live owner picks the decision up. Otherwise, resume.
+    pub async fn decide(
+        &self,
+        run: &str,
+        gate: Option<&str>,
+        decision: Decision,
+    ) -> Result<(), Error> {
+        let summary = self.summary(run).await?;
+        let gates = self.gates(&summary.run).await?;
+        let gate = choose_gate(&summary, &gates, gate.unwrap_or_default()).map_err(Error::Usage)?;
+        let budget = match gate.kind {
+            GateKind::Budget => self.0.stored(&summary.run).await?.1,
+            _ => Budget::default(),
+        };
+        decision
+            .check_against(gate.kind, budget)
+            .map_err(Error::Usage)?;
+        let change = Change::gate_decided(gate, decision);
+        let stored = self
+            .0
+            .store(&summary.run)
+            .try_commit(change, Durability::Disk)
+            .await;
+        if !stored.map_err(|error| self.0.store_error(error))? {
+            return Err(Error::Usage(format!(
+                "the gate {} has just been decided by someone else",
+                gate.id
+            )));
+        }
+        Ok(())
+    }
+
+    /// Ends a run for good, and stops its owner if it has one. A run that has ended stays as it is.
+    pub async fn cancel(&self, run: &str) -> Result<Report, Error> {
+        let shared = &self.0;
+        let row = shared.find(run).await?;
+        let ending = ControlRecord::Ended(Ending::with_error("a person cancelled it".to_owned()));
+        let change = Change::default()
+            .record(&Log::cancellation(), 0, &ending)
+            .status(Transition::Cancel);
+        let stored = shared
+            .store(&row.id)
+            .try_commit(change, Durability::Disk)
+            .await;
+        if stored.map_err(|error| shared.store_error(error))? {
+            shared.launcher.cancelled(&row).await;
+            for _ in 0..CANCEL_POLLS {
+                if !shared.journal.is_owned(&row.id).await? {
+                    remove_folder(temp_folder(&shared.home, &row.id)).await;
+                    break;
+                }
+                tokio::time::sleep(CANCEL_POLL).await;
+            }
+        }
+        self.report(&row.id).await
+    }
+
+    /// Removes a run that has ended, with all that it stored. Files in its workspace stay.
+    pub async fn delete(&self, run: &str) -> Result<(), Error> {
+        let RunSummary { run, status, .. } = self.summary(run).await?;
+        if !status.has_ended() {
+            return Err(Error::Usage(format!(
+                "run {run} is {status}; cancel it first"
+            )));
+        }
+        Ok(self.0.journal.delete(&run).await?)
+    }
+}
+
+/// The one open gate whose id starts with `start`.
+fn choose_gate<'a>(
+    summary: &RunSummary,
+    open: &'a [Gate],
+    start: &str,
+) -> Result<&'a Gate, String> {
+    let RunSummary { run, status, .. } = summary;
+    if open.is_empty() {
+        return Err(format!("run {run} has no open gate; it is {status}"));
+    }
+    let ids: Vec<&str> = open
+        .iter()
+        .take(LISTED_GATES)
+        .map(|gate| gate.id.as_str())
+        .collect();
+    let matching: Vec<&Gate> = open
+        .iter()
+        .filter(|gate| gate.id.starts_with(start))
+        .collect();
+    match matching.as_slice() {
+        [only] => Ok(only),
+        [] => Err(format!(
+            "run {run} has no open gate {}; open: {}",
+            quoted(start),
+            ids.join(", ")
+        )),
+        _ => Err(format!(
+            "run {run} has several open gates, so name one: {}",
+            ids.join(", ")
+        )),
+    }
+}

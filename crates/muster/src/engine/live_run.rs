@@ -1,0 +1,285 @@
+//! Puts a run's services together from what the journal holds. This is the one place that has them all.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use muster_journal::RunRow;
+
+use super::Engine;
+use super::prepare::Resources;
+use crate::agent::{AgentLoop, Converse, Setups};
+use crate::flows::{FlowServices, Steps};
+use crate::graph::{Checker, Execute, GraphRunner, LocalExecutor};
+use crate::runtime::{
+    Account, Blackboard, Bus, Decider, DurableSteps, Gates, LocalMessages, Memories, Risks,
+    TamperWatch,
+};
+use crate::store::records::Definition;
+use crate::store::{Change, Committer, ControlState, Hook, Recorder, Transition};
+use crate::team::Flow;
+use crate::types::{Error, EventKind, Gate, GateKind, RunStatus};
+use crate::workspace::{Git, Sessions, Tripwire, Workdirs};
+
+/// How a process is connected to a run.
+pub(crate) struct Wiring {
+    pub committer: Arc<dyn Committer>,
+    pub hooks: Vec<Hook>,
+    pub decider: Option<Decider>,
+}
+
+pub(crate) struct LiveRun {
+    pub engine: Engine,
+    pub flow: Arc<Flow>,
+    pub recorder: Arc<Recorder>,
+    pub gates: Arc<Gates>,
+    pub account: Arc<Account>,
+    pub blackboard: Arc<Blackboard>,
+    pub workdirs: Arc<Workdirs>,
+    /// It also holds the services that only conversations and checks use.
+    pub agent_loop: AgentLoop,
+    checker: Arc<Checker>,
+    is_sandboxed: bool,
+}
+
+impl LiveRun {
+    pub async fn load(
+        engine: &Engine,
+        row: &RunRow,
+        definition: Definition,
+        resources: Resources,
+        wiring: Wiring,
+    ) -> Result<Self, Error> {
+        let shared = &engine.0;
+        let store = shared.store(&row.id);
+        let root = Path::new(&row.workspace);
+        let keys = &resources.secrets.0;
+        let workdirs = Workdirs::open(
+            &row.id,
+            root,
+            &shared.home,
+            &shared.environment,
+            &definition,
+            keys,
+        )
+        .map_err(|error| {
+            Error::Usage(format!(
+                "the workspace {} cannot be opened: {error}",
+                root.display()
+            ))
+        })?;
+        let tripwire = Tripwire::set(&row.id, root, &definition, &shared.home);
+        let team = Arc::new(definition.team);
+        let flow = Arc::new(definition.flow);
+
+        let recorder = Arc::new(Recorder::new(
+            store.clone(),
+            wiring.committer,
+            row.last_event,
+            wiring.hooks,
+        ));
+        let mut control = ControlState::read(&store).await?;
+        let epoch = control.epoch;
+        let risks = Arc::new(Risks::new(
+            std::mem::take(&mut control.risks),
+            recorder.clone(),
+        ));
+        let gates = Arc::new(Gates::new(
+            control,
+            team.budget(),
+            recorder.clone(),
+            wiring.decider,
+        ));
+        let account = Arc::new(Account::new(row.totals, gates.clone(), recorder.clone()));
+        let bus = Arc::new(Bus::read(&store).await?);
+        let blackboard = Arc::new(Blackboard::read(&store).await?);
+        let models = Arc::new(resources.models);
+        let toolbox = Arc::new(resources.toolbox);
+
+        let checker = Arc::new(Checker {
+            steps: Arc::new(DurableSteps::load(epoch, recorder.clone(), gates.clone()).await?),
+            sessions: Arc::new(Sessions::default()),
+            tamper_watch: Arc::new(TamperWatch {
+                tripwire,
+                workspace: root.to_owned(),
+                risks: risks.clone(),
+            }),
+            secrets: Arc::new(resources.secrets),
+        });
+        let setups = Setups {
+            stored: Setups::read(&store).await?,
+            flow: flow.clone(),
+            team: team.clone(),
+            workdir: workdirs.main.clone(),
+            models: models.clone(),
+            toolbox: toolbox.clone(),
+            risks: risks.clone(),
+            recorder: recorder.clone(),
+        };
+        let memories = Memories {
+            store: shared.memory.clone(),
+            run: row.id.clone(),
+            workspace: root.to_owned(),
+            risks: risks.clone(),
+        };
+        let messages = LocalMessages {
+            bus: bus.clone(),
+            blackboard: blackboard.clone(),
+            recorder: recorder.clone(),
+        };
+        let agent_loop = AgentLoop {
+            team,
+            epoch,
+            recorder: recorder.clone(),
+            gates: gates.clone(),
+            risks,
+            budget: account.clone(),
+            models,
+            toolbox,
+            setups: Arc::new(setups),
+            sessions: checker.sessions.clone(),
+            tamper_watch: checker.tamper_watch.clone(),
+            secrets: checker.secrets.clone(),
+            bus,
+            messages: Arc::new(messages),
+            memories: Arc::new(memories),
+        };
+        Ok(Self {
+            engine: engine.clone(),
+            flow,
+            recorder,
+            gates,
+            account,
+            blackboard,
+            workdirs: Arc::new(workdirs),
+            agent_loop,
+            checker,
+            is_sandboxed: definition.sandboxed,
+        })
+    }
+
+    /// For a stored run that is not being changed.
+    pub async fn reopen(engine: &Engine, row: &RunRow, wiring: Wiring) -> Result<Self, Error> {
+        let (definition, budget) = engine.0.stored(&row.id).await?;
+        let resources = engine
+            .0
+            .equip(&definition, row.workspace.as_ref(), budget)
+            .await?;
+        Self::load(engine, row, definition, resources, wiring).await
+    }
+
+    pub fn id(&self) -> &str {
+        self.recorder.store().run()
+    }
+
+    /// Does assignments in this process, with `agents` for their conversations.
+    pub fn executor(&self, agents: Arc<dyn Converse>) -> LocalExecutor {
+        LocalExecutor {
+            agents,
+            checker: self.checker.clone(),
+            sessions: self.checker.sessions.clone(),
+            recorder: self.recorder.clone(),
+        }
+    }
+
+    pub(super) fn steps(&self, executor: Arc<dyn Execute>) -> Steps {
+        let AgentLoop {
+            team,
+            epoch,
+            risks,
+            memories,
+            secrets,
+            ..
+        } = &self.agent_loop;
+        let graphs = GraphRunner {
+            team: team.clone(),
+            epoch: *epoch,
+            gates: self.gates.clone(),
+            executor: executor.clone(),
+            blackboard: self.blackboard.clone(),
+            memories: memories.clone(),
+        };
+        Steps::new(FlowServices {
+            team: team.clone(),
+            recorder: self.recorder.clone(),
+            durable: self.checker.steps.clone(),
+            gates: self.gates.clone(),
+            risks: risks.clone(),
+            memories: memories.clone(),
+            secrets: secrets.clone(),
+            executor,
+            checker: self.checker.clone(),
+            graphs,
+            workdirs: self.workdirs.clone(),
+            git: Git::new(
+                self.engine.0.environment.clone(),
+                self.workdirs.main.root().to_owned(),
+            ),
+        })
+    }
+
+    /// The change that moves the run to `running`, and says what it runs on.
+    pub(super) fn opening(&self, transition: Transition) -> Change {
+        if !self.is_sandboxed {
+            self.agent_loop
+                .risks
+                .record("the sandbox is off, so commands can do all that you can");
+        }
+        let models = self.agent_loop.models.ids();
+        Change::default().status_with_terms(
+            transition,
+            models,
+            self.gates.budget(),
+            self.account.held(),
+        )
+    }
+
+    /// Acts on an event that may have come from another process.
+    pub fn absorb(&self, event: &EventKind) {
+        match event {
+            EventKind::Gate {
+                id,
+                kind,
+                decision: Some(decision),
+                ..
+            } => {
+                if *kind == GateKind::Provider {
+                    self.agent_loop.models.health.reset();
+                }
+                self.gates.absorb_decision(id, decision.clone());
+            }
+            EventKind::Gate {
+                id,
+                withdrawn: true,
+                ..
+            } => self.gates.absorb_withdrawal(id),
+            EventKind::Gate {
+                id,
+                kind,
+                prompt: Some(prompt),
+                ..
+            } => {
+                self.gates.absorb_opening(Gate {
+                    id: id.clone(),
+                    kind: *kind,
+                    prompt: prompt.clone(),
+                });
+            }
+            EventKind::Risk { text } => self.agent_loop.risks.absorb(text),
+            EventKind::Run {
+                status: RunStatus::Cancelled,
+                ..
+            } => {
+                self.gates.absorb_cancellation("cancelled".to_owned());
+            }
+            _ => {}
+        }
+    }
+
+    /// Kills whatever commands still run.
+    pub async fn end_commands(&self, run_has_ended: bool) {
+        self.agent_loop.sessions.end_all().await;
+        if run_has_ended {
+            self.workdirs.remove_temp_folder().await;
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Reading what a delivery has written.
+
+use muster_tools::Workspace;
+use serde::{Deserialize, Serialize};
+
+use super::Engine;
+use crate::flows::Commit;
+use crate::store::records::RunFolderRecord;
+use crate::store::{Log, Logs, StepKey};
+use crate::types::Error;
+
+const PAPER_BYTES: u64 = 1 << 20;
+
+/// A delivery's files as they stand, and its diff. What does not exist yet is empty.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Papers {
+    /// `plan.md`.
+    pub plan: String,
+    /// `review-log.md`.
+    pub review_log: String,
+    /// `verify-report.md`.
+    pub verify_report: String,
+    /// From the base commit to the last round, cut to 256 KB.
+    pub diff: String,
+}
+
+impl Engine {
+    /// What a delivery has written so far.
+    pub async fn papers(&self, run: &str) -> Result<Papers, Error> {
+        let row = self.0.find(run).await?;
+        let store = self.0.store(&row.id);
+        let Some(RunFolderRecord { folder, .. }) = store
+            .last(&Log::result(&StepKey::new("deliver/site")))
+            .await?
+        else {
+            return Ok(Papers::default());
+        };
+        let workspace = Workspace::open(row.workspace.as_ref()).ok();
+        let paper = |name: &str| {
+            workspace
+                .as_ref()?
+                .start_of(folder.join(name).to_str()?, PAPER_BYTES)
+        };
+        let results = store
+            .read_all(&Logs::results_inside(&StepKey::new("build/round")))
+            .await?;
+        let last_commit = results
+            .iter()
+            .rev()
+            .find_map(|stored| Commit::deserialize(&stored.record).ok());
+        Ok(Papers {
+            plan: paper("plan.md").unwrap_or_default(),
+            review_log: paper("review-log.md").unwrap_or_default(),
+            verify_report: paper("verify-report.md").unwrap_or_default(),
+            diff: last_commit.unwrap_or_default().diff,
+        })
+    }
+}

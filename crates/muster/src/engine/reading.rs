@@ -1,0 +1,97 @@
+//! Reading stored runs, from any process.
+
+use super::Engine;
+use crate::runtime::{Blackboard, Memory};
+use crate::store::{ControlState, StepKey, read_passages, read_report, read_summary, status_of};
+use crate::types::{Costs, Error, Event, Gate, Passage, Post, Report, RunSummary};
+
+const EVENTS_IN_A_PAGE: u32 = 5000;
+
+/// Wherever a method takes a run, the start of its id will do.
+impl Engine {
+    /// The id of this workspace's newest run.
+    pub async fn latest(&self) -> Result<String, Error> {
+        let newest = self
+            .0
+            .journal
+            .runs("", Some(self.workspace_name()), 1)
+            .await?
+            .pop();
+        newest
+            .map(|row| row.id)
+            .ok_or_else(|| Error::UnknownRun("this folder has no runs".to_owned()))
+    }
+
+    /// Every run in the store, newest first.
+    pub async fn runs(&self) -> Result<Vec<RunSummary>, Error> {
+        let mut summaries = Vec::new();
+        for row in self.0.journal.runs("", None, u32::MAX).await? {
+            summaries.push(read_summary(&self.0.store(&row.id), row).await?);
+        }
+        Ok(summaries)
+    }
+
+    /// One run's line in that list.
+    pub async fn summary(&self, run: &str) -> Result<RunSummary, Error> {
+        let row = self.0.find(run).await?;
+        Ok(read_summary(&self.0.store(&row.id), row).await?)
+    }
+
+    /// Where a run stands.
+    pub async fn report(&self, run: &str) -> Result<Report, Error> {
+        let row = self.0.find(run).await?;
+        Ok(read_report(&self.0.store(&row.id), row).await?)
+    }
+
+    /// A run's open gates, without the cost of a whole report.
+    pub async fn gates(&self, run: &str) -> Result<Vec<Gate>, Error> {
+        let row = self.0.find(run).await?;
+        if status_of(&row).has_ended() {
+            return Ok(Vec::new());
+        }
+        let control = ControlState::read(&self.0.store(&row.id)).await?;
+        Ok(control.open.into_values().collect())
+    }
+
+    /// The next page of stored events with numbers above `after`. It is empty when there are no more for now.
+    pub async fn events(&self, run: &str, after: u64) -> Result<Vec<Event>, Error> {
+        Ok(self
+            .0
+            .find_store(run)
+            .await?
+            .events(after, EVENTS_IN_A_PAGE)
+            .await?)
+    }
+
+    /// What a run has spent, by task, agent and model.
+    pub async fn costs(&self, run: &str) -> Result<Costs, Error> {
+        Ok(self.view(run).await?.costs)
+    }
+
+    /// What was said and done in the conversation that an [`EventKind::Agent`](crate::EventKind::Agent) names.
+    pub async fn transcript(&self, run: &str, conversation: &str) -> Result<Vec<Passage>, Error> {
+        let store = self.0.find_store(run).await?;
+        Ok(read_passages(&store, &StepKey::new(conversation)).await?)
+    }
+
+    /// The present notes on a run's blackboard, oldest first.
+    pub async fn blackboard(&self, run: &str) -> Result<Vec<Post>, Error> {
+        let store = self.0.find_store(run).await?;
+        Ok(Blackboard::read(&store).await?.posts())
+    }
+
+    /// What agents remember of this workspace in muster's own store, newest first.
+    pub async fn memories(&self) -> Result<Vec<Memory>, Error> {
+        let rows = self.0.journal.memories(self.workspace_name()).await?;
+        Ok(rows.into_iter().map(Memory::from).collect())
+    }
+
+    /// Removes one of those memories, and says whether it was there.
+    pub async fn forget(&self, memory: &str) -> Result<bool, Error> {
+        Ok(self.0.journal.forget(self.workspace_name(), memory).await?)
+    }
+
+    fn workspace_name(&self) -> &str {
+        self.0.workspace.to_str().unwrap_or_default()
+    }
+}

@@ -1,0 +1,78 @@
+//! What all runs of one engine share.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use muster_journal::{Journal, JournalError, RunRow};
+use muster_model::{Environment, Model};
+use muster_tools::AnyTool;
+
+use super::Launcher;
+use crate::flows::CustomFlow;
+use crate::runtime::{GateCallback, MemoryStore};
+use crate::store::{Hook, RunStore};
+use crate::types::Error;
+use crate::types::text::quoted;
+use crate::workspace::temp_folders;
+
+pub(crate) struct Shared {
+    pub home: PathBuf,
+    pub workspace: PathBuf,
+    pub environment: Environment,
+    pub journal: Arc<dyn Journal>,
+    /// Whether other machines can reach the journal.
+    pub store_is_shared: bool,
+    pub launcher: Box<dyn Launcher>,
+    pub memory: Arc<dyn MemoryStore>,
+    pub models: HashMap<String, Arc<dyn Model>>,
+    pub tools: Vec<AnyTool>,
+    pub flows: HashMap<String, CustomFlow>,
+    pub on_gate: Option<GateCallback>,
+    pub hooks: Vec<Hook>,
+}
+
+impl Shared {
+    pub fn store(&self, run: &str) -> RunStore {
+        RunStore::new(self.journal.clone(), run)
+    }
+
+    pub async fn find(&self, id_or_prefix: &str) -> Result<RunRow, Error> {
+        let mut rows = self.journal.runs(id_or_prefix, None, 2).await?;
+        let Some(row) = rows.pop() else {
+            return Err(Error::UnknownRun(format!(
+                "there is no run {}",
+                quoted(id_or_prefix)
+            )));
+        };
+        if !rows.is_empty() || id_or_prefix.is_empty() {
+            return Err(Error::UnknownRun(format!(
+                "several runs start with {}",
+                quoted(id_or_prefix)
+            )));
+        }
+        Ok(row)
+    }
+
+    pub async fn find_store(&self, id_or_prefix: &str) -> Result<RunStore, Error> {
+        Ok(self.store(&self.find(id_or_prefix).await?.id))
+    }
+
+    /// For a write that failed.
+    pub fn store_error(&self, error: JournalError) -> Error {
+        store_error(&self.home, &error)
+    }
+}
+
+/// Commands can fill the store's disk through their temporary folders, where nobody would look.
+pub(super) fn store_error(home: &Path, error: &JournalError) -> Error {
+    let temp = temp_folders(home);
+    if error.may_be_a_full_disk() && temp.exists() {
+        let advice = format!(
+            "Commands keep their temporary files in {}, which you can empty",
+            temp.display()
+        );
+        return Error::Store(format!("{error}. {advice}"));
+    }
+    Error::Store(error.to_string())
+}

@@ -1,0 +1,222 @@
+//! Loading a team, and starting and resuming runs.
+
+use std::path::Path;
+
+use muster_journal::{Durability, JournalError, RunRow};
+
+use super::{Engine, EngineBuilder, Run, Shared};
+use crate::store::records::{Amendment, ControlRecord, Definition};
+use crate::store::{Change, ControlState, Log, status_of};
+use crate::team::{DEFAULT_FILE, Job, Team};
+use crate::types::text::brief;
+use crate::types::time::now_millis;
+use crate::types::{Budget, Decision, Error, Report, RunStatus};
+use crate::workspace::Trust;
+
+/// What people name the team file by mistake.
+const NEAR_NAMES: [&str; 2] = ["muster.yml", "muster.json"];
+/// Letters and digits that cannot be misread for one another.
+const ID_ALPHABET: &[u8] = b"23456789abcdefghjkmnpqrstvwxyz";
+const ID_LENGTH: usize = 10;
+
+/// What to change as a run is resumed. The default changes nothing.
+#[derive(Debug, Clone, Copy, Default)]
+#[must_use]
+pub struct Resume(Amendment);
+
+impl Resume {
+    /// Gives failed tasks, and those that they blocked, a fresh start. Finished work stays.
+    pub fn retry_failed(self) -> Self {
+        Self(Amendment {
+            retry_failed: true,
+            ..self.0
+        })
+    }
+
+    /// Sets a new total for the budget in tokens.
+    pub fn max_tokens(self, tokens: u64) -> Self {
+        Self(Amendment {
+            tokens: Some(tokens),
+            ..self.0
+        })
+    }
+
+    /// Sets a new total for the budget in US dollars.
+    pub fn max_cost(self, dollars: f64) -> Self {
+        Self(Amendment {
+            cost: Some(dollars),
+            ..self.0
+        })
+    }
+}
+
+impl Engine {
+    /// An engine for the current folder, with this process's environment and the default store.
+    pub fn new() -> Result<Self, Error> {
+        Self::builder().build()
+    }
+
+    /// For tools, models, flows, callbacks and other folders.
+    pub fn builder() -> EngineBuilder {
+        EngineBuilder::default()
+    }
+
+    /// The team in `file`, or else in the workspace's `muster.yaml`, or else an empty one.
+    ///
+    /// A `muster.yaml` that changed during a run is refused until it has been named once.
+    pub fn load_team(&self, file: Option<&Path>) -> Result<Team, Error> {
+        let workspace = &self.0.workspace;
+        let trust = Trust::of(workspace, &self.0.home);
+        if let Some(file) = file {
+            let path = workspace.join(file);
+            if let (Ok(named), Ok(usual)) = (path.canonicalize(), trust.file.canonicalize())
+                && named == usual
+            {
+                trust.restore();
+            }
+            return Ok(Team::load_named(&path, file)?);
+        }
+        if !trust.file.exists() {
+            // Running without it would drop its budget and gates.
+            if let Some(near) = NEAR_NAMES.iter().find(|name| workspace.join(name).exists()) {
+                return Err(Error::Usage(format!(
+                    "{near} is not read unless it is named; rename it {DEFAULT_FILE}"
+                )));
+            }
+            trust.restore();
+            return Ok(Team::new());
+        }
+        if !trust.holds() {
+            return Err(Error::ChangedTeamFile(DEFAULT_FILE.into()));
+        }
+        Ok(Team::load_named(&trust.file, DEFAULT_FILE.as_ref())?)
+    }
+
+    /// Runs a job until it ends or pauses at a gate.
+    pub async fn run(&self, team: Team, job: Job) -> Result<Report, Error> {
+        self.start(team, job).await?.finish().await
+    }
+
+    /// Starts a job. An error means that nothing was stored and no model was called.
+    pub async fn start(&self, team: Team, job: Job) -> Result<Run, Error> {
+        job.check(&team)?;
+        let definition = self.0.define(team, job.0).await?;
+        let row = new_row(&self.0.workspace, &definition);
+        self.0.launcher.start(self, row, definition).await
+    }
+
+    /// Goes on with a stored run, in the workspace that it started in. An ended run gives its stored result.
+    pub async fn resume(&self, run: &str, Resume(amendment): Resume) -> Result<Run, Error> {
+        let shared = &self.0;
+        if amendment
+            .cost
+            .is_some_and(|dollars| !Budget::is_an_amount(&dollars))
+        {
+            return Err(Error::Usage(
+                "the limit on cost must be 0 or more".to_owned(),
+            ));
+        }
+        let id = shared.find(run).await?.id;
+        let ownership = shared
+            .journal
+            .claim(&id)
+            .await?
+            .ok_or_else(|| Error::RunIsLive(id.clone()))?;
+        // Read again, now that no other owner can change it.
+        let row = shared.find(&id).await?;
+        let status = status_of(&row);
+        let is_retried = status == RunStatus::Failed && amendment.retry_failed;
+        if status.has_ended() && !is_retried {
+            return Ok(Run::ended(self.report(&id).await?));
+        }
+        if amendment.cost.is_some() && row.totals.unpriced_calls > 0 {
+            return Err(Error::Usage(format!(
+                "run {id} has called a model with no price, so its cost is unknown and cannot be limited; \
+                 limit its tokens instead"
+            )));
+        }
+        shared
+            .launcher
+            .resume(self, row, amendment, ownership)
+            .await
+    }
+}
+
+fn new_row(workspace: &Path, definition: &Definition) -> RunRow {
+    let letters = std::iter::repeat_with(|| fastrand::choice(ID_ALPHABET)).flatten();
+    let first_task = definition
+        .team
+        .tasks
+        .first()
+        .map(|task| task.description.as_str());
+    RunRow {
+        id: letters
+            .take(ID_LENGTH)
+            .map(|byte| char::from(*byte))
+            .collect(),
+        workspace: workspace.to_string_lossy().into_owned(),
+        flow: definition.flow.name().to_owned(),
+        title: brief(
+            definition.flow.subject().or(first_task).unwrap_or_default(),
+            100,
+        ),
+        status: RunStatus::Running.to_string(),
+        created: now_millis(),
+        ..RunRow::default()
+    }
+}
+
+impl Shared {
+    pub async fn create(&self, row: &RunRow, definition: &Definition) -> Result<(), Error> {
+        let first = Change::default()
+            .record(&Log::definition(), 0, definition)
+            .into_write();
+        self.journal
+            .create(row.clone(), first)
+            .await
+            .map_err(|error| self.store_error(error))
+    }
+
+    /// A run's definition, and its budget as it stands after top-ups.
+    pub async fn stored(&self, run: &str) -> Result<(Definition, Budget), Error> {
+        let store = self.store(run);
+        let definition = store.last(&Log::definition()).await?;
+        let definition = definition
+            .ok_or_else(|| Error::Store(format!("the store has no definition of run {run}")))?;
+        let budget = definition
+            .team
+            .budget()
+            .changed_by(ControlState::read(&store).await?.top_ups);
+        Ok((definition, budget))
+    }
+
+    /// Stores what a resume changes, and has the budget and the providers tried again.
+    pub async fn amend(&self, run: &str, amendment: Amendment) -> Result<(), Error> {
+        let store = self.store(run);
+        let amending = async {
+            let control = ControlState::read(&store).await?;
+            if amendment.changes_anything() {
+                let record = ControlRecord::Amended(amendment);
+                let change =
+                    Change::default().record(&Log::amendments(), control.amendments, &record);
+                if !store.try_commit(change, Durability::Disk).await? {
+                    return Err(JournalError::Conflict);
+                }
+            }
+            for gate in control
+                .open
+                .values()
+                .filter(|gate| gate.kind.is_a_condition())
+            {
+                store
+                    .try_commit(
+                        Change::gate_decided(gate, Decision::approve()),
+                        Durability::Disk,
+                    )
+                    .await?;
+            }
+            Ok(())
+        };
+        amending.await.map_err(|error| self.store_error(error))
+    }
+}

@@ -1,0 +1,121 @@
+//! Planner and reviewer go round until they agree, and then a person approves the plan or sends it back.
+
+use super::papers::{last_words, quote};
+use super::verdicts::{APPROVED, ON_PLANNING, ON_REVIEW, PLAN_READY};
+use super::{Deliver, Steps, Verdict};
+use crate::types::{Choice, GateKind, Halt};
+
+const FROM_NOTHING: &str = "With no git commit to start from, the work starts in an empty folder.";
+
+impl Deliver<'_> {
+    pub(super) async fn agree_on_a_plan(&mut self, mut objections: String) -> Result<(), Halt> {
+        let mut rounds_left = self.order.plan_rounds;
+        loop {
+            self.plan_round += 1;
+            let key = format!("plan/round/{}", self.plan_round);
+            let planner = self.plan_once(&key, &objections).await?;
+            rounds_left -= 1;
+            objections = self
+                .review
+                .as_ref()
+                .map(|review| review.text.clone())
+                .unwrap_or_default();
+            let trouble = match &self.review {
+                Some(review) if review.is(APPROVED) => None,
+                Some(review) if review.word.is_some() && rounds_left > 0 => continue,
+                Some(review) if review.word.is_some() => Some(format!(
+                    "the plan was not approved in {} rounds",
+                    self.order.plan_rounds
+                )),
+                review => Some(format!(
+                    "the {} gave no verdict",
+                    review.as_ref().unwrap_or(&planner).agent
+                )),
+            };
+            rounds_left = self.order.plan_rounds;
+            if let Some(trouble) = trouble {
+                let words = last_words([&planner].into_iter().chain(&self.review));
+                if self.escalate(&key, &trouble, &words).await? == Choice::Answered {
+                    continue;
+                }
+            }
+            if self.person_approves(&key).await? {
+                return Ok(());
+            }
+            objections = "The person rejected the plan. Follow their newest guidance.".to_owned();
+        }
+    }
+
+    async fn person_approves(&mut self, key: &str) -> Result<bool, Halt> {
+        let file = self.folder.path().join("plan.md");
+        let question = format!(
+            "Carry out this plan? It is also in {}. {}",
+            file.display(),
+            self.note()
+        );
+        let prompt = format!("{}\n\n{}", question.trim_end(), self.plan);
+        let decision = self.steps.gate(key, GateKind::Plan, prompt).await?;
+        let is_approval = decision.is_approval();
+        if !is_approval && decision.message.is_none() {
+            return Err(Halt::cancelled("the plan was rejected"));
+        }
+        self.guidance.extend(decision.message);
+        Ok(is_approval)
+    }
+
+    /// Sets the plan and its review, and gives what the planner said.
+    async fn plan_once(&mut self, key: &str, objections: &str) -> Result<Verdict, Halt> {
+        let request = match self.plan_round {
+            1 => "Write the plan.",
+            _ => "Write the whole plan again, and meet every objection.",
+        };
+        let reading = &self.reading_steps();
+        let prompt = self
+            .briefing_with_files(reading)
+            .section("Note", self.note())
+            .section("Objections", objections)
+            .then(self.reminder())
+            .then(request);
+        let planner = reading
+            .ask_for_verdict(&format!("{key}/planner"), "planner", prompt, ON_PLANNING)
+            .await?;
+        self.plan.clone_from(&planner.text);
+        self.folder.write("plan.md", &self.plan).await?;
+
+        self.review = None;
+        if planner.is(PLAN_READY) {
+            let prompt = self
+                .briefing()
+                .section("Earlier objections", objections)
+                .then("Review the plan.");
+            let review = reading
+                .ask_for_verdict(&format!("{key}/reviewer"), "reviewer", prompt, ON_REVIEW)
+                .await?;
+            self.review = Some(review);
+        }
+        let last_speaker = self.review.as_ref().unwrap_or(&planner);
+        self.review_log.push_str(&format!(
+            "## Round {}\n\n{}",
+            self.plan_round,
+            quote(last_speaker)
+        ));
+        self.folder.write("review-log.md", &self.review_log).await?;
+        Ok(planner)
+    }
+
+    /// Planner and reviewer read what the executor will start from, or the workspace if that is nothing.
+    fn reading_steps(&self) -> Steps {
+        match self.folder.branch() {
+            Some(_) => self.folder.steps().clone(),
+            None => self.steps.clone(),
+        }
+    }
+
+    fn note(&self) -> &'static str {
+        if self.folder.branch().is_none() {
+            FROM_NOTHING
+        } else {
+            ""
+        }
+    }
+}

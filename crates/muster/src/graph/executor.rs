@@ -1,0 +1,86 @@
+//! A conversation followed by its checks. They are one job, since a check may need a server that
+//! the agent started.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{CheckSite, Checker};
+use crate::agent::{Ask, Converse};
+use crate::runtime::WorkClock;
+use crate::store::Recorder;
+use crate::store::records::Outcome;
+use crate::types::Halt;
+use crate::workspace::Sessions;
+
+pub(crate) struct Assignment<'a> {
+    pub ask: Ask<'a>,
+    pub checks: &'a [String],
+    /// For the conversation and the checks together.
+    pub timeout: Option<Duration>,
+}
+
+pub(crate) struct Executed {
+    pub outcome: Outcome,
+    /// Why it does not count: the conversation failed, or a check did.
+    pub error: Option<String>,
+}
+
+#[async_trait::async_trait]
+pub(crate) trait Execute: Send + Sync {
+    /// What is stored of the assignment is not done again.
+    async fn execute(&self, assignment: Assignment<'_>) -> Result<Executed, Halt>;
+}
+
+/// Does assignments in this process.
+pub(crate) struct LocalExecutor {
+    pub agents: Arc<dyn Converse>,
+    pub checker: Arc<Checker>,
+    pub sessions: Arc<Sessions>,
+    pub recorder: Arc<Recorder>,
+}
+
+#[async_trait::async_trait]
+impl Execute for LocalExecutor {
+    async fn execute(&self, assignment: Assignment<'_>) -> Result<Executed, Halt> {
+        let Assignment {
+            ask,
+            checks,
+            timeout,
+        } = assignment;
+        let Some(limit) = timeout else {
+            return self.converse_and_check(ask, checks).await;
+        };
+        let clock = WorkClock::load(&self.recorder, &ask.key, limit).await?;
+        let ask = Ask {
+            clock: Some(&clock),
+            ..ask
+        };
+        clock.count(self.converse_and_check(ask, checks)).await
+    }
+}
+
+impl LocalExecutor {
+    async fn converse_and_check(&self, ask: Ask<'_>, checks: &[String]) -> Result<Executed, Halt> {
+        let key = ask.key.clone();
+        let site = CheckSite {
+            key: &key,
+            task: ask.task,
+            agent: &ask.agent.name,
+            workdir: ask.workdir,
+            clock: ask.clock,
+        };
+        let outcome = self.agents.converse(ask).await?;
+        let mut error = outcome
+            .failure
+            .as_ref()
+            .map(|failure| failure.message.clone());
+        for (index, command) in checks.iter().enumerate() {
+            if error.is_some() {
+                break;
+            }
+            error = self.checker.check(&site, index, command).await?.failure();
+        }
+        self.sessions.end(&key).await;
+        Ok(Executed { outcome, error })
+    }
+}

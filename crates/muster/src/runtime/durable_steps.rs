@@ -1,0 +1,140 @@
+//! Steps that are done once: their results, and the digests of what they were done from.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use muster_journal::JournalError;
+use muster_tools::lock;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Gates;
+use crate::store::records::InputsRecord;
+use crate::store::{Change, Log, Logs, Recorder, StepKey, StepKind};
+use crate::types::{GateKind, Halt};
+
+/// The digest of what a step is done from.
+#[derive(Debug, Clone)]
+pub(crate) struct Inputs(String);
+
+impl Inputs {
+    pub fn of(inputs: &(impl Serialize + ?Sized)) -> Result<Self, Halt> {
+        let mut json = serde_json::to_value(inputs)
+            .map_err(|error| Halt::caused_by("a step's inputs cannot be written as JSON", error))?;
+        // A `HashMap` gives its keys in another order in each process.
+        json.sort_all_objects();
+        Ok(Self(muster_tools::digest(json.to_string())))
+    }
+}
+
+/// The key under which a step stands now.
+pub(crate) struct Current {
+    pub key: StepKey,
+    /// The key that it had before its inputs last changed.
+    pub superseded: Option<StepKey>,
+}
+
+pub(crate) struct DurableSteps {
+    /// How often failed work has been given a fresh start.
+    pub epoch: u32,
+    /// By the name of each step's log of inputs.
+    inputs: Mutex<HashMap<String, Vec<InputsRecord>>>,
+    recorder: Arc<Recorder>,
+    gates: Arc<Gates>,
+}
+
+impl DurableSteps {
+    pub async fn load(
+        epoch: u32,
+        recorder: Arc<Recorder>,
+        gates: Arc<Gates>,
+    ) -> Result<Self, JournalError> {
+        let mut inputs: HashMap<String, Vec<InputsRecord>> = HashMap::new();
+        for stored in recorder.store().read_all(&Logs::inputs()).await? {
+            inputs
+                .entry(stored.log.name().to_owned())
+                .or_default()
+                .push(stored.record);
+        }
+        Ok(Self {
+            epoch,
+            inputs: Mutex::new(inputs),
+            recorder,
+            gates,
+        })
+    }
+
+    /// A step gets a fresh key where failed work has been retried since, and its inputs differ.
+    ///
+    /// Without a retry, other inputs can only come from a flow that does not repeat itself, and then
+    /// what was paid for stands. So does a step of format 1, which stored no digest.
+    pub fn current(&self, kind: StepKind, key: &StepKey, inputs: &Inputs) -> Current {
+        let log = Log::inputs(kind, key);
+        let mut all = lock(&self.inputs);
+        let history = all.entry(log.name().to_owned()).or_default();
+        if history
+            .last()
+            .is_none_or(|last| last.digest != inputs.0 && last.epoch < self.epoch)
+        {
+            let record = InputsRecord {
+                digest: inputs.0.clone(),
+                epoch: self.epoch,
+            };
+            self.recorder
+                .record(Change::default().record(&log, history.len() as u32, &record));
+            history.push(record);
+        }
+        let changes = history.len() - 1;
+        Current {
+            key: key.redo(changes),
+            superseded: changes.checked_sub(1).map(|before| key.redo(before)),
+        }
+    }
+
+    /// Does `work` unless its result is in `log`. After a crash in the middle, it is done again.
+    ///
+    /// `work` also gives a change that is stored together with its result.
+    pub async fn once<T, F>(&self, log: &Log<T>, work: F) -> Result<T, Halt>
+    where
+        T: Serialize + DeserializeOwned,
+        F: Future<Output = Result<(T, Change), Halt>>,
+    {
+        if let Some(stored) = self.recorder.store().last(log).await? {
+            return Ok(stored);
+        }
+        // What led to the work must be stored before the work can be seen in the world.
+        self.recorder.flush().await;
+        let (result, change) = work.await?;
+        self.recorder.record(change.record(log, 0, &result));
+        self.recorder.flush().await;
+        Ok(result)
+    }
+
+    /// Stores, synced, that a side effect is about to start. If one was cut, a person decides first.
+    pub async fn announce_side_effect(&self, key: &StepKey) -> Result<(), Halt> {
+        let log = Log::intents(key);
+        let earlier = self.recorder.store().read(&log).await?.len() as u32;
+        if earlier > 0 {
+            let prompt = || {
+                format!(
+                    "The step `{key}` started and did not finish, so its outcome is unknown. \
+                     Approve to do it again, or reject to fail the run."
+                )
+            };
+            let gate = key.retry(self.epoch).unknown_outcome(earlier);
+            if !self
+                .gates
+                .pass(&gate, GateKind::UnknownOutcome, prompt)?
+                .is_approval()
+            {
+                return Err(Halt::failed(format!(
+                    "the outcome of the step `{key}` is unknown"
+                )));
+            }
+        }
+        self.recorder
+            .record_synced(Change::default().record(&log, earlier, &()));
+        self.recorder.flush().await;
+        Ok(())
+    }
+}

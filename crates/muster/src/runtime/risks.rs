@@ -1,0 +1,42 @@
+//! What agents and the engine have warned of.
+
+use std::sync::{Arc, Mutex};
+
+use indexmap::IndexSet;
+use muster_tools::lock;
+
+use crate::store::{Change, Recorder};
+use crate::types::text::brief;
+
+const LONGEST_RISK: usize = 600;
+
+pub(crate) struct Risks {
+    known: Mutex<IndexSet<String>>,
+    recorder: Arc<Recorder>,
+}
+
+impl Risks {
+    pub fn new(stored: Vec<String>, recorder: Arc<Recorder>) -> Self {
+        Self {
+            known: Mutex::new(stored.into_iter().collect()),
+            recorder,
+        }
+    }
+
+    /// Records a risk, unless the run has it already.
+    pub fn record(&self, text: &str) {
+        let text = brief(text, LONGEST_RISK);
+        if lock(&self.known).insert(text.clone()) {
+            self.recorder.record(Change::risk(text));
+        }
+    }
+
+    /// Takes in a risk that is stored already.
+    pub fn absorb(&self, text: &str) {
+        lock(&self.known).insert(text.to_owned());
+    }
+
+    pub fn all(&self) -> Vec<String> {
+        lock(&self.known).iter().cloned().collect()
+    }
+}

@@ -1,0 +1,75 @@
+//! What a run's control records add up to: gates, decisions, risks, changed limits and its ending.
+
+use indexmap::IndexMap;
+use muster_journal::JournalError;
+
+use super::records::{Amendment, ControlRecord, Ending};
+use super::{Logs, RunStore};
+use crate::types::{Budget, Choice, Decision, Gate, GateKind};
+
+#[derive(Debug, Default)]
+pub(crate) struct ControlState {
+    /// By id, oldest first.
+    pub open: IndexMap<String, Gate>,
+    /// By id, in the order decided.
+    pub decided: IndexMap<String, (GateKind, Decision)>,
+    /// How many budget and provider gates have been decided, which numbers the next.
+    pub conditions_decided: usize,
+    /// Why the run may not go on.
+    pub cancelled: Option<String>,
+    pub risks: Vec<String>,
+    /// The limits that have been set in place of the team's.
+    pub top_ups: Budget,
+    pub amendments: u32,
+    /// How often failed work has been given a fresh start.
+    pub epoch: u32,
+    pub ending: Option<Ending>,
+}
+
+impl ControlState {
+    pub async fn read(store: &RunStore) -> Result<Self, JournalError> {
+        let mut state = Self::default();
+        for stored in store.read_all(&Logs::control()).await? {
+            match stored.record {
+                ControlRecord::Opened(gate) => {
+                    state.open.insert(gate.id.clone(), gate);
+                }
+                ControlRecord::Decided { id, decision } => state.decide(&id, decision),
+                ControlRecord::Withdrawn { id } => {
+                    state.open.shift_remove(&id);
+                }
+                ControlRecord::Risk(text) => state.risks.push(text),
+                ControlRecord::Amended(amendment) => state.amend(&amendment),
+                ControlRecord::Ended(ending) => state.ending = Some(ending),
+            }
+        }
+        Ok(state)
+    }
+
+    /// Closes a gate, if it is open.
+    pub fn decide(&mut self, id: &str, decision: Decision) {
+        let Some(Gate { kind, .. }) = self.open.shift_remove(id) else {
+            return;
+        };
+        if kind.is_a_condition() {
+            self.conditions_decided += 1;
+            if decision.choice == Choice::Rejected {
+                self.cancelled = Some(format!("the {kind} gate was rejected"));
+            }
+        }
+        if let Some(top_up) = decision.top_up(kind) {
+            self.top_ups = self.top_ups.changed_by(top_up);
+        }
+        self.decided.insert(id.to_owned(), (kind, decision));
+    }
+
+    pub fn first_open(&self, kind: GateKind) -> Option<&Gate> {
+        self.open.values().find(|gate| gate.kind == kind)
+    }
+
+    fn amend(&mut self, amendment: &Amendment) {
+        self.amendments += 1;
+        self.top_ups = self.top_ups.changed_by(amendment.budget());
+        self.epoch += u32::from(amendment.retry_failed);
+    }
+}

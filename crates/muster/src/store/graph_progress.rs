@@ -1,0 +1,117 @@
+//! What a graph's records add up to: how far each of its tasks has come.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::records::{GraphRecord, TaskChange};
+use crate::types::{TaskReport, TaskStatus};
+
+#[derive(Default)]
+pub(crate) struct TaskProgress {
+    pub agent: Option<String>,
+    pub status: TaskStatus,
+    pub output: Option<Arc<str>>,
+    pub structured: Option<Value>,
+    pub error: Option<String>,
+    pub attempts: u32,
+    /// Failed attempts since its last fresh start.
+    pub failures: u32,
+    pub failed_in_epoch: u32,
+}
+
+impl TaskProgress {
+    fn apply(&mut self, change: TaskChange) {
+        match change {
+            TaskChange::Started { agent } => {
+                self.agent = Some(agent);
+                self.attempts += 1;
+                self.status = TaskStatus::Running;
+            }
+            TaskChange::Done { output, structured } => {
+                self.output = Some(output);
+                self.structured = structured;
+                self.error = None;
+                self.status = TaskStatus::Done;
+            }
+            TaskChange::Failed {
+                error,
+                is_last,
+                epoch,
+            } => {
+                self.error = Some(error);
+                self.failures += 1;
+                self.failed_in_epoch = epoch;
+                self.status = if is_last {
+                    TaskStatus::Failed
+                } else {
+                    TaskStatus::Pending
+                };
+            }
+            TaskChange::Blocked => self.status = TaskStatus::Blocked,
+            TaskChange::Skipped => self.status = TaskStatus::Skipped,
+            TaskChange::Revived => {
+                self.failures = 0;
+                self.status = TaskStatus::Pending;
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct GraphProgress {
+    /// By id, in the order listed and added.
+    pub tasks: IndexMap<String, TaskProgress>,
+}
+
+impl GraphProgress {
+    pub fn apply(&mut self, record: GraphRecord) {
+        match record {
+            GraphRecord::Listed(tasks) => {
+                for (id, agent) in tasks {
+                    self.list(id, agent);
+                }
+            }
+            GraphRecord::Added(tasks) => {
+                for task in tasks {
+                    self.list(task.id, task.agent);
+                }
+            }
+            GraphRecord::Changed(id, change) => {
+                if let Some(task) = self.tasks.get_mut(&id) {
+                    task.apply(change);
+                }
+            }
+            GraphRecord::ChangedAt(index, change) => {
+                if let Some((_, task)) = self.tasks.get_index_mut(index) {
+                    task.apply(change);
+                }
+            }
+            GraphRecord::Supersedes(_) => {}
+        }
+    }
+
+    fn list(&mut self, id: String, agent: Option<String>) {
+        self.tasks.insert(
+            id,
+            TaskProgress {
+                agent,
+                ..TaskProgress::default()
+            },
+        );
+    }
+
+    pub fn reports(&self) -> Vec<TaskReport> {
+        let report = |(id, task): (&String, &TaskProgress)| TaskReport {
+            id: id.clone(),
+            agent: task.agent.clone(),
+            status: task.status,
+            output: task.output.as_deref().map(str::to_owned),
+            structured: task.structured.clone(),
+            error: task.error.clone(),
+            attempts: task.attempts,
+        };
+        self.tasks.iter().map(report).collect()
+    }
+}

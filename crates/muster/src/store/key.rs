@@ -1,0 +1,324 @@
+//! The names under which the journal stores a run. They are part of the stored format.
+//!
+//! A step's key is a path, such as the task, the attempt, the turn and the call's index in the
+//! reply. Parallel work ends in any order and providers repeat call ids, so neither could name it.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use muster_tools::digest;
+use serde::{Deserialize, Serialize};
+
+use super::records::{
+    AssignmentRecord, ControlRecord, ConversationRecord, Definition, GraphRecord, InputsRecord,
+    SentMail, Setup,
+};
+use crate::types::{Check, GateKind, Post};
+
+/// Longer text would not fit an index, so its digest stands for it.
+const LONGEST_SEGMENT: usize = 200;
+
+/// Any text as one segment of a key.
+fn segment(text: &str) -> String {
+    if text.len() > LONGEST_SEGMENT {
+        return digest(text);
+    }
+    text.replace('%', "%25")
+        .replace('/', "%2F")
+        .replace('\0', "%00")
+}
+
+/// A segment that no other process will pick.
+fn unique_segment() -> String {
+    format!("{:016x}", fastrand::u64(..))
+}
+
+/// Names a step of a run: a conversation, a tool call, a graph, a gate or a check.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct StepKey(String);
+
+impl StepKey {
+    pub fn new(key: impl Into<String>) -> Self {
+        Self(key.into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Of a graph.
+    pub fn attempt(&self, task: &str, number: u32) -> Self {
+        Self(format!("{self}/{}/attempt/{number}", segment(task)))
+    }
+
+    /// Of a graph: the gate before a round. A retry or added tasks change what it would start.
+    pub fn round(&self, round: u32, epoch: u32, additions: usize) -> Self {
+        match additions {
+            0 => Self(format!("{self}/round/{round}/{epoch}")),
+            _ => Self(format!("{self}/round/{round}/{epoch}/added/{additions}")),
+        }
+    }
+
+    /// Of a conversation.
+    pub fn tool_call(&self, turn: u32, index: usize) -> Self {
+        Self(format!("{self}/turn/{turn}/call/{index}"))
+    }
+
+    /// The gate for a side effect that was cut after so many intents.
+    pub fn unknown_outcome(&self, intents: u32) -> Self {
+        Self(format!("{self}/unknown/{intents}"))
+    }
+
+    /// The step afresh, after it failed in the epoch before this one.
+    pub fn retry(&self, epoch: u32) -> Self {
+        Self(format!("{self}/retry/{epoch}"))
+    }
+
+    /// The step afresh, after its inputs changed so many times.
+    pub fn redo(&self, changes: usize) -> Self {
+        match changes {
+            0 => self.clone(),
+            _ => Self(format!("{self}/redo/{changes}")),
+        }
+    }
+
+    /// Whether the log of this name belongs to this step, or to one inside it.
+    pub fn owns(&self, log: &str) -> bool {
+        let Some((_folder, step)) = log.split_once('/') else {
+            return false;
+        };
+        step.strip_prefix(&self.0)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+}
+
+impl fmt::Display for StepKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Steps of different kinds may share a key.
+#[derive(Debug, Clone, Copy, strum::Display)]
+pub(crate) enum StepKind {
+    #[strum(serialize = "ask")]
+    Ask,
+    #[strum(serialize = "graph")]
+    Graph,
+    #[strum(to_string = "gate/{0}")]
+    Gate(GateKind),
+    #[strum(serialize = "check")]
+    Check,
+    #[strum(serialize = "effect")]
+    Effect,
+}
+
+/// Names a message in its run.
+#[derive(Debug, Clone)]
+pub(crate) struct MailId(String);
+
+impl MailId {
+    pub fn random() -> Self {
+        Self(unique_segment())
+    }
+
+    pub fn of(log: &Log<SentMail>) -> Self {
+        Self(log.name.rsplit('/').next().unwrap_or_default().to_owned())
+    }
+}
+
+/// One append-only log, whose records are `T`.
+pub(crate) struct Log<T> {
+    name: String,
+    records: PhantomData<fn() -> T>,
+}
+
+impl<T> Log<T> {
+    pub(super) fn named(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            records: PhantomData,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The result of a step that is not a conversation.
+    pub fn result(step: &StepKey) -> Self {
+        Self::named(format!("once/{step}"))
+    }
+}
+
+impl Log<Definition> {
+    pub fn definition() -> Self {
+        Self::named("definition")
+    }
+}
+
+impl Log<Setup> {
+    pub fn coordinator_setup() -> Self {
+        Self::named("setup/coordinator")
+    }
+
+    pub fn agent_setup(agent: &str) -> Self {
+        Self::named(format!("setup/agent/{agent}"))
+    }
+}
+
+impl Log<ConversationRecord> {
+    pub fn conversation(key: &StepKey) -> Self {
+        Self::named(format!("talk/{key}"))
+    }
+}
+
+impl Log<GraphRecord> {
+    pub fn graph(key: &StepKey) -> Self {
+        Self::named(format!("graph/{key}"))
+    }
+}
+
+impl Log<Check> {
+    pub fn check(step: &StepKey, index: usize) -> Self {
+        Self::named(format!("once/{step}/check/{index}"))
+    }
+}
+
+impl Log<InputsRecord> {
+    pub fn inputs(kind: StepKind, step: &StepKey) -> Self {
+        Self::named(format!("inputs/{kind}/{step}"))
+    }
+}
+
+impl Log<u64> {
+    /// The milliseconds that an attempt has worked, in parts. Each process has a log of its own.
+    pub fn new_time_worked(attempt: &StepKey) -> Self {
+        Self::named(format!("clock/{attempt}/{}", unique_segment()))
+    }
+}
+
+impl Log<()> {
+    /// One record for each time that a flow's side effect was about to start.
+    pub fn intents(step: &StepKey) -> Self {
+        Self::named(format!("intent/{step}"))
+    }
+
+    pub fn mail_delivered(mail: &MailId, agent: &str) -> Self {
+        Self::named(format!("mail/delivered/{}/{}", mail.0, segment(agent)))
+    }
+}
+
+impl Log<ControlRecord> {
+    /// The gate opens at position 0, and closes at 1.
+    pub fn gate(id: &str) -> Self {
+        Self::named(format!("control/gate/{id}"))
+    }
+
+    pub fn risk(text: &str) -> Self {
+        Self::named(format!("control/risk/{:.16}", digest(text)))
+    }
+
+    pub fn amendments() -> Self {
+        Self::named("control/amendment")
+    }
+
+    /// One record for each epoch that ended.
+    pub fn endings() -> Self {
+        Self::named("control/ending")
+    }
+
+    pub fn cancellation() -> Self {
+        Self::named("control/cancelled")
+    }
+}
+
+impl Log<SentMail> {
+    pub fn mail_sent(mail: &MailId) -> Self {
+        Self::named(format!("mail/sent/{}", mail.0))
+    }
+}
+
+impl Log<Post> {
+    pub fn new_post() -> Self {
+        Self::named(format!("blackboard/{}", unique_segment()))
+    }
+}
+
+impl Log<AssignmentRecord> {
+    pub fn assignment(id: &str) -> Self {
+        Self::named(format!("commission/{id}"))
+    }
+}
+
+/// All logs whose names start in the same way, and whose records are `T`.
+pub(crate) struct Logs<T>(pub(super) Log<T>);
+
+impl Logs<ControlRecord> {
+    pub fn control() -> Self {
+        Self(Log::named("control/"))
+    }
+}
+
+impl Logs<Setup> {
+    pub fn setups() -> Self {
+        Self(Log::named("setup/"))
+    }
+}
+
+impl Logs<GraphRecord> {
+    pub fn graphs() -> Self {
+        Self(Log::named("graph/"))
+    }
+}
+
+impl Logs<ConversationRecord> {
+    /// The conversations that this one started by asking teammates, at any depth.
+    pub fn conversations_inside(key: &StepKey) -> Self {
+        Self(Log::named(format!("talk/{key}/turn/")))
+    }
+}
+
+impl Logs<Check> {
+    pub fn checks(step: &StepKey) -> Self {
+        Self(Log::named(format!("once/{step}/check/")))
+    }
+}
+
+impl Logs<serde_json::Value> {
+    /// The results of the steps inside this one.
+    pub fn results_inside(step: &StepKey) -> Self {
+        Self(Log::named(format!("once/{step}/")))
+    }
+}
+
+impl Logs<InputsRecord> {
+    pub fn inputs() -> Self {
+        Self(Log::named("inputs/"))
+    }
+}
+
+impl Logs<u64> {
+    pub fn time_worked(attempt: &StepKey) -> Self {
+        Self(Log::named(format!("clock/{attempt}/")))
+    }
+}
+
+impl Logs<SentMail> {
+    pub fn mail_sent() -> Self {
+        Self(Log::named("mail/sent/"))
+    }
+}
+
+impl Logs<()> {
+    pub fn mail_delivered() -> Self {
+        Self(Log::named("mail/delivered/"))
+    }
+}
+
+impl Logs<Post> {
+    pub fn posts() -> Self {
+        Self(Log::named("blackboard/"))
+    }
+}

@@ -1,0 +1,67 @@
+//! The records that steer a whole run.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::types::{Budget, Decision, Gate};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum ControlRecord {
+    #[serde(rename = "opened")]
+    Opened(Gate),
+    #[serde(rename = "decided")]
+    Decided { id: String, decision: Decision },
+    #[serde(rename = "withdrawn")]
+    Withdrawn { id: String },
+    #[serde(rename = "risk")]
+    Risk(String),
+    #[serde(rename = "amended")]
+    Amended(Amendment),
+    #[serde(rename = "ended")]
+    Ended(Ending),
+}
+
+/// What a resume changes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Amendment {
+    pub tokens: Option<u64>,
+    pub cost: Option<f64>,
+    pub retry_failed: bool,
+}
+
+impl Amendment {
+    pub fn budget(&self) -> Budget {
+        Budget {
+            tokens: self.tokens,
+            cost: self.cost,
+        }
+    }
+
+    pub fn changes_anything(&self) -> bool {
+        *self != Self::default()
+    }
+}
+
+/// What a flow gave. With an error, the run has not succeeded, whatever the output.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Ending {
+    pub output: Option<String>,
+    pub structured: Option<Value>,
+    pub error: Option<String>,
+}
+
+impl Ending {
+    pub fn with_output(output: String) -> Self {
+        Self {
+            output: Some(output),
+            ..Self::default()
+        }
+    }
+
+    pub fn with_error(error: String) -> Self {
+        Self {
+            error: Some(error),
+            ..Self::default()
+        }
+    }
+}

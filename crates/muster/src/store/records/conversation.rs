@@ -1,0 +1,110 @@
+//! The records of a conversation, and of the agent that has it.
+
+use std::collections::BTreeSet;
+
+use muster_model::{Reply, ToolSpec};
+use muster_tools::{FileChange, FileVersion};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::types::AgentState;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum ConversationRecord {
+    #[serde(rename = "opening")]
+    Opening { agent: String, prompt: String },
+    /// What the engine told the agent later on.
+    #[serde(rename = "said")]
+    Told { text: String, why: Why },
+    #[serde(rename = "reply")]
+    Reply {
+        model: String,
+        reply: Reply,
+        estimated: bool,
+    },
+    /// Stored before a call with side effects starts. `call` is its index in the last reply.
+    #[serde(rename = "intent")]
+    Intent {
+        call: usize,
+        change: Option<FileChange>,
+    },
+    #[serde(rename = "result")]
+    Result {
+        call: usize,
+        text: String,
+        is_error: bool,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        seen: Vec<FileVersion>,
+        /// Whether the conversation had processes in the background when the call ended.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        background: bool,
+    },
+    /// The process that held the conversation's background processes is gone, and so are they.
+    #[serde(rename = "background_lost")]
+    BackgroundLost,
+    /// A fresh start from `prompt`, followed by the last `kept` messages.
+    #[serde(rename = "compacted")]
+    Compacted {
+        prompt: String,
+        kept: usize,
+        window: u64,
+    },
+    /// The server refused the output cap, so its window is smaller than was assumed.
+    #[serde(rename = "narrowed")]
+    Narrowed { window: u64 },
+    #[serde(rename = "moved")]
+    Moved(AgentState),
+    /// Takes the log's next position, which shuts out any process that had the conversation before.
+    #[serde(rename = "taken_up")]
+    TakenOver,
+    #[serde(rename = "ended")]
+    Ended(Outcome),
+}
+
+/// Why the engine spoke.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Why {
+    #[serde(rename = "go_on")]
+    GoOn,
+    #[serde(rename = "repair")]
+    Repair,
+    #[serde(rename = "warning")]
+    Warning,
+    #[serde(rename = "mail")]
+    Mail,
+    #[serde(rename = "background_lost")]
+    BackgroundLost,
+}
+
+/// How a conversation ended.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Outcome {
+    /// The last answer, good or not.
+    pub text: String,
+    /// The first answer, where that was sent back for its form.
+    pub draft: Option<String>,
+    pub structured: Option<Value>,
+    pub failure: Option<Failure>,
+    /// Whether it ran a tool with side effects.
+    pub acted: bool,
+    /// The paths that it gave to the file tools to change.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub written: BTreeSet<String>,
+    pub epoch: u32,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Failure {
+    pub message: String,
+    /// The provider turned the request down, so better instructions would not help.
+    pub by_provider: bool,
+}
+
+/// An agent's system prompt and tool definitions.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Setup {
+    pub system: String,
+    pub tools: Vec<ToolSpec>,
+    /// The bytes that a model reads for both.
+    pub size: u64,
+}

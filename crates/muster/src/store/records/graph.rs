@@ -1,0 +1,51 @@
+//! The records of a task graph.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::store::StepKey;
+use crate::team::Task;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum GraphRecord {
+    /// The id and agent of each task that the graph starts with. Its flow supplies the rest.
+    #[serde(rename = "listed")]
+    Listed(Vec<(String, Option<String>)>),
+    /// Tasks that joined later, whole.
+    #[serde(rename = "added")]
+    Added(Vec<Task>),
+    /// The graph that this one replaces, because its inputs changed.
+    #[serde(rename = "supersedes")]
+    Supersedes(StepKey),
+    #[serde(rename = "changed")]
+    Changed(String, TaskChange),
+    /// Format 1 names a task by its index.
+    #[serde(rename = "task")]
+    ChangedAt(usize, TaskChange),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum TaskChange {
+    #[serde(rename = "started")]
+    Started { agent: String },
+    #[serde(rename = "done")]
+    Done {
+        output: Arc<str>,
+        structured: Option<Value>,
+    },
+    #[serde(rename = "failed")]
+    Failed {
+        error: String,
+        is_last: bool,
+        epoch: u32,
+    },
+    #[serde(rename = "blocked")]
+    Blocked,
+    #[serde(rename = "skipped")]
+    Skipped,
+    /// It is pending again, with all of its retries.
+    #[serde(rename = "revived")]
+    Revived,
+}

@@ -1,0 +1,38 @@
+//! The records as they are stored, in JSON. Their field names and the names given to `serde` are
+//! the stored format, which `tests.rs` pins: rename only the Rust side.
+
+mod assignment;
+mod control;
+mod conversation;
+mod graph;
+mod steps;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::assignment::{AnswerForm, AssignmentRecord};
+pub(crate) use self::control::{Amendment, ControlRecord, Ending};
+pub(crate) use self::conversation::{ConversationRecord, Failure, Outcome, Setup, Why};
+pub(crate) use self::graph::{GraphRecord, TaskChange};
+pub(crate) use self::steps::{InputsRecord, RunFolderRecord, WorktreeRecord};
+use crate::team::{Flow, Team};
+use crate::types::Mail;
+
+/// All that a run is started with, so that editing a file never changes a run under way.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Definition {
+    pub flow: Flow,
+    /// With its built-in agents and its default model filled in.
+    pub team: Team,
+    pub team_file: Option<PathBuf>,
+    pub sandboxed: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SentMail {
+    pub mail: Mail,
+    pub recipients: Vec<String>,
+}

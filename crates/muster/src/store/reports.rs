@@ -1,0 +1,108 @@
+//! Where a run stands, as any process reads it from the journal.
+
+use indexmap::IndexMap;
+use muster_journal::{JournalError, RunRow, Totals};
+use serde::Deserialize;
+use serde::de::value::{Error as NameError, StrDeserializer};
+
+use super::records::{Ending, GraphRecord};
+use super::{ControlState, GraphProgress, Log, Logs, RunStore};
+use crate::types::time::time_of;
+use crate::types::{Held, Report, RunStatus, RunSummary, Spend, TaskReport, TaskStatus};
+
+/// The status as it was last written. A killed run's still says `running`.
+pub(crate) fn status_of(row: &RunRow) -> RunStatus {
+    let name = StrDeserializer::<NameError>::new(&row.status);
+    RunStatus::deserialize(name).unwrap_or(RunStatus::Interrupted)
+}
+
+pub(crate) fn held_in(totals: &Totals) -> Held {
+    // Adding and taking away dollars leaves a trace of rounding.
+    if totals.held_tokens == 0 {
+        return Held::default();
+    }
+    Held {
+        tokens: totals.held_tokens.unsigned_abs(),
+        cost_usd: totals.held_cost.max(0.0),
+    }
+}
+
+fn spend_in(totals: &Totals) -> Spend {
+    Spend {
+        input_tokens: totals.input_tokens.unsigned_abs(),
+        output_tokens: totals.output_tokens.unsigned_abs(),
+        cost_usd: (totals.unpriced_calls == 0).then_some(totals.cost),
+    }
+}
+
+/// A row that says `running` and has no live owner belongs to a run that was killed.
+pub(crate) async fn read_summary(
+    store: &RunStore,
+    mut row: RunRow,
+) -> Result<RunSummary, JournalError> {
+    let mut status = status_of(&row);
+    let has_one_owner = row.fleet.is_empty();
+    if status == RunStatus::Running && has_one_owner && !store.journal().is_owned(&row.id).await? {
+        // It may have ended since the row was read.
+        row = store.row().await?.unwrap_or(row);
+        status = match status_of(&row) {
+            RunStatus::Running => RunStatus::Interrupted,
+            stopped => stopped,
+        };
+    }
+    Ok(RunSummary {
+        run: row.id,
+        status,
+        flow: row.flow,
+        title: row.title,
+        workspace: row.workspace.into(),
+        created: time_of(row.created),
+        usage: spend_in(&row.totals),
+        held: held_in(&row.totals),
+    })
+}
+
+pub(crate) async fn read_report(store: &RunStore, row: RunRow) -> Result<Report, JournalError> {
+    let summary = read_summary(store, row).await?;
+    let control = ControlState::read(store).await?;
+    let mut tasks = read_tasks(store).await?;
+    let mut gates = Vec::new();
+    let mut ending = Ending::default();
+    if summary.status.has_ended() {
+        ending = control.ending.unwrap_or_default();
+        for task in &mut tasks {
+            if matches!(task.status, TaskStatus::Pending | TaskStatus::Running) {
+                task.status = TaskStatus::Skipped;
+            }
+        }
+    } else {
+        gates = control.open.into_values().collect();
+    }
+    Ok(Report {
+        run: summary.run,
+        status: summary.status,
+        output: ending.output,
+        structured: ending.structured,
+        error: ending.error,
+        tasks,
+        usage: summary.usage,
+        held: summary.held,
+        gates,
+        risks: control.risks,
+    })
+}
+
+/// The tasks of all of a run's graphs, but for graphs that were done afresh.
+async fn read_tasks(store: &RunStore) -> Result<Vec<TaskReport>, JournalError> {
+    let mut graphs: IndexMap<String, GraphProgress> = IndexMap::new();
+    for stored in store.read_all(&Logs::graphs()).await? {
+        if let GraphRecord::Supersedes(earlier) = &stored.record {
+            graphs.shift_remove(Log::graph(earlier).name());
+        }
+        graphs
+            .entry(stored.log.name().to_owned())
+            .or_default()
+            .apply(stored.record);
+    }
+    Ok(graphs.values().flat_map(GraphProgress::reports).collect())
+}

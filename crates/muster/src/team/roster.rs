@@ -1,0 +1,159 @@
+//! The built-in agents, and which agents a job needs.
+
+use std::collections::HashSet;
+
+use muster_tools::BUILTIN_TOOLS;
+
+use super::tool_names::{ASK_AGENT, READING, WRITING};
+use super::{Agent, Flow, Problem, Task, Team};
+use crate::types::text::{quoted, suggestion};
+
+const GENERAL_AGENT: &str = "agent";
+
+fn built_in(name: &str, instructions: &str, tools: &[&str]) -> Agent {
+    Agent::new(name)
+        .instructions(instructions.trim())
+        .tools(tools.iter().copied())
+}
+
+fn built_in_team() -> Vec<Agent> {
+    vec![
+        built_in(
+            "architect",
+            include_str!("../prompts/team/architect.md"),
+            &READING,
+        )
+        .role("Designs larger changes. Cannot write files"),
+        built_in(
+            "developer",
+            include_str!("../prompts/team/developer.md"),
+            &BUILTIN_TOOLS,
+        )
+        .role("Writes files and runs commands"),
+        built_in(
+            "reviewer",
+            include_str!("../prompts/team/reviewer.md"),
+            &READING,
+        )
+        .role("Reviews finished work. Cannot write files"),
+    ]
+}
+
+fn roles(flow: &Flow) -> Vec<Agent> {
+    match flow {
+        Flow::Agent { agent: None, .. } => {
+            vec![built_in(
+                GENERAL_AGENT,
+                include_str!("../prompts/agent.md"),
+                &BUILTIN_TOOLS,
+            )]
+        }
+        Flow::Deliver(_) => vec![
+            built_in(
+                "planner",
+                include_str!("../prompts/deliver/planner.md"),
+                &READING,
+            ),
+            built_in(
+                "reviewer",
+                include_str!("../prompts/deliver/reviewer.md"),
+                &READING,
+            ),
+            built_in(
+                "executor",
+                include_str!("../prompts/deliver/executor.md"),
+                &BUILTIN_TOOLS,
+            )
+            .max_turns(150),
+            built_in(
+                "verifier",
+                include_str!("../prompts/deliver/verifier.md"),
+                &["bash", "file_read", "grep", "glob"],
+            ),
+        ],
+        Flow::Debate { .. } => vec![
+            built_in("pro", include_str!("../prompts/debate/pro.md"), &[]),
+            built_in("con", include_str!("../prompts/debate/con.md"), &[]),
+            built_in("judge", include_str!("../prompts/debate/judge.md"), &[]),
+        ],
+        Flow::Roleplay { .. } => vec![
+            built_in(
+                "planner",
+                include_str!("../prompts/roleplay/planner.md"),
+                &[],
+            ),
+            built_in(
+                "executor",
+                include_str!("../prompts/roleplay/executor.md"),
+                &[],
+            ),
+            built_in("critic", include_str!("../prompts/roleplay/critic.md"), &[]),
+        ],
+        _ => Vec::new(),
+    }
+}
+
+/// Fills in the agents and tasks that the job brings with it.
+pub(crate) fn add_built_ins(flow: &mut Flow, team: &mut Team) -> Result<(), Problem> {
+    let roles = roles(flow);
+    if team.agents.is_empty() && roles.is_empty() {
+        team.agents = built_in_team();
+        team.shared_memory.get_or_insert(true);
+    }
+    for role in roles {
+        team.adopt(role);
+    }
+    team.coordinator.name = "coordinator".to_owned();
+    match flow {
+        Flow::Team { goal } => {
+            let own_goal = team.goal.take().filter(|goal| !goal.trim().is_empty());
+            *goal = goal.take().or(own_goal);
+        }
+        Flow::Agent { agent, prompt } => {
+            let name = agent.as_deref().unwrap_or(GENERAL_AGENT);
+            if team.find_agent(name).is_none() {
+                let problem = Problem::at(&[], format!("the team has no agent {}", quoted(name)));
+                return Err(problem.hint(suggestion(name, team.agent_names())));
+            }
+            team.tasks = vec![Task::new(name, &*prompt).agent(name)];
+            team.approve.retain(|what| what != "plan");
+        }
+        _ => team.tasks.clear(),
+    }
+    for agent in &mut team.agents {
+        if only_reads(flow, agent)
+            && let Some(tools) = &mut agent.tools
+        {
+            tools.retain(|tool| !WRITING.contains(&tool.as_str()) && tool != ASK_AGENT);
+        }
+    }
+    Ok(())
+}
+
+/// A delivery's planner and reviewer cannot write, nor ask someone who can, whatever the team file says.
+pub(crate) fn only_reads(flow: &Flow, agent: &Agent) -> bool {
+    matches!(flow, Flow::Deliver(_)) && ["planner", "reviewer"].contains(&&*agent.name)
+}
+
+/// The agents that may be called, which are the ones whose models must work.
+pub(crate) fn agents_in_use<'a>(flow: &Flow, team: &'a Team) -> Vec<&'a Agent> {
+    let roles = roles(flow);
+    let assigned: HashSet<Option<&str>> = team.tasks.iter().map(Task::assignee).collect();
+    let any_may_be_picked = assigned.is_empty() || assigned.contains(&None);
+    let is_used = |agent: &&Agent| match flow {
+        Flow::Plan { .. } => false,
+        Flow::Team { .. } | Flow::Agent { .. } => {
+            any_may_be_picked || assigned.contains(&Some(&*agent.name))
+        }
+        Flow::Custom { .. } => true,
+        _ => roles.iter().any(|role| role.name == agent.name),
+    };
+    let mut used: Vec<&Agent> = team.agents.iter().filter(is_used).collect();
+    if used.iter().any(|agent| agent.has_tool(ASK_AGENT)) {
+        used = team.agents.iter().collect();
+    }
+    if matches!(flow, Flow::Plan { .. } | Flow::Team { goal: Some(_) }) {
+        used.push(&team.coordinator);
+    }
+    used
+}

@@ -1,0 +1,123 @@
+//! The folders that a run's agents work in, each with its sandbox.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use muster_model::Environment;
+use muster_tools::{Policy, Sandbox, Session, Workspace, digest};
+
+use super::remove_folder;
+use crate::store::records::Definition;
+use crate::types::Halt;
+
+/// Holds each run's private `TMPDIR`.
+pub(crate) fn temp_folders(home: &Path) -> PathBuf {
+    home.join("tmp")
+}
+
+pub(crate) fn temp_folder(home: &Path, run: &str) -> PathBuf {
+    temp_folders(home).join(run)
+}
+
+/// `sandbox.write`, as absolute paths.
+pub(crate) fn extra_writable_folders(
+    environment: &Environment,
+    workspace: &Path,
+    given: &[String],
+) -> Vec<PathBuf> {
+    let absolute = given
+        .iter()
+        .map(|path| workspace.join(environment.expand_home(path)));
+    absolute
+        .map(|path| path.canonicalize().unwrap_or(path))
+        .collect()
+}
+
+#[derive(Clone)]
+pub(crate) struct Workdir {
+    pub files: Arc<Workspace>,
+    /// The folder that its commands may write.
+    pub writable: PathBuf,
+    sandbox: Arc<Sandbox>,
+}
+
+impl Workdir {
+    fn open(root: &Path, writable: &Path, policy: &Policy) -> io::Result<Self> {
+        let mut policy = policy.clone();
+        policy.writable.push(writable.to_owned());
+        policy.never_made.push(writable.to_owned());
+        Ok(Self {
+            files: Arc::new(Workspace::open(root)?),
+            writable: writable.to_owned(),
+            sandbox: Arc::new(Sandbox::new(policy)),
+        })
+    }
+
+    pub fn root(&self) -> &Path {
+        self.files.root()
+    }
+
+    /// Work in a folder that is gone, or that another has replaced, must not count as done.
+    pub fn require_intact(&self) -> Result<(), Halt> {
+        self.files
+            .require_present()
+            .map_err(|error| Halt::caused_by("the run cannot go on", error))
+    }
+
+    pub(super) fn new_session(&self) -> Session {
+        Session::new(self.files.clone(), self.sandbox.clone())
+    }
+}
+
+pub(crate) struct Workdirs {
+    /// The run's workspace.
+    pub main: Workdir,
+    policy: Policy,
+}
+
+impl Workdirs {
+    /// `keys` are the values that must reach no command.
+    pub fn open(
+        run: &str,
+        root: &Path,
+        home: &Path,
+        environment: &Environment,
+        definition: &Definition,
+        keys: &[String],
+    ) -> io::Result<Self> {
+        let settings = &definition.team.sandbox;
+        let variables = environment
+            .iter()
+            .map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let policy = Policy {
+            enforced: definition.sandboxed,
+            network: settings.allows_network(),
+            writable: extra_writable_folders(environment, root, &settings.write),
+            never_made: vec![root.to_owned()],
+            state: home.to_owned(),
+            temp: temp_folder(home, run),
+            cache: home.join(format!(
+                "caches/{:.12}",
+                digest(root.as_os_str().as_encoded_bytes())
+            )),
+            variables: variables.collect(),
+            keys: keys.to_vec(),
+            passed: settings.env.clone(),
+        };
+        Ok(Self {
+            main: Workdir::open(root, root, &policy)?,
+            policy,
+        })
+    }
+
+    /// A workdir in `root` whose commands can write `writable`, and not the rest of the workspace.
+    pub fn narrowed(&self, root: &Path, writable: &Path) -> io::Result<Workdir> {
+        Workdir::open(root, writable, &self.policy)
+    }
+
+    /// For a run that has ended. Until then, its commands may come back to their temporary files.
+    pub async fn remove_temp_folder(&self) {
+        remove_folder(self.policy.temp.clone()).await;
+    }
+}
