@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 
 use crate::desk::{Background, Desk, MUSTER, Ran, assert_has, until};
 
-struct Served<'a> {
+pub struct Served<'a> {
     desk: &'a Desk,
     url: String,
     _process: Background,
 }
 
 impl<'a> Served<'a> {
-    fn start(desk: &'a Desk) -> Self {
+    pub fn start(desk: &'a Desk) -> Self {
         let (mut process, mut url) = (Background(desk.spawn(&["serve"])), String::new());
         BufReader::new(process.0.stdout.as_mut().unwrap())
             .read_line(&mut url)
@@ -49,7 +49,7 @@ impl<'a> Served<'a> {
         (body.split_off(body.len() - 3).parse().unwrap(), body)
     }
 
-    fn ask(&self, path: &str, options: &[&str]) -> (u16, String) {
+    pub fn ask(&self, path: &str, options: &[&str]) -> (u16, String) {
         let header = format!(
             "Authorization: Bearer {}",
             self.url.split("#token=").nth(1).unwrap()
@@ -57,7 +57,7 @@ impl<'a> Served<'a> {
         self.without_token(path, &[&["-H", &header], options].concat())
     }
 
-    fn json(&self, path: &str, options: &[&str]) -> Value {
+    pub fn json(&self, path: &str, options: &[&str]) -> Value {
         let (status, body) = self.ask(path, options);
         assert_eq!(status, 200, "{body}");
         serde_json::from_str(&body).unwrap()

@@ -12,7 +12,7 @@ pub const MUSTER: &str = env!("CARGO_BIN_EXE_muster");
 pub const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 /// `scripts/package-test` puts an installed binary in its place.
-fn binary() -> String {
+pub fn binary() -> String {
     std::env::var("MUSTER_TEST_BINARY").unwrap_or_else(|_| MUSTER.to_owned())
 }
 
@@ -152,7 +152,7 @@ impl Desk {
     }
 
     pub fn spawn(&self, arguments: &[&str]) -> Child {
-        self.program(MUSTER, arguments).spawn().unwrap()
+        self.program(binary(), arguments).spawn().unwrap()
     }
 
     /// Whether any process whose id is in this file still runs.

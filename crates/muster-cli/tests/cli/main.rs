@@ -16,6 +16,7 @@ mod kills;
 mod logging;
 mod mcp;
 mod presets;
+mod released;
 #[cfg(feature = "cluster")]
 mod services;
 mod store;
