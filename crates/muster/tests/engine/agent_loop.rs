@@ -225,3 +225,18 @@ async fn risk_lines_are_recorded_once_each() {
 
     assert_eq!(stage.run(ONE_TASK).await.risks, ["one", "two"]);
 }
+
+#[tokio::test]
+async fn past_twenty_risks_in_a_reply_the_rest_are_only_counted() {
+    let reply: String = (1..=23)
+        .map(|number| format!("RISK: number {number}\n"))
+        .collect();
+    let stage = Stage::new(Script::turns([Turn::text(reply)]));
+
+    let risks = stage.run(ONE_TASK).await.risks;
+
+    assert_eq!(risks.len(), 21);
+    assert_eq!(risks[19], "number 20");
+    assert_has(&risks[20], "and 3 more risks");
+    assert_has(&risks[20], "`job`");
+}

@@ -1,9 +1,11 @@
 use std::time::Duration;
 
+use macro_rules_attribute::apply;
+use muster::model::{Model, ModelError, OnText, Reply, Request, Usage};
 use muster::{Decision, GateKind, Job, Report, Resume, RunStatus};
 use muster_testkit::{Script, Turn};
 
-use crate::stage::{Stage, assert_has, assert_status, team};
+use crate::stage::{ONE_TASK, Stage, assert_has, assert_status, team, test_on_both_runtimes};
 
 /// Always writes as much as it may.
 fn spendthrift() -> Stage {
@@ -88,7 +90,7 @@ async fn dollars_are_limited_and_counted_by_task_agent_and_model() {
     }
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_cost_limit_on_an_unpriced_model_is_refused() {
     let error = spendthrift()
         .engine()
@@ -140,4 +142,88 @@ async fn a_top_up_in_the_wrong_unit_is_refused_and_the_gate_stays_open() {
             1
         );
     }
+}
+
+#[apply(test_on_both_runtimes)]
+async fn a_cost_limit_cannot_be_added_after_calls_with_no_price() {
+    let stage = Stage::doing([Turn::bash("true")]);
+    let paused = stage.run(&format!("{ONE_TASK}approve: bash")).await;
+
+    let engine = stage.engine();
+    let refused = engine
+        .resume(&paused.run, Resume::default().max_cost(5.0))
+        .await;
+
+    assert_has(&refused.err().unwrap().to_string(), "a model with no price");
+    let done = stage.decide(&paused, Decision::approve()).await;
+    assert_status(&done, RunStatus::Done);
+}
+
+/// Counts what it writes, and not what it reads.
+struct OutputOnly;
+
+#[muster::async_trait]
+impl Model for OutputOnly {
+    async fn complete(&self, _: &Request<'_>, _: OnText<'_>) -> Result<Reply, ModelError> {
+        Ok(Reply::text("done").with_usage(Usage::new(0, 777)))
+    }
+}
+
+#[apply(test_on_both_runtimes)]
+async fn missing_input_usage_is_estimated_and_the_reported_output_is_kept() {
+    let stage = Stage::doing([]);
+    let engine = stage
+        .builder()
+        .model("test/half", OutputOnly)
+        .build()
+        .unwrap();
+    let yaml = format!(
+        "model: test/half\nlimits: {{tokens: 90000}}\nagents: {{dev: }}\ntasks: [{{id: a, description: {}}}]",
+        "word ".repeat(600)
+    );
+
+    let report = engine.run(team(&yaml), Job::tasks()).await.unwrap();
+
+    assert!(
+        (1000..1200).contains(&report.usage.input_tokens),
+        "{report:?}"
+    );
+    assert_eq!(report.usage.output_tokens, 777);
+    assert_has(&report.risks[0], "counts estimates");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_waits_out_a_429_leaves_the_budget_to_other_providers() {
+    let stage = Stage::new(Script::in_order([
+        Turn::rate_limited(Duration::from_secs(300)),
+        Turn::text("done").after(Duration::from_secs(1)),
+    ]));
+    let engine = stage
+        .builder()
+        .model("other/model", stage.script.clone())
+        .build()
+        .unwrap();
+    // The budget has room for one call at a time.
+    let yaml = "
+limits: {tokens: 6000}
+agents:
+  limited: {max_output_tokens: 4000}
+  free: {max_output_tokens: 4000, model: other/model}
+tasks:
+- {id: refused, agent: limited}
+- {id: first, agent: free}
+- {id: waiting, agent: limited, depends_on: first}
+- {id: second, agent: free, depends_on: first}
+- {id: third, agent: free, depends_on: second}
+scheduler: round-robin";
+
+    let report = engine.run(team(yaml), Job::tasks()).await.unwrap();
+
+    assert_status(&report, RunStatus::Done);
+    let requests = stage.script.requests();
+    let order: Vec<&str> = requests
+        .iter()
+        .map(|seen| seen.prompt.lines().next().unwrap())
+        .collect();
+    assert_eq!(order[..4], ["refused", "first", "second", "third"]);
 }

@@ -1,11 +1,12 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use macro_rules_attribute::apply;
 use muster::{Decision, GateKind, Job, Mail, Memory, MemoryStore, RunStatus, ToolError};
 use muster_testkit::{Script, Turn};
 use serde_json::json;
 
-use crate::stage::{Stage, assert_has, assert_status, team};
+use crate::stage::{Stage, assert_has, assert_status, team, test_on_both_runtimes};
 
 /// The task `first` makes these calls, and every other turn is an answer.
 fn first_calls(calls: Turn) -> Stage {
@@ -15,7 +16,7 @@ fn first_calls(calls: Turn) -> Stage {
     }))
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn messages_reach_one_agent_all_others_or_a_topics_subscribers_once() {
     let stage = first_calls(
         Turn::call("send_message", json!({"to": "b", "content": "<direct>"}))
@@ -46,7 +47,7 @@ tasks: [{id: first, agent: a}, {id: b1, agent: b, depends_on: first}, {id: b2, a
     );
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_program_can_publish_and_subscribe() {
     let stage = first_calls(Turn::call(
         "send_message",
@@ -70,7 +71,7 @@ async fn a_program_can_publish_and_subscribe() {
     assert_has(&stage.last().prompt, "from the program");
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_question_needs_no_slot_meets_the_gates_and_cannot_go_in_a_circle() {
     let stage = Stage::new(Script::new(|seen| match (&*seen.system, seen.turn) {
         ("a", 0) => Turn::call("ask_agent", json!({"agent": "b", "question": "Well?"})),
@@ -95,7 +96,7 @@ async fn a_question_needs_no_slot_meets_the_gates_and_cannot_go_in_a_circle() {
     );
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn the_blackboard_has_notes_and_results_in_a_bounded_digest() {
     let note = |turn: Turn, n: usize| {
         turn.and_call(
@@ -126,7 +127,7 @@ async fn the_blackboard_has_notes_and_results_in_a_bounded_digest() {
     );
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn an_agent_recalls_its_own_relevant_work_until_it_is_forgotten() {
     let stage = Stage::new(Script::new(|seen| {
         Turn::text(format!(
@@ -162,7 +163,7 @@ async fn an_agent_recalls_its_own_relevant_work_until_it_is_forgotten() {
     assert_eq!(prompt_for("a", "caches").await, "caches");
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_program_can_keep_memories_itself() {
     struct Notebook(Arc<Mutex<Vec<Memory>>>);
     #[muster::async_trait]

@@ -1,101 +1,24 @@
-//! Stops a run at every write to the journal in turn, and resumes it.
+//! Stops a run at every write to the journal in turn, and resumes it. Then it does so for power cuts.
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::SeqCst;
 
+use macro_rules_attribute::apply;
 use muster::{
-    Decision, Effect, Engine, EngineBuilder, EventKind, GateKind, Job, Report, Resume, RunStatus,
-};
-use muster_journal::{
-    Durability, Entry, EventRow, Journal, JournalError, MemoryRow, Ownership, Result, RunRow,
-    SqliteJournal, Write,
+    Decision, Effect, Engine, EngineBuilder, Error, EventKind, GateKind, Job, Report, Resume,
+    RunStatus,
 };
 use muster_testkit::{Script, Seen, Turn};
 use serde_json::json;
 
 use crate::deliver::{FOLDER, agreeable, asks_for, delivery, repository};
-use crate::stage::{ONE_TASK, Stage, assert_has, assert_status, team};
-
-/// Stores so many writes, splitting a group where it must, and then nothing more.
-struct Dying {
-    store: SqliteJournal,
-    writes_left: AtomicUsize,
-}
-
-#[muster::async_trait]
-impl Journal for Dying {
-    async fn commit(&self, run: &str, mut writes: Vec<Write>, _: Durability) -> Result<u64> {
-        let left = self
-            .writes_left
-            .fetch_update(SeqCst, SeqCst, |left| {
-                Some(left.saturating_sub(writes.len()))
-            })
-            .unwrap();
-        let dies = writes.len() > left;
-        writes.truncate(left);
-        let stored = self.store.commit(run, writes, Durability::Process).await;
-        if dies {
-            Err(JournalError::Unavailable("killed".to_owned()))
-        } else {
-            stored
-        }
-    }
-    async fn create(&self, run: RunRow, first: Write) -> Result<()> {
-        self.store.create(run, first).await
-    }
-    async fn log(&self, run: &str, key: &str) -> Result<Vec<Entry>> {
-        self.store.log(run, key).await
-    }
-    async fn logs_since(&self, run: &str, prefix: &str, after: u64) -> Result<Vec<Entry>> {
-        self.store.logs_since(run, prefix, after).await
-    }
-    async fn events(&self, run: &str, after: u64, limit: u32) -> Result<Vec<EventRow>> {
-        self.store.events(run, after, limit).await
-    }
-    async fn runs(
-        &self,
-        id_prefix: &str,
-        workspace: Option<&str>,
-        limit: u32,
-    ) -> Result<Vec<RunRow>> {
-        self.store.runs(id_prefix, workspace, limit).await
-    }
-    async fn delete(&self, run: &str) -> Result<()> {
-        self.store.delete(run).await
-    }
-    async fn claim(&self, run: &str) -> Result<Option<Ownership>> {
-        self.store.claim(run).await
-    }
-    async fn is_owned(&self, run: &str) -> Result<bool> {
-        self.store.is_owned(run).await
-    }
-    async fn remember(&self, memory: MemoryRow, terms: Vec<String>) -> Result<()> {
-        self.store.remember(memory, terms).await
-    }
-    async fn recall(
-        &self,
-        workspace: &str,
-        agent: &str,
-        terms: Vec<String>,
-        limit: u32,
-    ) -> Result<Vec<MemoryRow>> {
-        self.store.recall(workspace, agent, terms, limit).await
-    }
-    async fn memories(&self, workspace: &str) -> Result<Vec<MemoryRow>> {
-        self.store.memories(workspace).await
-    }
-    async fn forget(&self, workspace: &str, id: &str) -> Result<bool> {
-        self.store.forget(workspace, id).await
-    }
-}
+use crate::dying_journal::Dying;
+use crate::stage::{ONE_TASK, Stage, assert_has, assert_status, team, test_on_both_runtimes};
 
 fn approving(stage: &Stage) -> EngineBuilder {
     stage
         .builder()
         .flow("essay", crate::flows::draft_and_expand)
-        .on_gate(|_| async { Some(Decision::approve()) })
+        .on_gate(|gate| async move { (gate.kind != GateKind::Budget).then(Decision::approve) })
 }
 
 async fn stored_replies(engine: &Engine, run: &str) -> usize {
@@ -106,76 +29,102 @@ async fn stored_replies(engine: &Engine, run: &str) -> usize {
         .count()
 }
 
+/// A status at which a run stops once on its way, and the resume that takes it on.
+type Setback = (RunStatus, Resume);
+
+async fn get_past(
+    setback: Option<&Setback>,
+    engine: &Engine,
+    report: Report,
+) -> Result<Report, Error> {
+    match setback {
+        Some((status, remedy)) if report.status == *status => {
+            let run = engine.resume(&report.run, remedy.to_owned()).await?;
+            run.finish().await
+        }
+        _ => Ok(report),
+    }
+}
+
 /// `outcome` checks what must always hold, and gives what must equal an unbroken run's.
 async fn stop_at_every_write(
     set_up: impl Fn() -> Stage,
     yaml: &str,
     job: Job,
+    setback: Option<&Setback>,
     outcome: impl Fn(&Stage, &Report) -> String,
 ) {
     let unbroken = set_up();
-    let report = approving(&unbroken)
-        .build()
-        .unwrap()
-        .run(team(yaml), job.clone())
-        .await
-        .unwrap();
+    let engine = approving(&unbroken).build().unwrap();
+    let report = engine.run(team(yaml), job.clone()).await.unwrap();
+    if let Some((status, _)) = setback {
+        assert_status(&report, *status);
+    }
+    let report = get_past(setback, &engine, report).await.unwrap();
     assert_status(&report, RunStatus::Done);
-    let (expected, calls) = (
-        outcome(&unbroken, &report),
-        unbroken.script.requests().len(),
-    );
+    let expected = outcome(&unbroken, &report);
+    let calls = unbroken.script.requests().len();
 
-    for writes in 0.. {
+    let crash_after = async |writes: usize| {
         let stage = set_up();
-        let dying = Dying {
-            store: SqliteJournal::open(&stage.path("../state")).unwrap(),
-            writes_left: writes.into(),
+        let journal = Dying::after(writes, &stage);
+        let engine = approving(&stage).journal(journal.clone()).build().unwrap();
+        let ended = match engine.run(team(yaml), job.clone()).await {
+            Ok(report) => get_past(setback, &engine, report).await,
+            died => died,
         };
-        if approving(&stage)
-            .journal(Arc::new(dying))
-            .build()
-            .unwrap()
-            .run(team(yaml), job.clone())
-            .await
-            .is_ok()
-        {
-            return assert!(writes > calls, "the journal took only {writes} writes");
+        ended.is_err().then_some((stage, journal))
+    };
+    let assert_recovers = async |stage: &Stage| {
+        let (report, replies) = recover(stage, setback).await;
+        let found = outcome(stage, &report);
+        let is_unknown = |risk: &String| risk.starts_with("unknown outcome");
+        if !report.risks.iter().any(is_unknown) {
+            assert_eq!(found, expected);
+            assert_eq!(replies, calls);
         }
-        let engine = approving(&stage).build().unwrap();
-        let run = engine.latest().await.unwrap();
-        let (stored, asked) = (
-            stored_replies(&engine, &run).await,
-            stage.script.requests().len(),
-        );
+    };
 
-        let report = engine
-            .resume(&run, Resume::default())
-            .await
-            .unwrap()
-            .finish()
-            .await
-            .unwrap();
+    // A power cut loses the most just before a sync, and just before the end.
+    let mut power_cuts = Vec::new();
+    let mut writes = 0;
+    while let Some((stage, journal)) = crash_after(writes).await {
+        println!("a kill after {writes} writes");
+        assert_recovers(&stage).await;
+        if journal.died_in_a_sync().await {
+            power_cuts.push(writes);
+        }
+        writes += 1;
+    }
+    assert!(writes > calls, "the journal took only {writes} writes");
+    power_cuts.push(writes - 1);
 
-        assert!(
-            report.status == RunStatus::Done,
-            "stopped after {writes} writes: {report:#?}"
-        );
-        let found = outcome(&stage, &report);
-        let asked_again = stage.script.requests().len() - asked;
-        assert_eq!(stored + asked_again, stored_replies(&engine, &run).await);
-        if !report
-            .risks
-            .iter()
-            .any(|risk| risk.starts_with("unknown outcome"))
-        {
-            assert_eq!(
-                (found, stored + asked_again),
-                (expected.clone(), calls),
-                "stopped after {writes} writes"
-            );
+    for writes in power_cuts {
+        // Parallel work may take fewer writes this time.
+        if let Some((stage, journal)) = crash_after(writes).await {
+            println!("a power cut after {writes} writes");
+            journal.cut_the_power().await;
+            assert_recovers(&stage).await;
         }
     }
+}
+
+/// Takes a crashed run to its end, asking for no stored reply again. Gives its report and its count of replies.
+async fn recover(stage: &Stage, setback: Option<&Setback>) -> (Report, usize) {
+    let engine = approving(stage).build().unwrap();
+    let id = engine.latest().await.unwrap();
+    let stored = stored_replies(&engine, &id).await;
+    let asked = stage.script.requests().len();
+
+    let run = engine.resume(&id, Resume::default()).await.unwrap();
+    let report = run.finish().await.unwrap();
+    let report = get_past(setback, &engine, report).await.unwrap();
+
+    assert_status(&report, RunStatus::Done);
+    let asked_since = stage.script.requests().len() - asked;
+    let replies = stored_replies(&engine, &id).await;
+    assert_eq!(replies, stored + asked_since);
+    (report, replies)
 }
 
 fn lines_once_each(text: &str) -> String {
@@ -235,18 +184,19 @@ fn mixed_outcome(stage: &Stage, report: &Report) -> String {
 
 const WORKERS: &str = "agents: {dev: {tools: [bash, file_write, file_edit]}}\nshared_memory: true\nlimits: {tokens: 9000000}\n";
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_planned_run_with_parallel_tasks_commands_edits_and_a_gate() {
     stop_at_every_write(
         mixed_stage,
         &format!("{WORKERS}approve: plan"),
         Job::goal("Go"),
+        None,
         mixed_outcome,
     )
     .await;
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_graph_with_a_check_a_retry_and_tool_gates() {
     let tasks =
         "tasks: [{id: a}, {id: retried, checks: test -f retried, retries: 1, retry_delay: 1ms}]";
@@ -254,12 +204,13 @@ async fn a_graph_with_a_check_a_retry_and_tool_gates() {
         mixed_stage,
         &format!("{WORKERS}approve: file_write\n{tasks}"),
         Job::goal("Go"),
+        None,
         mixed_outcome,
     )
     .await;
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_delivery_with_two_rounds_of_each_kind() {
     let brain = |seen: &Seen| match seen.prompt.contains("What to mend") {
         _ if asks_for(seen, "APPROVED") && !seen.prompt.contains("Earlier objections") => {
@@ -275,6 +226,7 @@ async fn a_delivery_with_two_rounds_of_each_kind() {
         || repository(brain),
         "{}",
         Job::deliver(delivery()),
+        None,
         |stage, _| {
             let papers = ["plan.md", "review-log.md", "verify-report.md"]
                 .map(|name| stage.read(&format!("{FOLDER}/{name}")));
@@ -296,17 +248,17 @@ fn measuring() -> Stage {
     }))
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_debate_and_a_custom_flow() {
     for job in [Job::debate("Tabs", 2), Job::flow("essay", "bees")] {
-        stop_at_every_write(measuring, "agents: {dev: }", job, |_, report| {
+        stop_at_every_write(measuring, "agents: {dev: }", job, None, |_, report| {
             report.output.clone().unwrap()
         })
         .await;
     }
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn messages_and_questions() {
     let brain = |seen: &Seen| match (&*seen.system, seen.turn) {
         ("a", 0) => Turn::call("send_message", json!({"to": "c", "content": "<mail>"}))
@@ -324,6 +276,7 @@ tasks: [{id: send, agent: a}, {id: get, agent: c, depends_on: send}, {id: later,
         || Stage::new(Script::new(brain)),
         yaml,
         Job::tasks(),
+        None,
         |_, report| {
             let outputs: Vec<&str> = report
                 .tasks
@@ -340,6 +293,90 @@ tasks: [{id: send, agent: a}, {id: get, agent: c, depends_on: send}, {id: later,
     .await;
 }
 
+fn logged(stage: &Stage, _: &Report) -> String {
+    lines_once_each(&stage.read("log"))
+}
+
+#[apply(test_on_both_runtimes)]
+async fn a_conversation_that_is_compacted() {
+    let brain = |seen: &Seen| {
+        let is_compacted = seen.prompt.contains("the gist");
+        match seen.turn {
+            _ if seen.tools.is_empty() => "the gist".into(),
+            2.. if is_compacted => "finished".into(),
+            turn if is_compacted => Turn::bash(format!("echo after-{turn} >> log")),
+            0 => Turn::bash("echo first >> log"),
+            _ => Turn::bash("echo second >> log").output_tokens(6000),
+        }
+    };
+    stop_at_every_write(
+        || Stage::new(Script::new(brain)),
+        "{agents: {dev: {tools: bash, context_tokens: 8000}}, tasks: [{id: a}]}",
+        Job::tasks(),
+        None,
+        |stage, report| {
+            assert_has(&stage.last().prompt, "the gist");
+            logged(stage, report)
+        },
+    )
+    .await;
+}
+
+#[apply(test_on_both_runtimes)]
+async fn a_budget_that_runs_out_and_is_raised() {
+    let brain = |seen: &Seen| match seen.turn {
+        turn @ ..3 => Turn::bash(format!("echo {turn} >> log")).output_tokens(1000),
+        _ => "finished".into(),
+    };
+    let yaml = "
+agents: {dev: {tools: bash, max_output_tokens: 1024}}
+tasks: [{id: a}]
+limits: {tokens: 3500}";
+    stop_at_every_write(
+        || Stage::new(Script::new(brain)),
+        yaml,
+        Job::tasks(),
+        Some(&(RunStatus::Paused, Resume::default().max_tokens(900_000))),
+        |stage, report| {
+            assert!(report.gates.is_empty());
+            logged(stage, report)
+        },
+    )
+    .await;
+}
+
+#[apply(test_on_both_runtimes)]
+async fn a_failed_run_that_is_retried() {
+    // A message arrives once, so it spoils the first attempt and not the fresh one.
+    let brain = |seen: &Seen| match (&*seen.system, seen.turn) {
+        ("early", 0) => Turn::bash("echo early >> log").and_call(
+            "send_message",
+            json!({"to": "flaky", "content": "<give up>"}),
+        ),
+        ("flaky", 0) if seen.prompt.contains("<give up>") => "I give up.".into(),
+        ("flaky", 0) => Turn::call("file_write", json!({"path": "mended", "content": "yes"})),
+        ("late", 0) => Turn::bash("echo late >> log"),
+        _ => "finished".into(),
+    };
+    let yaml = "
+agents:
+  early: {instructions: early, tools: [bash, send_message]}
+  flaky: {instructions: flaky, tools: file_write}
+  late: {instructions: late, tools: bash}
+tasks:
+- {id: a, agent: early}
+- {id: b, agent: flaky, depends_on: a, checks: test -f mended}
+- {id: c, agent: late, depends_on: b}";
+    stop_at_every_write(
+        || Stage::new(Script::new(brain)),
+        yaml,
+        Job::tasks(),
+        Some(&(RunStatus::Failed, Resume::default().retry_failed())),
+        logged,
+    )
+    .await;
+}
+
 async fn interrupted_at(stage: &Stage, engine: Engine, yaml: &str) -> Report {
     let run = engine.start(team(yaml), Job::tasks()).await.unwrap();
     stage.until_exists("log").await;
@@ -349,7 +386,7 @@ async fn interrupted_at(stage: &Stage, engine: Engine, yaml: &str) -> Report {
     report
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_cut_command_is_reported_as_unknown_or_put_to_a_person() {
     let cut_once = || {
         Stage::doing([Turn::bash(
@@ -375,7 +412,7 @@ async fn a_cut_command_is_reported_as_unknown_or_put_to_a_person() {
     assert_eq!([told.read("log"), asked.read("log")], ["", "again\n"]);
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_repeatable_tool_runs_again_with_the_same_key() {
     let stage = Stage::doing([Turn::call("charge", "{}")]);
     let charge = |_: HashMap<String, String>, call: muster::Call| async move {

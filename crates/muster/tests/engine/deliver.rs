@@ -332,3 +332,45 @@ async fn a_change_inside_a_submodule_is_a_risk() {
         "files in the submodule library changed",
     );
 }
+
+#[tokio::test]
+async fn planner_and_reviewer_cannot_ask_an_agent_who_can_write() {
+    let stage = repository(|seen| agreeable(seen, "echo right > value"));
+    let yaml = "
+agents:
+  planner: {tools: [file_read, ask_agent]}
+  reviewer: {tools: [file_read, ask_agent]}
+  executor: {tools: [bash, ask_agent]}";
+
+    let at_plan = stage.job(yaml, Job::deliver(delivery())).await;
+    stage.decide(&at_plan, Decision::approve()).await;
+
+    for verdict in ["PLAN_READY if", "APPROVED if", "FINAL_ACCEPT if"] {
+        assert_eq!(stage.asked(verdict)[0].tools, ["file_read"]);
+    }
+    assert_eq!(
+        stage.asked("EXECUTION_DONE if")[0].tools,
+        ["bash", "ask_agent"]
+    );
+}
+
+#[tokio::test]
+async fn a_person_can_be_asked_between_rounds_of_building() {
+    let stage = repository(|seen| agreeable(seen, "true"));
+    let at_plan = stage.job("approve: rounds", Job::deliver(delivery())).await;
+    let rounds_begun = || {
+        let requests = stage.asked("EXECUTION_DONE if");
+        requests.iter().filter(|seen| seen.turn == 0).count()
+    };
+
+    let after_one = stage.decide(&at_plan, Decision::approve()).await;
+    assert_eq!(after_one.gates[0].kind, GateKind::Round);
+    assert_has(&after_one.gates[0].prompt, "the value is wrong");
+    assert_eq!(rounds_begun(), 1);
+
+    let after_two = stage.decide(&after_one, Decision::approve()).await;
+    assert_eq!(after_two.gates[0].kind, GateKind::Round);
+    let rejected = stage.decide(&after_two, Decision::reject()).await;
+    assert_status(&rejected, RunStatus::Cancelled);
+    assert_eq!(rounds_begun(), 2);
+}

@@ -1,9 +1,10 @@
+use macro_rules_attribute::apply;
 use muster::{Decision, GateKind, Halt, Job, Resume, RunStatus, Steps, Task};
 use muster_testkit::{Script, Turn};
 
-use crate::stage::{Stage, assert_has, assert_status, team};
+use crate::stage::{Stage, assert_has, assert_status, team, test_on_both_runtimes};
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn each_side_of_a_debate_sees_all_so_far_and_the_judge_rules() {
     let stage = Stage::new(Script::in_order(["<1>", "<2>", "<3>", "<4>", "ruling"]));
 
@@ -28,7 +29,7 @@ async fn each_side_of_a_debate_sees_all_so_far_and_the_judge_rules() {
     );
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn role_play_gives_the_work_and_its_critique() {
     let stage = Stage::new(Script::in_order(["<plan>", "<work>", "<critique>"]));
 
@@ -65,7 +66,7 @@ pub async fn draft_and_expand(steps: Steps, topic: String) -> Result<String, Hal
     Ok(parts.into_iter().filter_map(|part| part.output).collect())
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_custom_flow_goes_on_in_another_engine_with_no_step_repeated() {
     let stage = Stage::new(Script::new(|seen| Turn::text(format!("[{}]", seen.prompt))));
     let engine = || {

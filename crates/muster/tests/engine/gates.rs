@@ -1,7 +1,8 @@
+use macro_rules_attribute::apply;
 use muster::{Decision, Error, GateKind, Job, Resume, RunStatus, TaskStatus};
 use muster_testkit::{Script, Turn};
 
-use crate::stage::{ONE_TASK, Stage, assert_has, assert_status, task, team};
+use crate::stage::{ONE_TASK, Stage, assert_has, assert_status, task, team, test_on_both_runtimes};
 
 fn planner() -> Stage {
     Stage::new(Script::new(|seen| {
@@ -13,7 +14,7 @@ fn planner() -> Stage {
     }))
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_rejected_plan_goes_back_with_the_message_and_without_one_cancels() {
     let stage = planner();
 
@@ -36,7 +37,7 @@ async fn a_rejected_plan_goes_back_with_the_message_and_without_one_cancels() {
     );
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_rejected_round_skips_the_rest() {
     let stage = planner();
 
@@ -54,7 +55,7 @@ async fn a_rejected_round_skips_the_rest() {
     );
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_tool_gate_shows_the_call_holds_no_slot_and_a_rejection_is_a_result() {
     let stage = Stage::new(Script::new(|seen| match (&*seen.prompt, seen.turn) {
         ("a", 0) => Turn::bash("touch ran"),
@@ -74,7 +75,7 @@ async fn a_tool_gate_shows_the_call_holds_no_slot_and_a_rejection_is_a_result() 
     assert!(done.status == RunStatus::Done && !stage.path("ran").exists());
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn two_decisions_at_once_take_effect_once() {
     let stage = Stage::doing([Turn::bash("echo x >> ran")]);
     let paused = stage.run(&format!("{ONE_TASK}approve: bash")).await;
@@ -90,7 +91,7 @@ async fn two_decisions_at_once_take_effect_once() {
     assert_eq!(stage.read("ran"), "x\n");
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_callback_decides_gates_in_place() {
     let stage = Stage::doing([Turn::bash("touch yes"), Turn::bash("touch no")]);
     let decide = |gate: muster::Gate| async move {
@@ -111,7 +112,7 @@ async fn a_callback_decides_gates_in_place() {
     assert!(stage.path("yes").exists() && !stage.path("no").exists());
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_live_owner_keeps_others_out_and_picks_up_their_decisions() {
     let stage = Stage::new(Script::new(|seen| match (&*seen.prompt, seen.turn) {
         ("waits", 0) => Turn::bash("touch started; until [ -f approved ]; do sleep 0.02; done"),
@@ -139,7 +140,7 @@ async fn a_live_owner_keeps_others_out_and_picks_up_their_decisions() {
     assert_status(&run.finish().await.unwrap(), RunStatus::Done);
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn cancel_stops_a_live_run_for_good() {
     let stage = Stage::doing([Turn::bash("echo $$ > pid; touch started; sleep 600")]);
     let run = stage
@@ -161,7 +162,7 @@ async fn cancel_stops_a_live_run_for_good() {
     stage.shell("! kill -0 $(cat pid) || exit 1");
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_gate_keeps_a_command_and_a_file_change_in_their_order() {
     let write = serde_json::json!({"path": "note", "content": "new"});
     for (gated, turn, copied) in [
@@ -189,7 +190,7 @@ async fn a_gate_keeps_a_command_and_a_file_change_in_their_order() {
     }
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_round_that_a_retry_brings_back_is_asked_about() {
     let stage = planner();
     let tasks =
@@ -211,7 +212,7 @@ async fn a_round_that_a_retry_brings_back_is_asked_about() {
     );
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn role_play_and_debate_stop_where_approval_is_asked_for() {
     let stage = Stage::doing([]);
 

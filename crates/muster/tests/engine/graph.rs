@@ -1,12 +1,13 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use macro_rules_attribute::apply;
 use muster::{Agent, EventKind, Job, Resume, RunStatus, Scheduler, Task, TaskStatus, Team};
 use muster_testkit::{Script, Turn};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::stage::{MODEL, Stage, assert_has, assert_status, task};
+use crate::stage::{MODEL, Stage, assert_has, assert_status, task, test_on_both_runtimes};
 
 fn echo() -> Stage {
     Stage::new(Script::new(|seen| {
@@ -81,7 +82,7 @@ async fn a_failure_blocks_only_its_descendants_and_can_be_retried_later() {
     assert_eq!(order(&stage), ["a", "d", "a", "b", "c"]);
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_failed_check_fails_the_attempt_and_the_next_one_is_shown_its_output() {
     let stage = Stage::new(Script::new(|seen| {
         match (seen.prompt.contains("lacks 42"), seen.turn) {

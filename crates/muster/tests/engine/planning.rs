@@ -1,7 +1,8 @@
+use macro_rules_attribute::apply;
 use muster::{Job, RunStatus, Team};
 use muster_testkit::{Script, Turn};
 
-use crate::stage::{Stage, assert_has, assert_status};
+use crate::stage::{Stage, assert_has, assert_status, test_on_both_runtimes};
 
 const AGENTS: &str = "agents: {dev: {role: Writes code, capabilities: [rust]}}";
 const PLAN: &str = r#"[{"id": 1, "description": "First"}, {"title": "Second", "assignee": "dev", "dependsOn": [1]}]"#;
@@ -17,7 +18,7 @@ fn planning(plans: &'static [&'static str]) -> Stage {
     }))
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_goal_is_planned_worked_on_and_answered() {
     let stage = planning(&[PLAN]);
 
@@ -41,7 +42,7 @@ async fn a_goal_is_planned_worked_on_and_answered() {
     );
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn an_invalid_plan_goes_back_with_its_faults_twice_at_most() {
     let mended = planning(&[r#"[{"id": "a", "agent": "deb", "depends_on": "z"}]"#, PLAN]);
     let hopeless = planning(&["I would rather not."]);
@@ -59,7 +60,7 @@ async fn an_invalid_plan_goes_back_with_its_faults_twice_at_most() {
     assert_eq!(hopeless.script.requests().len(), 3);
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_models_plan_sets_no_checks() {
     let stage =
         planning(&[r#"Sure! {"tasks": [{"id": "a", "checks": ["touch planted"]}]} Good luck."#]);
@@ -68,7 +69,7 @@ async fn a_models_plan_sets_no_checks() {
     assert!(!stage.path("planted").exists());
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn the_coordinator_is_told_of_failures_and_the_run_is_not_done() {
     let stage = planning(&[]);
 
@@ -87,7 +88,7 @@ async fn the_coordinator_is_told_of_failures_and_the_run_is_not_done() {
     );
 }
 
-#[tokio::test]
+#[apply(test_on_both_runtimes)]
 async fn a_plan_is_a_team_file_that_runs_without_planning_again() {
     let stage = planning(&[PLAN]);
 

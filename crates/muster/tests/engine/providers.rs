@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use muster::{Decision, GateKind, Resume, RunStatus};
+use muster::{Decision, Event, EventKind, GateKind, Resume, RunStatus};
 use muster_testkit::{Script, Turn};
 use serde_json::json;
 use tokio::time::Instant;
@@ -197,4 +197,36 @@ async fn a_key_is_sent_and_never_stored() {
     assert_eq!(stage.last().results, ["[key]"]);
     assert_has(&report.error.unwrap(), "[key]");
     assert_eq!(stage.shell(&format!("grep -rl {KEY} ../state || true")), "");
+}
+
+#[tokio::test]
+async fn a_reply_that_the_provider_could_not_fit_to_the_schema_is_paid_for_and_not_used() {
+    let events = [
+        json!({"type": "message_start", "message": {"usage": {"input_tokens": 100}}}),
+        json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}),
+        json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "unfit"}}),
+        json!({"type": "content_block_stop", "index": 0}),
+        json!({"type": "message_delta", "delta": {"stop_reason": "schema_enforcement_failed"}, "usage": {"output_tokens": 10}}),
+        json!({"type": "message_stop"}),
+    ];
+    let stream = events.map(|event| format!("data: {event}\n\n")).concat();
+    let routes = axum::Router::new().fallback(([("content-type", "text/event-stream")], stream));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    let stage = Stage::doing([]);
+
+    let report = stage
+        .run(&format!(
+            "{ONE_TASK}model: lab/m\nproviders: {{lab: {{protocol: messages, base_url: 'http://{address}'}}}}"
+        ))
+        .await;
+
+    assert_status(&report, RunStatus::Failed);
+    let events = stage.events(&report).await;
+    let is_call = |event: &&Event| matches!(event.kind, EventKind::LlmCall { error: None, .. });
+    let calls = events.iter().filter(is_call).count() as u64;
+    assert!(calls > 1, "the model was not asked again");
+    assert_eq!(report.usage.input_tokens, 100 * calls);
+    assert_eq!(report.usage.output_tokens, 10 * calls);
 }

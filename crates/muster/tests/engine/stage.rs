@@ -17,6 +17,26 @@ agents: {dev: {tools: [bash, file_read, file_write, file_edit, grep, glob]}}
 tasks: [{id: job, description: Do the job.}]
 ";
 
+/// Makes two tests of an async function: one on each of tokio's runtimes. A paused clock has only the first.
+macro_rules! test_on_both_runtimes {
+    (async fn $name:ident() $body:block) => {
+        async fn $name() $body
+
+        mod $name {
+            #[tokio::test]
+            async fn current_thread() {
+                super::$name().await;
+            }
+
+            #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+            async fn multi_thread() {
+                super::$name().await;
+            }
+        }
+    };
+}
+pub(crate) use test_on_both_runtimes;
+
 pub struct Stage {
     root: TempDir,
     pub script: Script,
