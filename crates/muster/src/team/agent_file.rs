@@ -263,10 +263,8 @@ fn fields_by_line(lines: &[&str]) -> Result<Vec<(String, String)>, String> {
     let mut fields: Vec<(String, String)> = Vec::new();
     for line in lines {
         let (key, rest) = line.split_once([':', '：']).unwrap_or_default();
-        let (key, first_word) = (
-            plain_key(key),
-            plain_key(line.split([' ', '=', ':']).next().unwrap_or_default()),
-        );
+        let key = plain_key(key);
+        let first_word = plain_key(line.split([' ', '=', ':']).next().unwrap_or_default());
         let is_prose = names_tools && first_word != "disallowedtools";
         if (TOOL_KEYS.contains(&&*first_word) && first_word != key && !is_prose)
             || (fields.is_empty() && line.trim_start().starts_with('{'))

@@ -59,6 +59,15 @@ pub(crate) fn placeholders(text: &str) -> impl Iterator<Item = (&str, &str, Opti
     })
 }
 
+/// The password of an address such as `postgres://user:password@host`.
+fn password_in(text: &str) -> Option<&str> {
+    let (_scheme, rest) = text.split_once("://")?;
+    let authority = rest.split('/').next()?;
+    let (credentials, _host) = authority.split_once('@')?;
+    let (_user, password) = credentials.split_once(':')?;
+    Some(password)
+}
+
 fn variables_in(text: &str) -> impl Iterator<Item = &str> {
     placeholders(text).map(|(_, name, _)| name)
 }
@@ -100,23 +109,9 @@ impl McpServer {
             value.len() >= 8 && !value.contains("${") && !value.starts_with(['/', '~', '.', '-'])
         };
         let mut named = in_maps.chain(after_flags.filter(|(flag, _)| flag.starts_with('-')));
-        let password_in = |text: &'_ String| {
-            Some(
-                !text
-                    .split_once("://")?
-                    .1
-                    .split('/')
-                    .next()?
-                    .split_once('@')?
-                    .0
-                    .split_once(':')?
-                    .1
-                    .contains("${"),
-            )
-        };
         let in_an_address = self
             .texts()
-            .any(|text| password_in(text) == Some(true))
+            .any(|text| password_in(text).is_some_and(|password| !password.contains("${")))
             .then_some("password");
         named
             .find(|(name, value)| sounds_secret(name) && is_literal(value))

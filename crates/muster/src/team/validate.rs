@@ -195,7 +195,8 @@ pub(crate) fn check_tasks(tasks: &[Task], team: &Team) -> Result<Shape, Vec<Prob
         .rev()
         .map(|(index, task)| (&*task.id, index))
         .collect();
-    let (mut problems, mut needs) = (Vec::new(), Vec::with_capacity(tasks.len()));
+    let mut problems = Vec::new();
+    let mut needs = Vec::with_capacity(tasks.len());
     for (index, task) in tasks.iter().enumerate() {
         if indexes.get(&*task.id) != Some(&index) {
             problems.push(problem(
@@ -254,7 +255,9 @@ pub(crate) fn check_tasks(tasks: &[Task], team: &Team) -> Result<Shape, Vec<Prob
             .take(9)
             .map(|index| quoted(&tasks[*index].id))
             .collect();
-        names.extend((cycle.len() >= 9).then(|| format!("… ({} tasks in all)", cycle.len())));
+        if cycle.len() >= 9 {
+            names.push(format!("… ({} tasks in all)", cycle.len()));
+        }
         let what = format!("is in a cycle of dependencies: {}", names.join(" → "));
         vec![problem(
             cycle.first().copied().unwrap_or_default(),

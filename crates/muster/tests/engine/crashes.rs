@@ -18,6 +18,7 @@ fn approving(stage: &Stage) -> EngineBuilder {
     stage
         .builder()
         .flow("essay", crate::flows::draft_and_expand)
+        .flow("grow", |steps, _| crate::steps::grow(steps))
         .on_gate(|gate| async move { (gate.kind != GateKind::Budget).then(Decision::approve) })
 }
 
@@ -250,7 +251,11 @@ fn measuring() -> Stage {
 
 #[apply(test_on_both_runtimes)]
 async fn a_debate_and_a_custom_flow() {
-    for job in [Job::debate("Tabs", 2), Job::flow("essay", "bees")] {
+    for job in [
+        Job::debate("Tabs", 2),
+        Job::flow("essay", "bees"),
+        Job::flow("grow", ""),
+    ] {
         stop_at_every_write(measuring, "agents: {dev: }", job, None, |_, report| {
             report.output.clone().unwrap()
         })

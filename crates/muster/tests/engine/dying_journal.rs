@@ -24,6 +24,7 @@ struct History {
     /// How many of the commits are on the disk.
     synced: usize,
     died_in_a_sync: Option<bool>,
+    conversations_read: usize,
 }
 
 impl Dying {
@@ -39,6 +40,10 @@ impl Dying {
 
     pub async fn died_in_a_sync(&self) -> bool {
         self.history.lock().await.died_in_a_sync == Some(true)
+    }
+
+    pub async fn conversations_read(&self) -> usize {
+        self.history.lock().await.conversations_read
     }
 
     /// Leaves the store with only what was synced, and the run's first write.
@@ -89,6 +94,7 @@ impl Journal for Dying {
         self.store.create(run, first).await
     }
     async fn log(&self, run: &str, key: &str) -> Result<Vec<Entry>> {
+        self.history.lock().await.conversations_read += usize::from(key.starts_with("talk/"));
         self.store.log(run, key).await
     }
     async fn logs_since(&self, run: &str, prefix: &str, after: u64) -> Result<Vec<Entry>> {

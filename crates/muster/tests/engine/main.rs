@@ -15,14 +15,32 @@ mod file_tools;
 mod flows;
 mod gates;
 mod graph;
+mod layers;
 mod local_model;
 mod long_work;
 mod mcp;
 mod planning;
 mod prompt_cost;
 mod providers;
+mod public_flows;
 mod sandbox;
 mod stage;
+mod steps;
+mod strain;
 mod team_file;
 mod threads;
 mod view;
+
+/// Stands for the library's own `types` in the sources that `public_flows` compiles.
+mod types {
+    pub use muster::*;
+
+    pub(crate) use super::text;
+}
+
+#[allow(
+    dead_code,
+    reason = "those sources use only the functions that shorten text"
+)]
+#[path = "../../src/types/text.rs"]
+mod text;

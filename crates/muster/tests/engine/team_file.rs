@@ -96,7 +96,11 @@ async fn a_fault_is_named_with_its_line_before_any_call() {
         ("limits:\n  agents: 0", "t.yaml:2:11", "at least 1"),
         ("\nmodel: nobody/x", "t.yaml:2:8", "no known provider"),
         ("model: anthropic/x", "t.yaml:1:8", "ANTHROPIC_API_KEY"),
-        ("sandbox: false", "t.yaml:1:", "--no-sandbox"),
+        (
+            "sandbox: false",
+            "t.yaml:1:",
+            "no team file can turn the sandbox off",
+        ),
     ] {
         let message = refusal_of(file.as_bytes()).await;
         assert_has(&message, place);

@@ -12,7 +12,7 @@ use self::papers::{bullets, last_words, report_of};
 use self::round::Round;
 use self::verdicts::{BLOCKED, FINAL_ACCEPT};
 use super::rounds::between_rounds;
-use super::{RunFolder, Steps, Verdict};
+use super::{Commit, RunFolder, Steps, Verdict};
 use crate::types::{Choice, GateKind, Halt};
 
 /// What to deliver, and how to tell that it is done.

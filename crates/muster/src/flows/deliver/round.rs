@@ -1,8 +1,7 @@
 //! One round of building: the executor, the engine's checks, the verifier, and the planner's acceptance.
 
 use super::verdicts::{EXECUTION_DONE, ON_ACCEPTING, ON_EXECUTION, ON_VERIFYING, PASS};
-use super::{Deliver, Verdict};
-use crate::flows::Commit;
+use super::{Commit, Deliver, Verdict};
 use crate::types::text::brief;
 use crate::types::{Check, Halt, Prompt};
 

@@ -1,0 +1,58 @@
+//! Compiles `deliver`, `debate` and `roleplay` outside the library, where only its public API can be
+//! reached, and runs them as flows of a program's own.
+
+#[path = "../../src/flows/debate.rs"]
+mod debate;
+#[path = "../../src/flows/deliver/mod.rs"]
+mod deliver;
+#[path = "../../src/flows/roleplay.rs"]
+mod roleplay;
+#[path = "../../src/flows/rounds.rs"]
+mod rounds;
+
+use muster::{Commit, Decision, Halt, Job, RunFolder, RunStatus, Steps, Verdict};
+use muster_testkit::{Seen, Turn};
+
+use crate::deliver::{agreeable, repository};
+use crate::stage::{assert_status, team};
+
+async fn all_three(steps: Steps, task: String) -> Result<String, Halt> {
+    debate::debate(&steps, &task, 1).await?;
+    roleplay::roleplay(&steps, &task).await?;
+    let order = deliver::Order {
+        task: &task,
+        criteria: &[],
+        checks: &["sh test.sh".to_owned()],
+        plan_rounds: 1,
+        verify_rounds: 1,
+    };
+    deliver::deliver(&steps, &order).await
+}
+
+fn brain(seen: &Seen) -> Turn {
+    if seen.prompt.contains("your verdict") {
+        agreeable(seen, "echo right > value")
+    } else {
+        "Words.".into()
+    }
+}
+
+#[tokio::test]
+async fn the_built_in_flows_need_only_what_a_library_user_has() {
+    let stage = repository(brain);
+    let engine = stage
+        .builder()
+        .flow("all", all_three)
+        .on_gate(|_| async { Some(Decision::approve()) });
+    let agents = "agents: {pro: , con: , judge: , critic: , planner: , reviewer: , verifier: , executor: {tools: bash}}";
+
+    let report = engine
+        .build()
+        .unwrap()
+        .run(team(agents), Job::flow("all", "Fix it"))
+        .await
+        .unwrap();
+
+    assert_status(&report, RunStatus::Done);
+    assert_eq!(stage.shell("git show muster/fix-it:value"), "right");
+}
