@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
+use ignore::DirEntry;
 
 use crate::{ToolError, Workspace};
 
@@ -46,6 +47,40 @@ fn top_of_ignore_files(root: &Path) -> &Path {
     }
 }
 
+/// Folders, files and symlinks, in a fixed order.
+fn entries_under(workspace: &Workspace, start: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    let mut walk = ignore::WalkBuilder::new(start);
+    walk.hidden(false)
+        .require_git(false)
+        .parents(false)
+        .git_global(false)
+        .sort_by_file_path(Path::cmp);
+    let top = top_of_ignore_files(workspace.root());
+    for folder in start
+        .ancestors()
+        .skip(1)
+        .filter(|folder| folder.starts_with(top))
+    {
+        walk.current_dir(folder)
+            .add_ignore(folder.join(".gitignore"));
+    }
+    walk.filter_entry(|entry| entry.file_name() != ".git")
+        .build()
+        .flatten()
+}
+
+impl Workspace {
+    /// The root and all in it that git would not ignore, in a fixed order. Symlinks are not followed.
+    pub fn entries(&self) -> impl Iterator<Item = DirEntry> + use<> {
+        entries_under(self, self.root())
+    }
+
+    /// The highest folder whose `.gitignore` applies to this one.
+    pub fn top_of_ignore_files(&self) -> &Path {
+        top_of_ignore_files(self.root())
+    }
+}
+
 /// The files under `start`, relative to the workspace and in a fixed order. Symlinks are not followed.
 pub(super) fn files<'a>(
     workspace: &'a Workspace,
@@ -65,26 +100,7 @@ pub(super) fn files<'a>(
         .filter(|pattern| !pattern.is_empty())
         .map(matcher)
         .transpose()?;
-    let mut walk = ignore::WalkBuilder::new(&start);
-    walk.hidden(false)
-        .require_git(false)
-        .parents(false)
-        .git_global(false)
-        .sort_by_file_path(Path::cmp);
-    let top = top_of_ignore_files(workspace.root());
-    for folder in start
-        .ancestors()
-        .skip(1)
-        .filter(|folder| folder.starts_with(top))
-    {
-        walk.current_dir(folder)
-            .add_ignore(folder.join(".gitignore"));
-    }
-    let entries = walk
-        .filter_entry(|entry| entry.file_name() != ".git")
-        .build()
-        .flatten();
-    Ok(entries
+    Ok(entries_under(workspace, &start)
         .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
         .filter_map(move |entry| {
             let path = entry.path().strip_prefix(workspace.root()).ok()?;

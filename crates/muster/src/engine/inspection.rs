@@ -45,7 +45,9 @@ impl Engine {
         let commands: BTreeSet<String> = team
             .tasks
             .iter()
-            .flat_map(|task| task.checks.iter().cloned())
+            .flat_map(|task| &task.checks)
+            .chain(&team.checks)
+            .cloned()
             .collect();
         let runs_commands = !commands.is_empty() || resources.toolbox.tools.contains_key("bash");
         let mut writable = extra_writable_folders(

@@ -74,7 +74,10 @@ impl Launcher for InProcess {
                 row.id
             )));
         }
-        let (definition, budget) = shared.stored(&row.id).await?;
+        let (mut definition, budget) = shared.stored(&row.id).await?;
+        if let Some(checks) = amendment.checks.clone() {
+            definition.replace_checks(checks);
+        }
         let resources = shared
             .equip(
                 &definition,

@@ -231,7 +231,8 @@ impl Shared {
     ) -> Result<(), Error> {
         let Definition { flow, team, .. } = definition;
         let uses = |tool: &str| agents.iter().any(|agent| agent.has_tool(tool));
-        let has_checks = team.tasks.iter().any(|task| !task.checks.is_empty())
+        let has_checks = !team.checks.is_empty()
+            || team.tasks.iter().any(|task| !task.checks.is_empty())
             || matches!(flow, Flow::Deliver(delivery) if !delivery.checks.is_empty());
         let runs_commands = uses("bash") || has_checks;
         if runs_commands {

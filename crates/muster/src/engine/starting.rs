@@ -7,10 +7,10 @@ use muster_journal::{Durability, JournalError, RunRow};
 use super::{Engine, EngineBuilder, Run, Shared};
 use crate::store::records::{Amendment, ControlRecord, Definition};
 use crate::store::{Change, ControlState, Log, status_of};
-use crate::team::{DEFAULT_FILE, Job, Team};
+use crate::team::{DEFAULT_FILE, Flow, Job, Team};
 use crate::types::text::brief;
 use crate::types::time::now_millis;
-use crate::types::{Budget, Decision, Error, Report, RunStatus};
+use crate::types::{Budget, Decision, Error, Report, RunStatus, RunSummary};
 use crate::workspace::Trust;
 
 /// What people name the team file by mistake.
@@ -22,31 +22,39 @@ const ID_LENGTH: usize = 10;
 /// What to change as a run is resumed. The default changes nothing.
 #[derive(Debug, Clone, Copy, Default)]
 #[must_use]
-pub struct Resume(Amendment);
+pub struct Resume {
+    budget: Budget,
+    retry_failed: bool,
+}
 
 impl Resume {
     /// Gives failed tasks, and those that they blocked, a fresh start. Finished work stays.
     pub fn retry_failed(self) -> Self {
-        Self(Amendment {
+        Self {
             retry_failed: true,
-            ..self.0
-        })
+            ..self
+        }
     }
 
     /// Sets a new total for the budget in tokens.
-    pub fn max_tokens(self, tokens: u64) -> Self {
-        Self(Amendment {
-            tokens: Some(tokens),
-            ..self.0
-        })
+    pub fn max_tokens(mut self, tokens: u64) -> Self {
+        self.budget.tokens = Some(tokens);
+        self
     }
 
     /// Sets a new total for the budget in US dollars.
-    pub fn max_cost(self, dollars: f64) -> Self {
-        Self(Amendment {
-            cost: Some(dollars),
-            ..self.0
-        })
+    pub fn max_cost(mut self, dollars: f64) -> Self {
+        self.budget.cost = Some(dollars);
+        self
+    }
+
+    fn amendment(self, checks: Option<Vec<String>>) -> Amendment {
+        Amendment {
+            tokens: self.budget.tokens,
+            cost: self.budget.cost,
+            retry_failed: self.retry_failed,
+            checks,
+        }
     }
 }
 
@@ -106,7 +114,50 @@ impl Engine {
     }
 
     /// Goes on with a stored run, in the workspace that it started in. An ended run gives its stored result.
-    pub async fn resume(&self, run: &str, Resume(amendment): Resume) -> Result<Run, Error> {
+    pub async fn resume(&self, run: &str, changes: Resume) -> Result<Run, Error> {
+        self.resume_amended(run, changes.amendment(None)).await
+    }
+
+    /// As [`Self::resume`], with `checks` in place of the run's own. That is recorded as a risk.
+    ///
+    /// A failed run is tried again, as with [`Resume::retry_failed`].
+    pub async fn resume_with_checks(
+        &self,
+        run: &str,
+        changes: Resume,
+        checks: Vec<String>,
+    ) -> Result<Run, Error> {
+        if checks.is_empty() || checks.iter().any(|check| check.trim().is_empty()) {
+            return Err(Error::Usage(
+                "a check is empty, so it could never fail".to_owned(),
+            ));
+        }
+        let RunSummary { run, status, .. } = self.summary(run).await?;
+        if matches!(status, RunStatus::Done | RunStatus::Cancelled) {
+            return Err(Error::Usage(format!(
+                "run {run} is {status}, so its checks cannot be replaced"
+            )));
+        }
+        let (Definition { flow, .. }, _) = self.0.stored(&run).await?;
+        if matches!(
+            flow,
+            Flow::Plan { .. } | Flow::Debate { .. } | Flow::Roleplay { .. }
+        ) {
+            return Err(Error::Usage(format!(
+                "run {run} is a `{}`, which has no work to check",
+                flow.name()
+            )));
+        }
+        let changes = if status == RunStatus::Failed {
+            changes.retry_failed()
+        } else {
+            changes
+        };
+        self.resume_amended(&run, changes.amendment(Some(checks)))
+            .await
+    }
+
+    async fn resume_amended(&self, run: &str, amendment: Amendment) -> Result<Run, Error> {
         let shared = &self.0;
         if amendment
             .cost
@@ -177,16 +228,17 @@ impl Shared {
             .map_err(|error| self.store_error(error))
     }
 
-    /// A run's definition, and its budget as it stands after top-ups.
+    /// A run's definition with its present checks, and its budget as it stands after top-ups.
     pub async fn stored(&self, run: &str) -> Result<(Definition, Budget), Error> {
         let store = self.store(run);
         let definition = store.last(&Log::definition()).await?;
-        let definition = definition
+        let mut definition = definition
             .ok_or_else(|| Error::Store(format!("the store has no definition of run {run}")))?;
-        let budget = definition
-            .team
-            .budget()
-            .changed_by(ControlState::read(&store).await?.top_ups);
+        let control = ControlState::read(&store).await?;
+        if let Some(checks) = control.checks {
+            definition.replace_checks(checks);
+        }
+        let budget = definition.team.budget().changed_by(control.top_ups);
         Ok((definition, budget))
     }
 
@@ -195,6 +247,16 @@ impl Shared {
         let store = self.store(run);
         let amending = async {
             let control = ControlState::read(&store).await?;
+            // First, so that no crash leaves the checks replaced and the risk unrecorded.
+            if let Some(checks) = &amendment.checks {
+                let risk = format!(
+                    "a person replaced the run's checks with `{}`",
+                    checks.join("`, `")
+                );
+                store
+                    .try_commit(Change::risk(brief(&risk, 600)), Durability::Process)
+                    .await?;
+            }
             if amendment.changes_anything() {
                 let record = ControlRecord::Amended(amendment);
                 let change =

@@ -77,7 +77,7 @@ fn last_outputs(tasks: &[Task], reports: &[TaskReport]) -> Ending {
         return Ending {
             output: only.output.clone(),
             structured: only.structured.clone(),
-            error: None,
+            ..Ending::default()
         };
     }
     let sections: Vec<String> = last

@@ -33,6 +33,7 @@ fn plan_event(tasks: &[Task], added: bool) -> Change {
         description: brief(&task.description, 200),
         agent: task.agent.clone(),
         depends_on: task.depends_on.clone(),
+        replaces: None,
     });
     Change::default().event(EventKind::Plan {
         tasks: planned.collect(),

@@ -20,6 +20,8 @@ pub(crate) struct ControlState {
     pub risks: Vec<String>,
     /// The limits that have been set in place of the team's.
     pub top_ups: Budget,
+    /// The checks that have been set in place of the run's own.
+    pub checks: Option<Vec<String>>,
     pub amendments: u32,
     /// How often failed work has been given a fresh start.
     pub epoch: u32,
@@ -39,7 +41,7 @@ impl ControlState {
                     state.open.shift_remove(&id);
                 }
                 ControlRecord::Risk(text) => state.risks.push(text),
-                ControlRecord::Amended(amendment) => state.amend(&amendment),
+                ControlRecord::Amended(amendment) => state.amend(amendment),
                 ControlRecord::Ended(ending) => state.ending = Some(ending),
             }
         }
@@ -67,9 +69,10 @@ impl ControlState {
         self.open.values().find(|gate| gate.kind == kind)
     }
 
-    fn amend(&mut self, amendment: &Amendment) {
+    fn amend(&mut self, amendment: Amendment) {
         self.amendments += 1;
         self.top_ups = self.top_ups.changed_by(amendment.budget());
         self.epoch += u32::from(amendment.retry_failed);
+        self.checks = amendment.checks.or(self.checks.take());
     }
 }

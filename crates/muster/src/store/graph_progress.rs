@@ -111,6 +111,7 @@ impl GraphProgress {
             structured: task.structured.clone(),
             error: task.error.clone(),
             attempts: task.attempts,
+            replaced_by: None,
         };
         self.tasks.iter().map(report).collect()
     }

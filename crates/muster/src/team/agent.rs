@@ -1,3 +1,5 @@
+use std::borrow::Cow;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -32,6 +34,10 @@ pub struct Agent {
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
     #[schemars(with = "lenient::Texts")]
     pub(crate) model: Vec<String>,
+    /// In place of `model`, for attempts after a failed one.
+    #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
+    #[schemars(with = "lenient::Texts")]
+    pub(crate) retry_model: Vec<String>,
     /// Model calls in one conversation. Default 50.
     #[serde(alias = "maxTurns", skip_serializing_if = "is_default")]
     pub(crate) max_turns: Option<u32>,
@@ -97,6 +103,15 @@ impl Agent {
     pub fn model(self, model: impl Into<String>) -> Self {
         Self {
             model: vec![model.into()],
+            ..self
+        }
+    }
+
+    /// Sets the model for its attempts after a failed one, which is usually a stronger one.
+    #[must_use]
+    pub fn retry_model(self, model: impl Into<String>) -> Self {
+        Self {
+            retry_model: vec![model.into()],
             ..self
         }
     }
@@ -177,6 +192,17 @@ impl Agent {
 
     pub(crate) fn has_tool(&self, name: &str) -> bool {
         self.tool_names().any(|own| own == name)
+    }
+
+    /// The agent as it is for an attempt after a failed one.
+    pub(crate) fn for_a_retry(&self) -> Cow<'_, Self> {
+        if self.retry_model.is_empty() {
+            return Cow::Borrowed(self);
+        }
+        Cow::Owned(Self {
+            model: self.retry_model.clone(),
+            ..self.clone()
+        })
     }
 
     /// Takes from another agent what this entry leaves unset.

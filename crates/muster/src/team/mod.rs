@@ -9,6 +9,7 @@ mod lenient;
 mod locate;
 mod mcp;
 mod problem;
+mod protection;
 mod roster;
 mod settings;
 mod shape;
@@ -32,6 +33,7 @@ pub use self::job::{Delivery, Job};
 use self::lenient::is_default;
 pub(crate) use self::mcp::{McpServer, placeholders};
 pub(crate) use self::problem::Problem;
+pub(crate) use self::protection::Protection;
 pub(crate) use self::roster::{add_built_ins, agents_in_use, only_reads};
 pub use self::settings::Scheduler;
 pub(crate) use self::settings::{Limits, OnUnknown, Provider, SandboxSettings};
@@ -40,6 +42,8 @@ pub use self::task::Task;
 pub(crate) use self::validate::check_tasks;
 use crate::types::text::{quoted, suggestion};
 use crate::types::{Budget, TeamError};
+
+const DEFAULT_REPLANS: u32 = 3;
 
 /// Agents, with the tasks, models and limits that they work under.
 ///
@@ -81,6 +85,17 @@ pub struct Team {
         skip_serializing_if = "is_default"
     )]
     pub(crate) tasks: Vec<Task>,
+    /// Commands that must exit with 0 on the finished work.
+    #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
+    #[schemars(with = "lenient::Texts")]
+    pub(crate) checks: Vec<String>,
+    /// Files that no agent may change, delete or add, as patterns like those of `.gitignore`.
+    #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
+    #[schemars(with = "lenient::Texts")]
+    pub(crate) protect: Vec<String>,
+    /// How often the coordinator may add tasks. Default 3, or 0 where this file lists the tasks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) replans: Option<u32>,
     /// How tasks are ordered and given to agents.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) scheduler: Scheduler,
@@ -203,6 +218,32 @@ impl Team {
         self
     }
 
+    /// Adds a command that must exit with 0 on the finished work, or the run is not done.
+    #[must_use]
+    pub fn check(mut self, command: impl Into<String>) -> Self {
+        let command = command.into();
+        if !self.checks.contains(&command) {
+            self.checks.push(command);
+        }
+        self
+    }
+
+    /// Keeps agents from changing, deleting or adding the files of a pattern like those of `.gitignore`.
+    #[must_use]
+    pub fn protect(mut self, pattern: impl Into<String>) -> Self {
+        self.protect.push(pattern.into());
+        self
+    }
+
+    /// Sets how often the coordinator may add tasks. Default 3, or 0 where the team has its own.
+    #[must_use]
+    pub fn replans(self, replans: u32) -> Self {
+        Self {
+            replans: Some(replans),
+            ..self
+        }
+    }
+
     /// Sets how tasks are ordered and given to agents.
     #[must_use]
     pub fn scheduler(self, scheduler: Scheduler) -> Self {
@@ -287,6 +328,11 @@ impl Team {
         &self.tasks
     }
 
+    /// The commands that must exit with 0 on the finished work.
+    pub fn checks(&self) -> &[String] {
+        &self.checks
+    }
+
     /// The budget that a run starts with.
     pub fn budget(&self) -> Budget {
         Budget {
@@ -314,6 +360,14 @@ impl Team {
 
     pub(crate) fn agent_names(&self) -> impl Iterator<Item = &str> + Clone {
         self.agents.iter().map(|agent| agent.name.as_str())
+    }
+
+    pub(crate) fn most_replans(&self) -> u32 {
+        self.replans.unwrap_or(if self.tasks.is_empty() {
+            DEFAULT_REPLANS
+        } else {
+            0
+        })
     }
 
     pub(crate) fn is_coordinator(&self, agent: &Agent) -> bool {

@@ -118,7 +118,22 @@ pub(crate) fn add_built_ins(flow: &mut Flow, team: &mut Team) -> Result<(), Prob
             team.tasks = vec![Task::new(name, &*prompt).agent(name)];
             team.approve.retain(|what| what != "plan");
         }
-        _ => team.tasks.clear(),
+        Flow::Deliver(delivery) => {
+            team.tasks.clear();
+            let own = team
+                .checks
+                .iter()
+                .filter(|check| !delivery.checks.contains(check));
+            delivery.checks = own.chain(&delivery.checks).cloned().collect();
+            team.checks.clone_from(&delivery.checks);
+        }
+        Flow::Debate { .. } | Flow::Roleplay { .. } => {
+            // They give only words, so there is no work to check.
+            team.tasks.clear();
+            team.checks.clear();
+            team.protect.clear();
+        }
+        Flow::Plan { .. } | Flow::Custom { .. } => team.tasks.clear(),
     }
     for agent in &mut team.agents {
         if only_reads(flow, agent)

@@ -6,7 +6,7 @@ use muster_model::Catalog;
 
 use super::Shape;
 use super::lenient::MOST_TASKS;
-use super::{Agent, Problem, Provider, Task, Team, quoted, suggestion};
+use super::{Agent, Problem, Protection, Provider, Task, Team, quoted, suggestion};
 
 /// Enough for a model to mend its plan in one go, and few enough to stay quick on a huge file.
 const MOST_PROBLEMS: usize = 5;
@@ -15,6 +15,13 @@ impl Team {
     /// `tools` are the names that agents may list.
     pub(crate) fn validate(&self, tools: &[&str]) -> Result<(), Problem> {
         self.check_limits()?;
+        if self.checks.iter().any(|check| check.trim().is_empty()) {
+            return Err(Problem::at(
+                &["checks"],
+                "a check is empty, so it could never fail",
+            ));
+        }
+        Protection::new(&self.protect)?;
         self.mcp
             .iter()
             .try_for_each(|(name, server)| server.check(name, tools))?;

@@ -150,4 +150,7 @@ pub struct PlannedTask {
     pub agent: Option<String>,
     /// The tasks that it waits for.
     pub depends_on: Vec<String>,
+    /// The failed task whose checks and dependants it takes over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<String>,
 }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::time::Rfc3339;
-use super::{Gate, Held, RunStatus, Spend, TaskStatus};
+use super::{Check, Gate, Held, RunStatus, Spend, TaskStatus};
 
 /// One task of a run.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -28,6 +28,8 @@ pub struct TaskReport {
     pub error: Option<String>,
     /// How many attempts have started.
     pub attempts: u32,
+    /// The task that took over after it failed.
+    pub replaced_by: Option<String>,
 }
 
 /// A line in the list of runs.
@@ -69,6 +71,10 @@ pub struct Report {
     pub error: Option<String>,
     /// Its tasks, in the order given.
     pub tasks: Vec<TaskReport>,
+    /// The run's own checks, on the files as it left them. Empty until it ends.
+    pub checks: Vec<Check>,
+    /// How many files it changed, added or deleted. `None` until it ends, or where that is not known.
+    pub files_changed: Option<usize>,
     /// Every reply of every attempt.
     pub usage: Spend,
     /// What counts against the budget besides.

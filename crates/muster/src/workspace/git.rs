@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use muster_model::Environment;
+use tokio::io::AsyncWriteExt;
 
 use crate::types::Halt;
 
@@ -73,9 +74,19 @@ impl Git {
         variables: &[(&str, &OsStr)],
         arguments: &[&str],
     ) -> Result<String, GitError> {
+        self.run_with_input(folder, variables, arguments, "").await
+    }
+
+    pub(super) async fn run_with_input(
+        &self,
+        folder: &Path,
+        variables: &[(&str, &OsStr)],
+        arguments: &[&str],
+        input: &str,
+    ) -> Result<String, GitError> {
         let subcommand = arguments.first().copied().unwrap_or_default();
         let is_inherited = |name: &OsStr| !REPOSITORY_VARIABLES.iter().any(|other| name == *other);
-        let output = tokio::process::Command::new("git")
+        let mut child = tokio::process::Command::new("git")
             .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
             .args(arguments)
             .current_dir(folder)
@@ -87,9 +98,19 @@ impl Git {
             )
             .envs(IDENTITY)
             .envs(variables.iter().copied())
-            .stdin(Stdio::null())
-            .output()
-            .await?;
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let stdin = child.stdin.take();
+        let feed = async move {
+            if let Some(mut stdin) = stdin {
+                // If git stops reading, its exit status says why.
+                let _ = stdin.write_all(input.as_bytes()).await;
+            }
+        };
+        let ((), output) = tokio::join!(feed, child.wait_with_output());
+        let output = output?;
         tracing::debug!(subcommand, status = output.status.code(), "git ended");
         if !output.status.success() {
             let stderr = String::from_utf8_lossy(&output.stderr).trim().to_owned();

@@ -1,6 +1,9 @@
 //! Where work happens: folders with their sandboxes, command sessions, git and worktrees.
 
+mod changes;
+mod files;
 mod git;
+mod protected;
 mod run_folder;
 mod sessions;
 mod tripwire;
@@ -10,6 +13,7 @@ mod worktree;
 
 use std::path::PathBuf;
 
+pub(crate) use self::changes::{Changed, Changes};
 pub(crate) use self::git::{Git, GitError, Head};
 pub(crate) use self::run_folder::{claim_run_folder, slug_of};
 pub(crate) use self::sessions::Sessions;

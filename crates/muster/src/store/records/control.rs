@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::types::{Budget, Decision, Gate};
+use crate::types::{Budget, Check, Decision, Gate};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ControlRecord {
@@ -22,11 +22,14 @@ pub(crate) enum ControlRecord {
 }
 
 /// What a resume changes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Amendment {
     pub tokens: Option<u64>,
     pub cost: Option<f64>,
     pub retry_failed: bool,
+    /// In place of the run's checks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checks: Option<Vec<String>>,
 }
 
 impl Amendment {
@@ -48,6 +51,10 @@ pub(crate) struct Ending {
     pub output: Option<String>,
     pub structured: Option<Value>,
     pub error: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Check>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files_changed: Option<usize>,
 }
 
 impl Ending {

@@ -4,6 +4,7 @@
 mod assignment;
 mod control;
 mod conversation;
+mod files;
 mod graph;
 mod steps;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::assignment::{AnswerForm, AssignmentRecord};
 pub(crate) use self::control::{Amendment, ControlRecord, Ending};
 pub(crate) use self::conversation::{ConversationRecord, Failure, Outcome, Setup, Why};
+pub(crate) use self::files::{ProtectedFiles, RepositoryRecord, StartingFiles};
 pub(crate) use self::graph::{GraphRecord, TaskChange};
 pub(crate) use self::steps::{InputsRecord, RunFolderRecord, WorktreeRecord};
 use crate::team::{Flow, Team};
@@ -29,6 +31,15 @@ pub(crate) struct Definition {
     pub team: Team,
     pub team_file: Option<PathBuf>,
     pub sandboxed: bool,
+}
+
+impl Definition {
+    pub fn replace_checks(&mut self, checks: Vec<String>) {
+        if let Flow::Deliver(delivery) = &mut self.flow {
+            delivery.checks.clone_from(&checks);
+        }
+        self.team.checks = checks;
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,0 +1,41 @@
+//! What the workspace held when a run started.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum StartingFiles {
+    #[serde(rename = "tree")]
+    Tree {
+        repository: RepositoryRecord,
+        tree: String,
+    },
+    /// Outside git: for each path, a text that any write changes.
+    #[serde(rename = "stamps")]
+    Stamps(BTreeMap<String, String>),
+    #[serde(rename = "unknown")]
+    Unknown,
+}
+
+/// Where a repository keeps things, noted before any command could change that.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct RepositoryRecord {
+    pub top: PathBuf,
+    pub object_format: String,
+    pub objects: PathBuf,
+    pub index: PathBuf,
+    /// The text of `info/exclude`.
+    pub exclude: String,
+    /// The user's `core.excludesFile`.
+    pub excludes_file: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct ProtectedFiles {
+    /// By path, relative to the workspace.
+    pub digests: BTreeMap<String, String>,
+    /// Each folder that had ignore rules, with their text, outermost first.
+    pub ignore_files: Vec<(PathBuf, String)>,
+}

@@ -1,0 +1,147 @@
+//! A workdir's files, but for those that git ignores: listing them, and telling whether they changed.
+
+use std::collections::BTreeMap;
+use std::fs::Metadata;
+use std::io;
+use std::ops::RangeInclusive;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use muster_tools::{Workspace, digest};
+
+use super::{Workdir, off_thread};
+use crate::types::Halt;
+
+/// A listing picks the shallowest of this many files.
+const MOST_TO_SORT: usize = 20_000;
+
+/// Python writes these beside whatever it runs, also where no `.gitignore` says so.
+pub(super) fn is_bytecode(path: &Path) -> bool {
+    path.components()
+        .any(|part| part.as_os_str() == "__pycache__")
+}
+
+/// Each file and symlink, relative to the root and in a fixed order.
+fn files(workspace: &Workspace) -> impl Iterator<Item = (PathBuf, Metadata)> {
+    workspace.entries().filter_map(|entry| {
+        let metadata = entry
+            .metadata()
+            .ok()
+            .filter(|metadata| !metadata.is_dir())?;
+        let path = entry.path().strip_prefix(workspace.root()).ok()?;
+        (!is_bytecode(path)).then(|| (path.to_owned(), metadata))
+    })
+}
+
+/// No program can set this time back, unlike the time of modification.
+fn changed_at(metadata: &Metadata) -> SystemTime {
+    SystemTime::UNIX_EPOCH
+        + Duration::new(
+            metadata.ctime().unsigned_abs(),
+            metadata.ctime_nsec() as u32,
+        )
+}
+
+fn stamp(metadata: &Metadata) -> String {
+    format!(
+        "{:x}.{:x}.{:x}",
+        metadata.len(),
+        metadata.ctime(),
+        metadata.ctime_nsec()
+    )
+}
+
+impl Workdir {
+    /// Reads the folder off the async thread.
+    pub(super) async fn scan<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Workspace) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, Halt> {
+        self.require_intact()?;
+        let files = self.files.clone();
+        let read = off_thread(move || read(&files)).await;
+        read.map_err(|error| {
+            Halt::caused_by(format!("{} cannot be read", self.root().display()), error)
+        })
+    }
+
+    /// A text that is different after any file was written, added or deleted. No file is opened.
+    pub async fn fingerprint(&self) -> Result<String, Halt> {
+        self.scan(|workspace| {
+            let lines =
+                files(workspace).map(|(path, metadata)| format!("{path:?} {}\n", stamp(&metadata)));
+            Ok(format!("{:.24}", digest(lines.collect::<String>())))
+        })
+        .await
+    }
+
+    /// For each file, a text that is different after it was written. `None` with over `most` files.
+    pub(super) async fn stamps(
+        &self,
+        most: usize,
+    ) -> Result<Option<BTreeMap<String, String>>, Halt> {
+        self.scan(move |workspace| {
+            let first = files(workspace).take(most + 1);
+            let stamps: BTreeMap<_, _> = first
+                .map(|(path, metadata)| (path.to_string_lossy().into_owned(), stamp(&metadata)))
+                .collect();
+            Ok((stamps.len() <= most).then_some(stamps))
+        })
+        .await
+    }
+
+    /// At most `most` files, one to a line. Those near the root are kept, since they say the most.
+    pub async fn listing(&self, most: usize) -> Result<String, Halt> {
+        self.scan(move |workspace| {
+            let mut paths: Vec<PathBuf> = files(workspace)
+                .take(MOST_TO_SORT)
+                .map(|(path, _)| path)
+                .collect();
+            let is_cut = paths.len() > most;
+            paths.sort_by_key(|path| path.components().count());
+            paths.truncate(most);
+            paths.sort();
+            let mut text: String = paths
+                .iter()
+                .map(|path| format!("{}\n", path.display()))
+                .collect();
+            if is_cut {
+                text.push_str("[there are more; glob finds them]\n");
+            }
+            Ok(text)
+        })
+        .await
+    }
+
+    /// Whether a file was last written, or one was deleted, during any of these periods.
+    pub async fn changed_during(
+        &self,
+        periods: Vec<RangeInclusive<SystemTime>>,
+    ) -> Result<bool, Halt> {
+        self.scan(move |workspace| {
+            let is_within = |metadata: &Metadata| {
+                periods
+                    .iter()
+                    .any(|period| period.contains(&changed_at(metadata)))
+            };
+            // A folder also changes when it gains an ignored file, and that is no deletion.
+            let gained_an_entry = |folder: &Path| {
+                let entries = folder.read_dir().into_iter().flatten().flatten();
+                entries
+                    .filter_map(|entry| entry.metadata().ok())
+                    .any(|metadata| is_within(&metadata))
+            };
+            let mut entries = workspace
+                .entries()
+                .filter(|entry| !is_bytecode(entry.path()));
+            Ok(entries.any(|entry| match entry.metadata() {
+                Ok(metadata) if is_within(&metadata) => {
+                    !metadata.is_dir() || !gained_an_entry(entry.path())
+                }
+                _ => false,
+            }))
+        })
+        .await
+    }
+}
