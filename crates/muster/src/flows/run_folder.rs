@@ -20,6 +20,8 @@ const LISTED_FILES: usize = 20;
 ///
 /// Work is done in its `deliverable/`. In a git repository that is a worktree of HEAD, on a branch
 /// of its own. Elsewhere it starts empty, and the methods that concern git do nothing.
+///
+/// Its steps take `after` as their inputs: the result of the step whose work they concern.
 pub struct RunFolder {
     /// Relative to the workspace.
     path: PathBuf,
@@ -58,7 +60,7 @@ impl Steps {
             folder: path,
             worktree,
         } = self
-            .effect(key, Effect::Repeatable, self.make_run_folder(title))
+            .effect(key, title, Effect::Repeatable, self.make_run_folder(title))
             .await?;
         let mut worktree = worktree.map(|record| Worktree::new(services.git.clone(), record));
         let folder = services.workdirs.main.root().join(&path);
@@ -234,6 +236,7 @@ impl RunFolder {
     pub async fn commit(
         &self,
         key: &str,
+        after: &(impl Serialize + ?Sized),
         message: &str,
         expected: &BTreeSet<String>,
     ) -> Result<Commit, Halt> {
@@ -268,13 +271,17 @@ impl RunFolder {
                 id,
             })
         };
-        steps.effect(key, Effect::Repeatable, work).await
+        steps.effect(key, after, Effect::Repeatable, work).await
     }
 
     /// A step, for after checks, that records a risk if the files differ from the last commit.
     ///
     /// A check that formats or generates code may have passed only on files that the branch lacks.
-    pub async fn warn_of_uncommitted_changes(&self, key: &str) -> Result<(), Halt> {
+    pub async fn warn_of_uncommitted_changes(
+        &self,
+        key: &str,
+        after: &(impl Serialize + ?Sized),
+    ) -> Result<(), Halt> {
         let steps = &self.steps;
         let Some(worktree) = &self.worktree else {
             return Ok(());
@@ -291,16 +298,16 @@ impl RunFolder {
             }
             Ok(())
         };
-        steps.effect(key, Effect::Repeatable, work).await
+        steps.effect(key, after, Effect::Repeatable, work).await
     }
 
     /// A step that drops what has changed since the last commit. Ignored files stay.
-    pub async fn restore(&self, key: &str) -> Result<(), Halt> {
+    pub async fn restore(&self, key: &str, after: &(impl Serialize + ?Sized)) -> Result<(), Halt> {
         let Some(worktree) = &self.worktree else {
             return Ok(());
         };
         self.steps
-            .effect(key, Effect::Repeatable, async {
+            .effect(key, after, Effect::Repeatable, async {
                 Ok(worktree.restore().await?)
             })
             .await

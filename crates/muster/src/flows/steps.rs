@@ -164,15 +164,22 @@ impl Steps {
 
     /// Does `work` and stores its result, unless that is stored already. `work` makes no steps itself.
     ///
-    /// `effect` says what happens if `work` started and gave no result: it is done again, or with
-    /// [`Effect::Once`] a person is asked at an `unknown_outcome` gate.
-    pub async fn effect<T, F>(&self, key: &str, effect: Effect, work: F) -> Result<T, Halt>
+    /// `inputs` is what the work is done from, such as the text that it publishes. `effect` says what
+    /// happens if `work` started and gave no result: it is done again, or with [`Effect::Once`] a
+    /// person is asked at an `unknown_outcome` gate.
+    pub async fn effect<T, F>(
+        &self,
+        key: &str,
+        inputs: &(impl Serialize + ?Sized),
+        effect: Effect,
+        work: F,
+    ) -> Result<T, Halt>
     where
         T: Serialize + DeserializeOwned,
         F: Future<Output = Result<T, Halt>>,
     {
         let durable = &self.services.durable;
-        let step = self.current(StepKind::Effect, key, &())?.key;
+        let step = self.current(StepKind::Effect, key, inputs)?.key;
         let unfit = |error| {
             Halt::caused_by(
                 format!("the result of `{key}` does not survive as JSON"),

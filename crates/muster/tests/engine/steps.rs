@@ -64,7 +64,7 @@ async fn a_side_effect_is_done_once_however_often_the_flow_is_replayed() {
         let counter = counter.clone();
         async move {
             let work = async { Ok(counter.fetch_add(1, SeqCst) + 41) };
-            let ticket = steps.effect("ticket", Effect::Once, work).await?;
+            let ticket = steps.effect("ticket", &(), Effect::Once, work).await?;
             steps.gate("go", GateKind::Plan, "Go on?").await?;
             Ok(ticket.to_string())
         }
@@ -94,7 +94,7 @@ async fn a_side_effect_that_was_cut_is_repeated_only_where_that_is_safe_or_appro
                 }
                 Ok("again".to_owned())
             };
-            steps.effect("mail", effect, work).await
+            steps.effect("mail", &(), effect, work).await
         });
         let run = engine
             .start(team(AGENTS), Job::flow("mine", ""))

@@ -90,7 +90,7 @@ impl Deliver<'_> {
                 .check(&format!("{key}/checks"), self.order.checks)
                 .await?;
             self.folder
-                .warn_of_uncommitted_changes(&format!("{key}/checked"))
+                .warn_of_uncommitted_changes(&format!("{key}/checked"), &round.checks)
                 .await?;
             self.judge(&key, &mut round).await?;
         }
@@ -107,7 +107,9 @@ impl Deliver<'_> {
             .ask_for_verdict(&format!("{key}/verifier"), "verifier", prompt, ON_VERIFYING)
             .await?;
         // What the checks and the verifier left behind is not part of the work.
-        self.folder.restore(&format!("{key}/restore")).await?;
+        self.folder
+            .restore(&format!("{key}/restore"), &verifier.text)
+            .await?;
         // Without git nothing can undo what the verifier did, so the checks must see the folder again.
         if self.folder.branch().is_none()
             && verifier.acted
@@ -156,7 +158,12 @@ impl Deliver<'_> {
         );
         let commit = self
             .folder
-            .commit(&format!("{key}/commit"), &message, &executor.written)
+            .commit(
+                &format!("{key}/commit"),
+                &executor.text,
+                &message,
+                &executor.written,
+            )
             .await?;
         for (how, paths) in [("edited", &commit.edited), ("deleted", &commit.deleted)] {
             let tests = paths
