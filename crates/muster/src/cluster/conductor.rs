@@ -1,6 +1,7 @@
 //! Handing assignments to workers.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use muster_journal::JournalError;
 use tokio::sync::RwLock;
@@ -13,9 +14,11 @@ use crate::store::records::{AssignmentRecord, ConversationRecord};
 use crate::store::{Change, Log, Recorder};
 use crate::team::{Agent, Team};
 use crate::types::{Halt, Pause};
+use crate::workspace::Workdir;
 
 /// More than any window holds for each of its tokens.
 const MOST_BYTES_PER_TOKEN: usize = 4;
+const FOLDER_POLL: Duration = Duration::from_secs(5);
 
 /// Temporal's workflow keeps a second conductor out, so there is nothing to hold here.
 pub(super) struct WorkflowLease;
@@ -46,9 +49,23 @@ impl Execute for RemoteExecutor {
     async fn execute(&self, assignment: Assignment<'_>) -> Result<Executed, Halt> {
         if !self.is_stored(&assignment).await? {
             let id = self.store(&assignment).await;
-            self.dispatch_until_finished(id).await?;
+            tokio::select! {
+                biased;
+                finished = self.dispatch_until_finished(id) => finished?,
+                halt = deletion_of(assignment.ask.workdir) => return Err(halt),
+            }
         }
         self.replayer.execute(assignment).await
+    }
+}
+
+/// A worker that lacks the folder keeps trying, since the fault may be its own mount's.
+async fn deletion_of(workdir: &Workdir) -> Halt {
+    loop {
+        tokio::time::sleep(FOLDER_POLL).await;
+        if let Err(halt) = workdir.require_intact() {
+            return halt;
+        }
     }
 }
 

@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::Steps;
 use crate::agent::{Ask, verdict};
 use crate::graph::Assignment;
-use crate::store::records::{AnswerForm, Outcome};
-use crate::store::{StepKey, StepKind};
+use crate::store::records::{AnswerForm, ConversationRecord, Outcome};
+use crate::store::{Log, StepKey, StepKind};
 use crate::team::Agent;
 use crate::types::text::{quoted, suggestion};
 use crate::types::{Halt, Prompt};
@@ -170,9 +170,11 @@ impl Steps {
             form,
             ..
         } = &request;
-        let step = self
-            .current(StepKind::Ask, key, &(&agent.name, prompt, form))?
-            .key;
+        let current = self.current(StepKind::Ask, key, &(&agent.name, prompt, form))?;
+        if let Some(earlier) = &current.superseded {
+            self.finish_what_was_started(earlier, &request).await?;
+        }
+        let step = current.key;
         let flow_takes_failures = matches!(form, Some(AnswerForm::Verdict(_)));
         let mut conversation = step.clone();
         loop {
@@ -195,6 +197,23 @@ impl Steps {
             }
             conversation = step.retry(outcome.epoch + 1);
         }
+    }
+
+    /// A conversation that is under way has gates open or commands cut, so it is not just dropped.
+    async fn finish_what_was_started(
+        &self,
+        step: &StepKey,
+        request: &Request<'_>,
+    ) -> Result<(), Halt> {
+        let store = self.services.recorder.store();
+        let retries = (1..=self.services.durable.epoch).map(|epoch| step.retry(epoch));
+        for conversation in [step.clone()].into_iter().chain(retries) {
+            match store.last(&Log::conversation(&conversation)).await? {
+                None | Some(ConversationRecord::Ended(_)) => {}
+                Some(_) => drop(self.execute(conversation, request).await?),
+            }
+        }
+        Ok(())
     }
 
     async fn execute(&self, conversation: StepKey, request: &Request<'_>) -> Result<Outcome, Halt> {

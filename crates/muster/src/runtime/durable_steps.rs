@@ -121,7 +121,13 @@ impl DurableSteps {
                      Approve to do it again, or reject to fail the run."
                 )
             };
-            let gate = key.retry(self.epoch).unknown_outcome(earlier);
+            // A rejection fails the run, so each retry of the run asks afresh.
+            let gate_in = |epoch| key.retry(epoch).unknown_outcome(earlier);
+            for epoch in 0..self.epoch {
+                self.gates
+                    .withdraw(&gate_in(epoch), GateKind::UnknownOutcome);
+            }
+            let gate = gate_in(self.epoch);
             if !self
                 .gates
                 .pass(&gate, GateKind::UnknownOutcome, prompt)?

@@ -111,16 +111,25 @@ impl Tripwire {
 
     /// The watched paths that differ from the baseline, and were written since the last look.
     pub async fn changes(&self) -> Vec<PathBuf> {
+        let mut baseline = self.baseline.lock().await;
+        let stamps: Vec<Stamp> = baseline
+            .iter()
+            .map(|watched| stamp(&watched.path))
+            .collect();
         let mut changed = Vec::new();
-        for watched in &mut *self.baseline.lock().await {
-            let now = Some(stamp(&watched.path));
-            if now != watched.stamp && digest_off_thread(&watched.path).await != watched.digest {
+        for (watched, now) in baseline.iter().zip(&stamps) {
+            if watched.stamp.as_ref() != Some(now)
+                && digest_off_thread(&watched.path).await != watched.digest
+            {
                 if watched.path == self.trust.file {
                     self.trust.write_mark("changed", &watched.digest);
                 }
                 changed.push(watched.path.clone());
             }
-            watched.stamp = now;
+        }
+        // Only after the last await, so that a look which is dropped halfway hides nothing from the next.
+        for (watched, now) in baseline.iter_mut().zip(stamps) {
+            watched.stamp = Some(now);
         }
         changed
     }
