@@ -6,6 +6,8 @@
 
 mod paused;
 
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -35,18 +37,42 @@ pub async fn tick(most: Duration) -> Duration {
 }
 
 /// Gives the result of `work`, unless the process is awake for `limit` before there is one.
-pub async fn timeout<F: Future>(limit: Duration, work: F) -> Result<F::Output, TimedOut> {
-    let awake_for_the_limit = async {
+pub fn timeout<F: Future>(
+    limit: Duration,
+    work: F,
+) -> impl Future<Output = Result<F::Output, TimedOut>> {
+    let awake_for_the_limit = async move {
         let mut left = limit;
         while !left.is_zero() {
             left = left.saturating_sub(tick(left).await);
         }
     };
-    tokio::select! {
-        biased;
-        result = work => Ok(result),
-        // Work that is always ready uses up the task's turn, and would keep an ordinary timer from firing.
-        () = tokio::task::coop::unconstrained(awake_for_the_limit) => Err(TimedOut),
+    // Work that is always ready uses up the task's turn, and would keep an ordinary timer from firing.
+    Timeout {
+        work,
+        limit: tokio::task::coop::unconstrained(awake_for_the_limit),
+    }
+}
+
+pin_project_lite::pin_project! {
+    /// An `async fn` would have room for `work` twice, and every call in flight has several of these.
+    struct Timeout<W, L> {
+        #[pin]
+        work: W,
+        #[pin]
+        limit: L,
+    }
+}
+
+impl<W: Future, L: Future> Future for Timeout<W, L> {
+    type Output = Result<W::Output, TimedOut>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        match this.work.poll(context) {
+            Poll::Ready(result) => Poll::Ready(Ok(result)),
+            Poll::Pending => this.limit.poll(context).map(|_| Err(TimedOut)),
+        }
     }
 }
 
