@@ -19,6 +19,13 @@ pub struct FileVersion {
 }
 
 impl FileVersion {
+    /// Relative to the workspace.
+    pub fn path(&self) -> &Path {
+        self.path.as_ref()
+    }
+}
+
+impl FileVersion {
     pub(crate) fn new(path: &Path, stamp: String) -> Self {
         Self {
             path: path.to_string_lossy().into_owned(),

@@ -16,7 +16,10 @@ const SMALLEST_WINDOW: u64 = 1000;
 impl Conversation<'_> {
     /// The window that the agent's models have, or a smaller one that an overflow has shown.
     pub(super) fn window(&self) -> u64 {
-        let assumed = self.services.models.smallest_window(self.ask.agent);
+        let assumed = self
+            .services
+            .models
+            .smallest_window(self.ask.agent, self.ask.is_retry);
         self.read(|transcript| transcript.window)
             .map_or(assumed, |shown| shown.min(assumed))
     }
@@ -32,9 +35,7 @@ impl Conversation<'_> {
     /// The tokens of `window` that a request may take.
     fn usable(&self, window: u64) -> u64 {
         let cap = self
-            .services
-            .models
-            .of(self.ask.agent)
+            .endpoints()
             .map(|endpoint| self.output_cap(endpoint))
             .max();
         window
@@ -109,11 +110,7 @@ impl Conversation<'_> {
     /// Some servers count the output cap against their window. Where the error names that cap and the
     /// prompt alone is short, this gives a smaller window, which lowers the cap.
     fn window_with_room_to_reply(&self, error: &ModelError) -> Option<u64> {
-        let mut caps = self
-            .services
-            .models
-            .of(self.ask.agent)
-            .map(|endpoint| self.output_cap(endpoint));
+        let mut caps = self.endpoints().map(|endpoint| self.output_cap(endpoint));
         let cap = caps.find(|cap| error.message.contains(&cap.to_string()))?;
         let prompt = self.estimated_tokens();
         let window = (prompt + cap).min(self.window()) / 4 * 3;

@@ -2,16 +2,17 @@
 
 use std::sync::{Arc, Mutex};
 
-use muster_model::{Fault, Message, Stop};
+use muster_model::{Endpoint, Fault, Message, Stop};
 use muster_tools::{Session, lock};
 use tokio::sync::OnceCell;
 
+use super::blocked::says_blocked;
 use super::form::Expect;
 use super::questions::CallAllowance;
-use super::tool_calls::calls_in_brief;
+use super::tool_results::calls_in_brief;
 use super::transcript::Transcript;
-use super::{AgentLoop, Ask, Converse};
-use crate::store::records::{ConversationRecord, Failure, Outcome, Setup, Why};
+use super::{AgentLoop, Ask, Converse, add_tasks};
+use crate::store::records::{AnswerForm, ConversationRecord, Extras, Failure, Outcome, Setup, Why};
 use crate::store::{Change, Log};
 use crate::types::text::brief;
 use crate::types::{AgentState, EventKind, Halt, Reason, TaskStatus};
@@ -50,7 +51,20 @@ enum Next {
     CallModel,
     Tell(&'static str, Why),
     Judge,
+    /// It has added tasks, which stands for an answer.
+    HandOver,
     Fail(String),
+}
+
+async fn extras_for(services: &AgentLoop, ask: &Ask<'_>) -> Result<Extras, Halt> {
+    let mut extras = Extras::default();
+    if services.team.sees_files(ask.agent) && !services.models.has_a_small_window(ask.agent) {
+        extras.surroundings = services.surroundings.describe(ask).await?;
+    }
+    if matches!(ask.form, Some(AnswerForm::AnswerOrTasks(_))) {
+        extras.tools.push(add_tasks::spec());
+    }
+    Ok(extras)
 }
 
 impl<'a> Conversation<'a> {
@@ -70,10 +84,13 @@ impl<'a> Conversation<'a> {
             }
             transcript.apply(record);
         }
+        if transcript.messages.is_empty() {
+            transcript.extras = extras_for(services, &ask).await?;
+        }
         Ok(Self {
             services,
             teammates,
-            setup: services.setups.of(ask.agent),
+            setup: services.setups.with_extras(ask.agent, &transcript.extras),
             ask,
             expect,
             session,
@@ -120,6 +137,11 @@ impl<'a> Conversation<'a> {
             Some(clock) => clock.exclude(wait).await,
             None => wait.await,
         }
+    }
+
+    /// Its models, in their fallback order.
+    pub fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
+        self.services.models.of(self.ask.agent, self.ask.is_retry)
     }
 
     pub fn read<T>(&self, look: impl FnOnce(&Transcript) -> T) -> T {
@@ -171,6 +193,7 @@ impl<'a> Conversation<'a> {
             let opening = ConversationRecord::Opening {
                 agent: self.ask.agent.name.clone(),
                 prompt,
+                extras: self.read(|transcript| transcript.extras.clone()),
             };
             self.record(opening, self.announce(TaskStatus::Running, None));
         }
@@ -184,6 +207,7 @@ impl<'a> Conversation<'a> {
                 Next::CallModel => ended = self.take_turn().await?,
                 Next::Tell(text, why) => self.tell(text, why),
                 Next::Judge => ended = self.judge(),
+                Next::HandOver => ended = Some(self.outcome()),
                 Next::Fail(message) => ended = Some(self.failed(message)),
             }
             if let Some(outcome) = ended {
@@ -196,6 +220,7 @@ impl<'a> Conversation<'a> {
         let max_turns = self.ask.agent.max_turns.unwrap_or(DEFAULT_MAX_TURNS);
         match transcript.messages.last() {
             _ if !transcript.open.calls.is_empty() => Next::RunTools,
+            _ if !transcript.added.is_empty() => Next::HandOver,
             Some(Message::Assistant(reply)) => match (reply.stop, transcript.empty_replies) {
                 (Stop::Refused, _) => {
                     Next::Fail(format!("the model refused. {}", brief(&reply.text, 300)))
@@ -244,7 +269,11 @@ impl<'a> Conversation<'a> {
         if self.services.team.shares_memory_with(agent) {
             prompt = prompt.section(
                 "Shared memory",
-                self.services.messages.blackboard().await?.digest(),
+                self.services
+                    .messages
+                    .blackboard()
+                    .await?
+                    .digest(&self.ask.known_posts),
             );
         }
         Ok(prompt
@@ -297,6 +326,17 @@ impl<'a> Conversation<'a> {
     /// Ends on an answer of the right form, or sends it back.
     fn judge(&self) -> Option<Outcome> {
         let outcome = self.outcome();
+        if self.ask.may_block && says_blocked(&outcome.text) {
+            let failure = Failure {
+                message: outcome.text.trim().to_owned(),
+                is_blocked: true,
+                ..Failure::default()
+            };
+            return Some(Outcome {
+                failure: Some(failure),
+                ..outcome
+            });
+        }
         let Some(expect) = &self.expect else {
             return Some(outcome);
         };
@@ -330,6 +370,7 @@ impl<'a> Conversation<'a> {
             acted: transcript.acted,
             written: transcript.written.clone(),
             epoch: self.services.epoch,
+            added: transcript.added.clone(),
             ..Outcome::default()
         })
     }
@@ -338,7 +379,7 @@ impl<'a> Conversation<'a> {
         Outcome {
             failure: Some(Failure {
                 message,
-                by_provider: false,
+                ..Failure::default()
             }),
             ..self.outcome()
         }
@@ -349,6 +390,7 @@ impl<'a> Conversation<'a> {
             failure: Some(Failure {
                 message,
                 by_provider: true,
+                is_blocked: false,
             }),
             ..self.outcome()
         }

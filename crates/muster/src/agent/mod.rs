@@ -1,14 +1,19 @@
 //! Taking a conversation to its end. [`Converse`] is the seam, and [`AgentLoop`] the built-in way.
 
+mod add_tasks;
+mod blocked;
 mod compaction;
 mod conversation;
 mod form;
 mod model_call;
+mod project_notes;
 mod questions;
 mod risk_lines;
 mod setup;
+mod surroundings;
 mod team_tools;
 mod tool_calls;
+mod tool_results;
 mod transcript;
 
 use std::sync::Arc;
@@ -17,13 +22,14 @@ use self::conversation::Conversation;
 pub(crate) use self::form::verdict;
 use self::questions::CallAllowance;
 pub(crate) use self::setup::Setups;
+pub(crate) use self::surroundings::Surroundings;
 use crate::runtime::{
     Bus, Gates, Memories, Messages, Models, Reserve, Risks, Secrets, TamperWatch, Toolbox,
     WorkClock,
 };
 use crate::store::records::{AnswerForm, Outcome};
 use crate::store::{Recorder, StepKey};
-use crate::team::{Agent, Team};
+use crate::team::{Agent, Protection, Team};
 use crate::types::{Halt, Prompt};
 use crate::workspace::{Sessions, Workdir};
 
@@ -39,6 +45,12 @@ pub(crate) struct Ask<'a> {
     /// In place of the agent's own output schema.
     pub form: Option<AnswerForm>,
     pub workdir: &'a Workdir,
+    /// Whether an answer that ends with `BLOCKED` is a failure.
+    pub may_block: bool,
+    /// Whether it follows a failed attempt, and so uses the agent's `retry_model`.
+    pub is_retry: bool,
+    /// The keys of the blackboard's notes that its prompt has already.
+    pub known_posts: Vec<String>,
     /// The clock of the attempt that it is a part of, if that has a timeout.
     pub clock: Option<&'a WorkClock<'a>>,
     /// Set where a teammate asked for it.
@@ -68,6 +80,9 @@ impl<'a> Ask<'a> {
             prompt,
             form: None,
             workdir,
+            may_block: false,
+            is_retry: false,
+            known_posts: Vec::new(),
             clock: None,
             asked_by: None,
         }
@@ -92,6 +107,8 @@ pub(crate) struct AgentLoop {
     pub models: Arc<Models>,
     pub toolbox: Arc<Toolbox>,
     pub setups: Arc<Setups>,
+    pub surroundings: Arc<Surroundings>,
+    pub protection: Arc<Protection>,
     pub sessions: Arc<Sessions>,
     pub tamper_watch: Arc<TamperWatch>,
     pub secrets: Arc<Secrets>,

@@ -113,7 +113,7 @@ impl Conversation<'_> {
     /// Tries the agent's models in order. An error is one that another try would not mend.
     pub(super) async fn send(&self, outgoing: &Outgoing<'_>) -> Called<Received> {
         let mut down: Vec<(&str, ModelError)> = Vec::new();
-        for endpoint in self.services.models.of(self.ask.agent) {
+        for endpoint in self.endpoints() {
             let id = &endpoint.id;
             let error = match self.send_with_retries(endpoint, outgoing).await? {
                 Ok(received) => {

@@ -18,16 +18,23 @@ pub(super) fn record_risks(risks: &Risks, task: &str, reply: &str) {
 }
 
 /// The text after `RISK:`, where a line starts with that, list marks and emphasis aside.
-fn risk_in(line: &str) -> Option<&str> {
+fn after_the_label(line: &str) -> Option<&str> {
     let is_emphasis = |c: char| c.is_whitespace() || "*_`".contains(c);
     let start = line.trim_start_matches(|c: char| {
         is_emphasis(c) || c.is_ascii_digit() || "-+•>#.)".contains(c)
     });
-    let rest = start
+    start
         .strip_prefix("RISK")?
         .trim_start_matches(is_emphasis)
-        .strip_prefix([':', '：'])?;
-    let text = rest.trim_matches(|c: char| c.is_whitespace() || "*_".contains(c));
+        .strip_prefix([':', '：'])
+}
+
+pub(super) fn is_risk_line(line: &str) -> bool {
+    after_the_label(line).is_some()
+}
+
+fn risk_in(line: &str) -> Option<&str> {
+    let text = after_the_label(line)?.trim_matches(|c: char| c.is_whitespace() || "*_".contains(c));
     (!text.is_empty() && !text.trim_end_matches('.').eq_ignore_ascii_case("none")).then_some(text)
 }
 

@@ -6,23 +6,26 @@ use std::sync::{Arc, Mutex};
 
 use muster_journal::JournalError;
 use muster_model::ToolSpec;
-use muster_tools::{BUILTIN_TOOLS, lock};
+use muster_tools::lock;
 
+use super::project_notes::opening_notes;
 use super::team_tools::team_tool_spec;
 use crate::runtime::{Models, Risks, Toolbox};
-use crate::store::records::Setup;
+use crate::store::records::{Extras, Setup};
 use crate::store::{Change, Log, Logs, Recorder, RunStore};
-use crate::team::tool_names::BLACKBOARD_TOOLS;
-use crate::team::{Agent, Flow, Team, only_reads};
+use crate::team::tool_names::{BLACKBOARD_TOOLS, READING};
+use crate::team::{Agent, Flow, Team, only_reads, short_form};
 use crate::workspace::Workdir;
 
 const PROJECT_NOTES_BYTES: u64 = 32_000;
 /// About what a protocol puts around each tool's definition.
 const TOOL_WRAPPING_BYTES: usize = 64;
 
+/// By the name of a setup's log, and the text that conversations add to it.
+type Known = Mutex<HashMap<(String, String), Arc<Setup>>>;
+
 pub(crate) struct Setups {
-    /// By the name of each one's log.
-    pub stored: Mutex<HashMap<String, Arc<Setup>>>,
+    pub known: Known,
     pub flow: Arc<Flow>,
     pub team: Arc<Team>,
     pub workdir: Workdir,
@@ -32,49 +35,74 @@ pub(crate) struct Setups {
     pub recorder: Arc<Recorder>,
 }
 
+fn sized(system: &str, tools: Vec<ToolSpec>) -> Setup {
+    let size_of = |tool: &ToolSpec| {
+        tool.name.len()
+            + tool.description.len()
+            + tool.parameters.to_string().len()
+            + TOOL_WRAPPING_BYTES
+    };
+    let system = system.trim().to_owned();
+    let size = system.len() + tools.iter().map(size_of).sum::<usize>();
+    Setup {
+        system,
+        tools,
+        size: size as u64,
+    }
+}
+
 impl Setups {
-    pub async fn read(
-        store: &RunStore,
-    ) -> Result<Mutex<HashMap<String, Arc<Setup>>>, JournalError> {
+    pub async fn read(store: &RunStore) -> Result<Known, JournalError> {
         let stored = store.read_all(&Logs::setups()).await?.into_iter();
-        Ok(Mutex::new(
-            stored
-                .map(|stored| (stored.log.name().to_owned(), Arc::new(stored.record)))
-                .collect(),
-        ))
+        let known = stored.map(|stored| {
+            (
+                (stored.log.name().to_owned(), String::new()),
+                Arc::new(stored.record),
+            )
+        });
+        Ok(Mutex::new(known.collect()))
     }
 
-    pub fn of(&self, agent: &Agent) -> Arc<Setup> {
-        let log = if self.team.is_coordinator(agent) {
+    fn log_of(&self, agent: &Agent) -> Log<Setup> {
+        if self.team.is_coordinator(agent) {
             Log::coordinator_setup()
         } else {
             Log::agent_setup(&agent.name)
-        };
-        let mut stored = lock(&self.stored);
-        let setup = stored.entry(log.name().to_owned()).or_insert_with(|| {
-            let setup = self.compose(agent);
-            self.recorder
-                .record(Change::default().record(&log, 0, &setup));
-            Arc::new(setup)
-        });
+        }
+    }
+
+    pub fn of(&self, agent: &Agent) -> Arc<Setup> {
+        let log = self.log_of(agent);
+        let mut known = lock(&self.known);
+        let setup = known
+            .entry((log.name().to_owned(), String::new()))
+            .or_insert_with(|| {
+                let setup = sized(&self.system_prompt(agent), self.tools(agent));
+                self.recorder
+                    .record(Change::default().record(&log, 0, &setup));
+                Arc::new(setup)
+            });
         setup.clone()
     }
 
-    fn compose(&self, agent: &Agent) -> Setup {
-        let system = self.system_prompt(agent);
-        let tools = self.tools(agent);
-        let size_of = |tool: &ToolSpec| {
-            tool.name.len()
-                + tool.description.len()
-                + tool.parameters.to_string().len()
-                + TOOL_WRAPPING_BYTES
+    /// The agent's setup with what one conversation adds. Conversations that add the same share it.
+    pub(super) fn with_extras(&self, agent: &Agent, extras: &Extras) -> Arc<Setup> {
+        let own = self.of(agent);
+        let extended = || {
+            let system = format!("{}\n\n{}", own.system, extras.surroundings);
+            Arc::new(sized(&system, [&own.tools[..], &extras.tools].concat()))
         };
-        let size = system.len() + tools.iter().map(size_of).sum::<usize>();
-        Setup {
-            system,
-            tools,
-            size: size as u64,
+        if !extras.tools.is_empty() {
+            return extended();
         }
+        let key = (
+            self.log_of(agent).name().to_owned(),
+            extras.surroundings.clone(),
+        );
+        lock(&self.known)
+            .entry(key)
+            .or_insert_with(extended)
+            .clone()
     }
 
     fn tools(&self, agent: &Agent) -> Vec<ToolSpec> {
@@ -85,6 +113,10 @@ impl Setups {
             .collect();
         if self.team.shares_memory_with(agent) {
             names.extend(BLACKBOARD_TOOLS);
+        }
+        // A small model plans soundly only under a grammar, which servers do not combine with tools.
+        if self.team.coordinator_reads(agent) && !self.models.has_a_small_window(agent) {
+            names.extend(READING);
         }
         let mut tools: Vec<ToolSpec> = Vec::new();
         for name in names {
@@ -104,36 +136,22 @@ impl Setups {
     }
 
     fn system_prompt(&self, agent: &Agent) -> String {
-        let own = match (&agent.instructions, &agent.role) {
-            (Some(instructions), _) => instructions.clone(),
+        let mut prompt = match (agent.get_instructions(), &agent.role) {
+            (Some(own), _) if self.models.has_a_small_window(agent) => {
+                short_form(own).trim().to_owned()
+            }
+            (Some(own), _) => own.trim().to_owned(),
             (None, Some(role)) => format!("You are {}. Your role: {role}", agent.name),
             (None, None) => String::new(),
         };
-        let notes = self.project_notes(agent).unwrap_or_default();
-        format!("{}\n\n{notes}", own.trim()).trim().to_owned()
-    }
-
-    /// The workspace's `AGENTS.md`, for an agent that can touch its files.
-    fn project_notes(&self, agent: &Agent) -> Option<String> {
-        BUILTIN_TOOLS.iter().find(|tool| agent.has_tool(tool))?;
-        // About a quarter of the smallest window that the agent may meet, at four bytes a token.
-        let limit = self.models.smallest_window(agent).min(PROJECT_NOTES_BYTES);
-        let notes = self.workdir.files.start_of("AGENTS.md", limit);
-        if notes.is_none() && self.workdir.root().join("AGENTS.md").exists() {
-            self.risks.record(
-                "AGENTS.md was left out, because it is not a UTF-8 text file inside the workspace",
-            );
+        if self.team.sees_files(agent) {
+            // About a quarter of the smallest window that the agent may meet, at four bytes a token.
+            let limit = self
+                .models
+                .smallest_window(agent, false)
+                .min(PROJECT_NOTES_BYTES);
+            prompt.push_str(&opening_notes(&self.workdir.files, limit, &self.risks));
         }
-        let notes = notes.filter(|notes| !notes.trim().is_empty())?;
-        let may_be_cut = notes.len() as u64 >= limit / 10 * 9;
-        let ending = if may_be_cut {
-            "\n[it may go on; read the file for the rest]"
-        } else {
-            ""
-        };
-        Some(format!(
-            "## The project's AGENTS.md\n{}{ending}",
-            notes.trim()
-        ))
+        prompt
     }
 }

@@ -6,35 +6,31 @@ use std::time::Instant;
 
 use futures_util::{FutureExt, StreamExt, stream};
 use muster_model::ToolCall;
-use muster_tools::{AnyTool, Call, Effect, FileChange, Output, ToolError, excerpt};
+use muster_tools::{AnyTool, Call, Effect, FileChange, Output, ToolError};
 use serde_json::{Map, Value};
 
 use super::AgentLoop;
+use super::add_tasks::{self, ADD_TASKS};
 use super::conversation::Conversation;
 use super::team_tools::run_team_tool;
 use super::transcript::Intents;
-use crate::store::records::ConversationRecord;
+use crate::store::records::{AnswerForm, ConversationRecord};
 use crate::store::{Change, StepKey};
 use crate::team::OnUnknown;
 use crate::team::tool_names::ASK_AGENT;
 use crate::types::text::{brief, quoted, suggestion};
-use crate::types::{AgentState, EventKind, GateKind, Halt, Pause, Reason};
+use crate::types::{AgentState, GateKind, Halt, Pause, Reason};
 use crate::workspace::off_thread;
 
-const RESULT_BYTES: usize = 64_000;
-const LEAST_RESULT_BYTES: usize = 1000;
 const UNKNOWN_OUTCOME: &str = "The outcome of this call is unknown: the run was stopped while it ran, and it \
     was not run again. It may have done all, some or none of its work. Check before you repeat it.";
-/// The arguments that tell a person most about a call, best first.
-const TELLING_ARGUMENTS: [&str; 7] = ["command", "pattern", "path", "agent", "to", "topic", "key"];
-
 /// A call on its way to a result.
-struct Pending<'a> {
+pub(super) struct Pending<'a> {
     /// In its reply.
-    index: usize,
-    call: &'a ToolCall,
+    pub index: usize,
+    pub call: &'a ToolCall,
     key: StepKey,
-    started: Instant,
+    pub started: Instant,
 }
 
 /// Why a call ends without running.
@@ -139,6 +135,16 @@ impl Conversation<'_> {
         if self.needs_approval(pending.call) {
             self.ask_permission(pending, &arguments)?;
         }
+        if name == ADD_TASKS
+            && let Some(AnswerForm::AnswerOrTasks(graph)) = &self.ask.form
+        {
+            let added = self.read(|transcript| {
+                add_tasks::read_call(&arguments, graph, &transcript.added, &self.services.team)
+            })?;
+            let output = Output::text(format!("{} task(s) accepted.", added.len()));
+            self.record_result_with_tasks(pending, output, added, Change::default());
+            return Ok(());
+        }
         match self.services.toolbox.tools.get(name) {
             Some(tool) => self.run_tool(tool, pending, arguments).await?,
             None if name == ASK_AGENT => {
@@ -217,6 +223,14 @@ impl Conversation<'_> {
             self.session.clone(),
         );
         let prepared = tool.prepare(arguments, call).await?;
+        if let Some(FileChange { path, .. }) = &prepared.change
+            && self.services.protection.covers(path.as_ref())
+        {
+            let refusal = format!(
+                "`{path}` is protected, so no agent may change, delete or add it. Nothing was written."
+            );
+            return Err(Stopped::With(Output::error(refusal)));
+        }
         let mut armed = None;
         if tool.effect == Effect::Once {
             armed = Some(self.services.tamper_watch.arm().await);
@@ -298,50 +312,9 @@ impl Conversation<'_> {
         self.services.risks.record(&risk);
         Err(Stopped::With(Output::error(result)))
     }
-
-    fn record_result(&self, pending: &Pending<'_>, output: Output, change: Change) {
-        let Output {
-            text,
-            is_error,
-            seen,
-        } = output;
-        self.session.remember_seen(&seen);
-        let event = EventKind::ToolCall {
-            task: self.ask.task.to_owned(),
-            agent: self.ask.agent.name.clone(),
-            tool: brief(&pending.call.name, 64),
-            subject: subject_of(pending.call),
-            is_error,
-            duration_ms: pending.started.elapsed().as_millis() as u64,
-        };
-        let result = ConversationRecord::Result {
-            call: pending.index,
-            text: self.fit_result(text),
-            is_error,
-            seen,
-            background: self.session.background_processes(),
-        };
-        self.record(result, change.event(event));
-    }
-
-    /// All the results of one reply must fit the window together.
-    fn fit_result(&self, text: String) -> String {
-        if text.is_empty() {
-            return "(no output)".to_owned();
-        }
-        let calls = self.read(|transcript| transcript.open.calls.len()).max(1);
-        let limit =
-            (self.prompt_room(self.window()) / calls).clamp(LEAST_RESULT_BYTES, RESULT_BYTES);
-        let text = self.services.secrets.redact(text);
-        if text.len() > limit {
-            excerpt(&text, limit).into_owned()
-        } else {
-            text
-        }
-    }
 }
 
-fn arguments_of(call: &ToolCall) -> Result<Value, ToolError> {
+pub(super) fn arguments_of(call: &ToolCall) -> Result<Value, ToolError> {
     if call.arguments.trim().is_empty() {
         return Ok(Value::Object(Map::new()));
     }
@@ -351,24 +324,5 @@ fn arguments_of(call: &ToolCall) -> Result<Value, ToolError> {
             let why = brief(&error.to_string(), 200);
             Err(format!("the arguments are not a valid JSON object: {why}").into())
         }
-    }
-}
-
-fn subject_of(call: &ToolCall) -> String {
-    let arguments = arguments_of(call).unwrap_or_default();
-    let telling = TELLING_ARGUMENTS
-        .iter()
-        .find_map(|name| arguments[name].as_str());
-    brief(telling.unwrap_or_default(), 120)
-}
-
-pub(super) fn calls_in_brief(calls: &[ToolCall]) -> String {
-    let Some((first, others)) = calls.split_first() else {
-        return String::new();
-    };
-    let first = brief(&format!("{} {}", first.name, subject_of(first)), 120);
-    match others.len() {
-        0 => first,
-        more => format!("{first} (and {more} more)"),
     }
 }

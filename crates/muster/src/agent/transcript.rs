@@ -5,11 +5,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
 
 use muster_model::{Message, Reply, Stop, ToolCall, ToolResult};
 use muster_tools::FileChange;
 
-use crate::store::records::{ConversationRecord, Outcome, Why};
+use crate::store::records::{ConversationRecord, Extras, Outcome, Why};
+use crate::team::AddedTask;
 use crate::types::AgentState;
 
 /// The times that one call was about to start.
@@ -70,6 +72,10 @@ pub(super) struct Transcript {
     /// Whether its commands had left processes running, when its last call ended.
     pub has_background: bool,
     pub must_hear_of_lost_background: bool,
+    pub extras: Extras,
+    /// The nested project notes that it has been shown since its last compaction.
+    pub notes: Vec<PathBuf>,
+    pub added: Vec<AddedTask>,
     pub acted: bool,
     pub written: BTreeSet<String>,
     pub outcome: Option<Outcome>,
@@ -79,7 +85,10 @@ impl Transcript {
     pub fn apply(&mut self, record: ConversationRecord) {
         self.records += 1;
         match record {
-            ConversationRecord::Opening { prompt, .. } => self.messages.push(Message::User(prompt)),
+            ConversationRecord::Opening { prompt, extras, .. } => {
+                self.extras = extras;
+                self.messages.push(Message::User(prompt));
+            }
             ConversationRecord::Told { text, why } => self.told(text, why),
             ConversationRecord::Reply {
                 model,
@@ -99,8 +108,12 @@ impl Transcript {
                 text,
                 is_error,
                 background,
+                notes,
+                added,
                 ..
             } => {
+                self.notes.extend(notes);
+                self.added.extend(added);
                 self.has_background = background;
                 self.answered(call, text, is_error);
             }
@@ -118,6 +131,7 @@ impl Transcript {
                     [Message::User(prompt)],
                 );
                 self.counted = None;
+                self.notes.clear();
                 self.window = Some(window);
             }
             ConversationRecord::Narrowed { window } => self.window = Some(window),

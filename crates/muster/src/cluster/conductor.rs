@@ -7,12 +7,13 @@ use muster_journal::JournalError;
 use tokio::sync::RwLock;
 
 use super::{Dispatcher, Order, Progress};
+use crate::agent::Ask;
 use crate::engine::{Lease, LiveRun};
 use crate::graph::{Assignment, Execute, Executed, LocalExecutor};
 use crate::runtime::{Gates, Models};
 use crate::store::records::{AssignmentRecord, ConversationRecord};
 use crate::store::{Change, Log, Recorder};
-use crate::team::{Agent, Team};
+use crate::team::Team;
 use crate::types::{Halt, Pause};
 use crate::workspace::Workdir;
 
@@ -104,12 +105,15 @@ impl RemoteExecutor {
             task: ask.task.to_owned(),
             agent: (!self.team.is_coordinator(ask.agent)).then(|| ask.agent.name.clone()),
             // One large output can feed many tasks, and no model reads more than its window of it.
-            prompt: ask.prompt.clone().clipped(self.window_bytes(ask.agent)),
+            prompt: ask.prompt.clone().clipped(self.window_bytes(ask)),
             form: ask.form.clone(),
             folder: ask.workdir.root().to_owned(),
             writable: ask.workdir.writable.clone(),
             timeout: assignment.timeout,
             checks: assignment.checks.to_vec(),
+            may_block: ask.may_block,
+            is_retry: ask.is_retry,
+            known_posts: ask.known_posts.clone(),
         };
         self.recorder.record(
             Change::default()
@@ -120,8 +124,9 @@ impl RemoteExecutor {
         id
     }
 
-    fn window_bytes(&self, agent: &Agent) -> usize {
-        (self.models.smallest_window(agent) as usize).saturating_mul(MOST_BYTES_PER_TOKEN)
+    fn window_bytes(&self, ask: &Ask<'_>) -> usize {
+        (self.models.smallest_window(ask.agent, ask.is_retry) as usize)
+            .saturating_mul(MOST_BYTES_PER_TOKEN)
     }
 
     async fn dispatch_until_finished(&self, id: String) -> Result<(), Halt> {

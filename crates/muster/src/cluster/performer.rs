@@ -133,6 +133,9 @@ impl Performer {
             form,
             timeout,
             checks,
+            may_block,
+            is_retry,
+            known_posts,
             ..
         } = record;
         let agent = agent
@@ -140,6 +143,9 @@ impl Performer {
             .unwrap_or(&team.coordinator);
         let ask = Ask {
             form,
+            may_block,
+            is_retry,
+            known_posts,
             ..Ask::new(key.clone(), &task, agent, prompt, &workdir)
         };
 

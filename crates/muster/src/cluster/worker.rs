@@ -15,7 +15,7 @@ use super::{Dispatcher, Order, Progress, require_shared_store};
 use crate::engine::{Driver, Engine, LiveRun, Wiring};
 use crate::store::records::Ending;
 use crate::store::{Change, ControlState, Transition, status_of};
-use crate::team::agents_in_use;
+use crate::team::{agents_in_use, spare_agents};
 use crate::types::{Deferral, Error, Halt, Pause, Reason, RunStatus};
 
 /// By run and term.
@@ -79,7 +79,10 @@ impl Worker {
             Err(error) => return self.fail(id, &error).await,
         };
         // Stored before any worker needs them, so that all workers read the same ones.
-        for agent in agents_in_use(&run.flow, &run.agent_loop.team) {
+        let team = &run.agent_loop.team;
+        let mut spare = spare_agents(&run.flow, team);
+        spare.retain(|agent| run.roster.contains(&agent.name));
+        for agent in agents_in_use(&run.flow, team).into_iter().chain(spare) {
             run.agent_loop.setups.of(agent);
         }
         let executor = RemoteExecutor::new(&run, dispatcher, row.last_event);

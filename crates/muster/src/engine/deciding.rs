@@ -9,7 +9,7 @@ use crate::store::records::{ControlRecord, Ending};
 use crate::store::{Change, Log, Transition};
 use crate::types::text::quoted;
 use crate::types::{Budget, Decision, Error, Gate, GateKind, Report, RunSummary};
-use crate::workspace::{remove_folder, temp_folder};
+use crate::workspace::{remove_folder, snapshot_folder, temp_folder};
 
 const LISTED_GATES: usize = 20;
 /// `cancel` waits this often, and this long each time, for a live owner to stop its commands.
@@ -66,6 +66,7 @@ impl Engine {
             for _ in 0..CANCEL_POLLS {
                 if !shared.journal.is_owned(&row.id).await? {
                     remove_folder(temp_folder(&shared.home, &row.id)).await;
+                    remove_folder(snapshot_folder(&shared.home, &row.id)).await;
                     break;
                 }
                 tokio::time::sleep(CANCEL_POLL).await;

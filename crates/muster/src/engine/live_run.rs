@@ -7,18 +7,18 @@ use muster_journal::RunRow;
 
 use super::Engine;
 use super::prepare::Resources;
-use crate::agent::{AgentLoop, Converse, Setups};
+use crate::agent::{AgentLoop, Converse, Setups, Surroundings};
 use crate::flows::{FlowServices, Steps};
-use crate::graph::{Checker, Execute, GraphRunner, LocalExecutor};
+use crate::graph::{Checker, Execute, GraphRunner, LocalExecutor, Verifier};
 use crate::runtime::{
     Account, Blackboard, Bus, Decider, DurableSteps, Gates, LocalMessages, Memories, Risks,
-    TamperWatch,
+    RunChanges, TamperWatch,
 };
 use crate::store::records::Definition;
 use crate::store::{Change, Committer, ControlState, Hook, Recorder, Transition};
-use crate::team::Flow;
+use crate::team::{Flow, Protection};
 use crate::types::{Error, EventKind, Gate, GateKind, RunStatus};
-use crate::workspace::{Git, Sessions, Tripwire, Workdirs};
+use crate::workspace::{Changes, Git, Sessions, Tripwire, Workdirs, snapshot_folder};
 
 /// How a process is connected to a run.
 pub(crate) struct Wiring {
@@ -37,8 +37,12 @@ pub(crate) struct LiveRun {
     pub workdirs: Arc<Workdirs>,
     /// It also holds the services that only conversations and checks use.
     pub agent_loop: AgentLoop,
+    /// The names of the agents that the coordinator can give tasks to.
+    pub roster: Vec<String>,
     checker: Arc<Checker>,
-    is_sandboxed: bool,
+    changes: Arc<RunChanges>,
+    git: Git,
+    was_under_way: bool,
 }
 
 impl LiveRun {
@@ -106,7 +110,7 @@ impl LiveRun {
             secrets: Arc::new(resources.secrets),
         });
         let setups = Setups {
-            stored: Setups::read(&store).await?,
+            known: Setups::read(&store).await?,
             flow: flow.clone(),
             team: team.clone(),
             workdir: workdirs.main.clone(),
@@ -126,7 +130,25 @@ impl LiveRun {
             blackboard: blackboard.clone(),
             recorder: recorder.clone(),
         };
+        let git = Git::new(shared.environment.clone(), workdirs.main.root().to_owned());
+        let changes = Changes::new(
+            git.clone(),
+            workdirs.main.clone(),
+            snapshot_folder(&shared.home, &row.id),
+        );
+        let surroundings = Surroundings {
+            team: team.clone(),
+            is_sandboxed: definition.sandboxed,
+            main: workdirs.main.clone(),
+            git: git.clone(),
+            store,
+            git_states: Default::default(),
+        };
         let agent_loop = AgentLoop {
+            surroundings: Arc::new(surroundings),
+            protection: Arc::new(
+                Protection::new(&team.protect).map_err(|problem| team.explain(problem))?,
+            ),
             team,
             epoch,
             recorder: recorder.clone(),
@@ -152,8 +174,11 @@ impl LiveRun {
             blackboard,
             workdirs: Arc::new(workdirs),
             agent_loop,
+            roster: resources.roster,
+            changes: Arc::new(RunChanges::new(changes, checker.secrets.clone())),
             checker,
-            is_sandboxed: definition.sandboxed,
+            git,
+            was_under_way: row.totals.input_tokens > 0 || row.totals.held_tokens > 0,
         })
     }
 
@@ -188,8 +213,22 @@ impl LiveRun {
             risks,
             memories,
             secrets,
+            models,
+            toolbox,
+            protection,
             ..
         } = &self.agent_loop;
+        let verifier = Verifier {
+            team: team.clone(),
+            protection: protection.clone(),
+            workdir: self.workdirs.main.clone(),
+            checker: self.checker.clone(),
+            changes: self.changes.clone(),
+            toolbox: toolbox.clone(),
+            risks: risks.clone(),
+            recorder: self.recorder.clone(),
+            was_under_way: self.was_under_way,
+        };
         let graphs = GraphRunner {
             team: team.clone(),
             epoch: *epoch,
@@ -197,6 +236,8 @@ impl LiveRun {
             executor: executor.clone(),
             blackboard: self.blackboard.clone(),
             memories: memories.clone(),
+            changes: self.changes.clone(),
+            workspace: self.workdirs.main.root().to_owned(),
         };
         Steps::new(FlowServices {
             team: team.clone(),
@@ -210,16 +251,18 @@ impl LiveRun {
             checker: self.checker.clone(),
             graphs,
             workdirs: self.workdirs.clone(),
-            git: Git::new(
-                self.engine.0.environment.clone(),
-                self.workdirs.main.root().to_owned(),
-            ),
+            git: self.git.clone(),
+            verifier,
+            changes: self.changes.clone(),
+            models: models.clone(),
+            toolbox: toolbox.clone(),
+            roster: self.roster.clone(),
         })
     }
 
     /// The change that moves the run to `running`, and says what it runs on.
     pub(super) fn opening(&self, transition: Transition) -> Change {
-        if !self.is_sandboxed {
+        if !self.agent_loop.surroundings.is_sandboxed {
             self.agent_loop
                 .risks
                 .record("the sandbox is off, so commands can do all that you can");
@@ -280,6 +323,7 @@ impl LiveRun {
         self.agent_loop.sessions.end_all().await;
         if run_has_ended {
             self.workdirs.remove_temp_folder().await;
+            self.changes.changes.remove_git_dir().await;
         }
     }
 }

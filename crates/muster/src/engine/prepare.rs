@@ -1,6 +1,6 @@
 //! From a team and a job to something that can run, with every fault found before any model is called.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use muster_model::{Catalog, CatalogError, Endpoint};
@@ -10,8 +10,10 @@ use super::Shared;
 use super::servers::servers_in_use;
 use crate::runtime::{Models, Secrets, Toolbox};
 use crate::store::records::Definition;
-use crate::team::tool_names::TEAM_TOOLS;
-use crate::team::{Agent, Flow, McpServer, Problem, Team, add_built_ins, agents_in_use};
+use crate::team::tool_names::{READING, TEAM_TOOLS};
+use crate::team::{
+    Agent, Flow, McpServer, Problem, Team, add_built_ins, agents_in_use, spare_agents,
+};
 use crate::types::text::quoted;
 use crate::types::{Budget, Error};
 use crate::workspace::extra_writable_folders;
@@ -33,6 +35,14 @@ pub(crate) struct Resources {
     pub models: Models,
     pub toolbox: Toolbox,
     pub secrets: Secrets,
+    /// The names of the agents that the coordinator can give tasks to.
+    pub roster: Vec<String>,
+}
+
+#[derive(Default)]
+struct Found {
+    endpoints: HashMap<String, Endpoint>,
+    tools: HashMap<String, AnyTool>,
 }
 
 fn is_valid_tool_name(name: &str) -> bool {
@@ -137,37 +147,73 @@ impl Shared {
         }
         let catalog = self.catalog(team, workspace);
         let agents = agents_in_use(flow, team);
-        let mut endpoints = HashMap::new();
-        let mut toolbox = Toolbox::default();
+        let mut found = Found::default();
         for agent in &agents {
-            for name in if agent.model.is_empty() {
-                &team.model
-            } else {
-                &agent.model
-            } {
-                if !endpoints.contains_key(name) {
-                    let endpoint = self.endpoint(&catalog, team, agent, name)?;
-                    require_price(&endpoint, budget)?;
-                    endpoints.insert(name.clone(), endpoint);
-                }
-            }
-            for name in agent.tool_names() {
-                let is_supplied_elsewhere =
-                    TEAM_TOOLS.contains(&name) || team.server_of(name).is_some();
-                if !is_supplied_elsewhere && !toolbox.tools.contains_key(name) {
-                    toolbox.tools.insert(name.to_owned(), self.tool(name)?);
-                }
-            }
+            self.find_for(agent, team, &catalog, budget, &mut found)?;
         }
-        if definition.sandboxed {
-            self.check_sandbox(definition, &agents, workspace)?;
-        }
+        self.check_sandbox(definition, &agents, workspace)?;
         self.check_server_variables(definition)?;
+
+        let mut left_off = HashSet::new();
+        let servers = servers_in_use(definition);
+        for agent in spare_agents(flow, team) {
+            let mut own_servers = agent.tool_names().filter_map(|tool| team.server_of(tool));
+            let is_usable = own_servers.all(|(name, _)| servers.contains_key(name))
+                && !agent.asks_teammates()
+                && self.check_sandbox(definition, &[agent], workspace).is_ok()
+                && self
+                    .find_for(agent, team, &catalog, budget, &mut found)
+                    .is_ok();
+            if !is_usable {
+                left_off.insert(agent.name());
+            }
+        }
         Ok(Resources {
-            models: Models::new(endpoints, team.model.clone()),
-            toolbox,
+            models: Models::new(found.endpoints, team.model.clone()),
+            toolbox: Toolbox {
+                tools: found.tools,
+                ..Toolbox::default()
+            },
             secrets: self.secrets(&catalog, team),
+            roster: team
+                .agent_names()
+                .filter(|name| !left_off.contains(name))
+                .map(str::to_owned)
+                .collect(),
         })
+    }
+
+    /// Adds an agent's models and tools, but for those of MCP servers.
+    fn find_for(
+        &self,
+        agent: &Agent,
+        team: &Team,
+        catalog: &Catalog,
+        budget: Budget,
+        found: &mut Found,
+    ) -> Result<(), Error> {
+        for name in Models::names_of(agent, &team.model, false)
+            .iter()
+            .chain(&agent.retry_model)
+        {
+            if !found.endpoints.contains_key(name) {
+                let endpoint = self.endpoint(catalog, team, agent, name)?;
+                require_price(&endpoint, budget)?;
+                found.endpoints.insert(name.clone(), endpoint);
+            }
+        }
+        let mut names: Vec<&str> = agent.tool_names().collect();
+        if team.coordinator_reads(agent) {
+            names.extend(READING);
+        }
+        for name in names {
+            let is_supplied_elsewhere =
+                TEAM_TOOLS.contains(&name) || team.server_of(name).is_some();
+            if !is_supplied_elsewhere && !found.tools.contains_key(name) {
+                found.tools.insert(name.to_owned(), self.tool(name)?);
+            }
+        }
+        Ok(())
     }
 
     /// A program's own tool replaces a built-in one of the same name.
@@ -230,6 +276,9 @@ impl Shared {
         workspace: &Path,
     ) -> Result<(), Error> {
         let Definition { flow, team, .. } = definition;
+        if !definition.sandboxed {
+            return Ok(());
+        }
         let uses = |tool: &str| agents.iter().any(|agent| agent.has_tool(tool));
         let has_checks = !team.checks.is_empty()
             || team.tasks.iter().any(|task| !task.checks.is_empty())
@@ -283,15 +332,21 @@ fn require_price(endpoint: &Endpoint, budget: Budget) -> Result<(), Error> {
 fn model_error(team: &Team, agent: &Agent, name: &str, error: &CatalogError) -> Error {
     let mut message = error.to_string();
     let mut path = vec!["model", name];
-    if !agent.model.is_empty() {
+    let is_for_retries = agent.retry_model.iter().any(|model| model == name);
+    if is_for_retries || !agent.model.is_empty() {
+        let key = if is_for_retries {
+            "retry_model"
+        } else {
+            "model"
+        };
         message.push_str(&format!(
             " (the agent {} sets it for itself)",
             quoted(&agent.name)
         ));
         path = if team.is_coordinator(agent) {
-            vec!["coordinator", "model", name]
+            vec!["coordinator", key, name]
         } else {
-            vec!["agents", &agent.name, "model", name]
+            vec!["agents", &agent.name, key, name]
         };
     }
     // The file's model is not at fault where the caller has replaced it.

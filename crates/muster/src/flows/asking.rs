@@ -73,6 +73,8 @@ pub(super) struct Request<'a> {
     pub agent: &'a Agent,
     pub prompt: Prompt,
     pub form: Option<AnswerForm>,
+    /// An answer that ends with `BLOCKED` then comes back as an outcome with that failure.
+    pub may_block: bool,
 }
 
 impl Steps {
@@ -158,6 +160,7 @@ impl Steps {
             agent,
             prompt,
             form,
+            may_block: false,
         })
     }
 
@@ -190,6 +193,9 @@ impl Steps {
                 return Ok(outcome);
             }
             if outcome.epoch >= self.services.durable.epoch {
+                if failure.is_blocked {
+                    return Ok(outcome);
+                }
                 return Err(Halt::failed(format!(
                     "{} failed in {key}: {}",
                     agent.name, failure.message
@@ -219,6 +225,7 @@ impl Steps {
     async fn execute(&self, conversation: StepKey, request: &Request<'_>) -> Result<Outcome, Halt> {
         let ask = Ask {
             form: request.form.clone(),
+            may_block: request.may_block,
             ..Ask::new(
                 conversation,
                 request.label,

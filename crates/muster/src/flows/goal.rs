@@ -1,78 +1,97 @@
-//! The main flow: plan a goal, run the tasks, write the answer.
+//! The main flow: plan a goal, run the tasks, verify the work, and have the coordinator answer or
+//! add tasks.
 
 use std::collections::HashSet;
 
 use super::Steps;
-use super::asking::Request;
 use super::plan::{AgreedPlan, agree_on_a_plan};
-use crate::store::records::Ending;
+use super::review::{Review, Reviewed};
+use crate::graph::TaskGraph;
+use crate::store::records::{Ending, StartRecord};
 use crate::team::Task;
 use crate::types::text::{brief, quoted};
-use crate::types::{Halt, Prompt, TaskReport, TaskStatus};
-
-const ANSWER: &str = include_str!("../prompts/answer.md");
+use crate::types::{Halt, TaskReport, TaskStatus};
 
 pub(super) async fn run(steps: &Steps, goal: Option<&str>) -> Result<Ending, Halt> {
-    // The plan follows from the goal and stored steps, and the answer's key names its other inputs.
+    let services = &steps.services;
+    // The plan follows from the goal and from stored steps, so the goal is all that could differ.
     let steps = &steps.with_inputs(&goal)?;
-    let AgreedPlan { tasks, note } = agree_on_a_plan(steps, goal).await?;
+    let start = services.verifier.start().await?;
+    let AgreedPlan { tasks, note } = agree_on_a_plan(steps, goal, &start.checks).await?;
     let noted = note.map(|note| {
         format!(
             "{}\nThe person who approved the plan adds: {note}",
             goal.unwrap_or_default()
         )
     });
-    let reports = steps
-        .open_graph("task", &tasks)
-        .await?
-        .run_towards(noted.as_deref().or(goal))
-        .await?;
-    let ending = match goal {
-        Some(goal) => write_answer(steps, goal, &reports).await?,
-        None => last_outputs(&tasks, &reports),
-    };
-    Ok(Ending {
-        error: failures(&reports),
-        ..ending
-    })
+    let goal_as_told = noted.as_deref().or(goal);
+
+    let mut graph = steps.open_graph("task", &tasks).await?;
+    // Earlier reviews are not replayed: all that came of them is in the graph.
+    graph.tasks.take_stored_additions(steps.team())?;
+    loop {
+        let reports = graph.run_towards(goal_as_told).await?;
+        let verification = services.verifier.verify(&start, Some(&graph.tasks)).await?;
+        let used = graph.tasks.additions_in(services.durable.epoch);
+        let review = Review {
+            goal: goal_as_told,
+            graph: &graph.tasks,
+            verification: &verification,
+            has_failed: failure_of_tasks(&reports)
+                .or_else(|| verification.problem())
+                .is_some(),
+            replans_left: steps.team().most_replans().saturating_sub(used),
+        };
+        // With no goal there is no answer to write, so the coordinator is asked only to mend.
+        let is_asked = goal.is_some() || (review.has_failed && review.replans_left > 0);
+        let mut ending = last_outputs(&graph.tasks.tasks, &reports);
+        if is_asked {
+            match review.ask(steps).await? {
+                Reviewed::Added(tasks) => {
+                    graph
+                        .tasks
+                        .add(steps.team(), &tasks, services.durable.epoch)?;
+                    continue;
+                }
+                Reviewed::Answered(answer) => ending = answer,
+            }
+        }
+        ending.error = failure_of_tasks(&reports).or(ending.error);
+        return conclude(steps, &start, Some(&graph.tasks), ending).await;
+    }
 }
 
-async fn write_answer(steps: &Steps, goal: &str, reports: &[TaskReport]) -> Result<Ending, Halt> {
-    let (failed, done): (Vec<_>, Vec<_>) = reports
-        .iter()
-        .partition(|task| task.status != TaskStatus::Done);
-    let mut prompt = Prompt::new(format!("Goal: {goal}"));
-    for task in failed.into_iter().chain(done) {
-        let result = task.output.as_deref().or(task.error.as_deref());
-        let title = format!("Task {} ({})", brief(&task.id, 80), task.status);
-        prompt = prompt.section(
-            title,
-            result.unwrap_or("It never ran: a task that it needs failed."),
-        );
-    }
-    // Failed tasks that are tried again change the results, and then the answer is written afresh.
-    let attempts: u32 = reports.iter().map(|task| task.attempts).sum();
-    let request = Request {
-        key: &format!("answer/{attempts}"),
-        label: "answer",
-        agent: &steps.team().coordinator,
-        prompt: prompt.then(ANSWER),
-        form: None,
-    };
-    let outcome = steps.converse(request).await?;
+/// Adds what the checks say of the files as they finally stand. An ending without an error is `done`.
+pub(super) async fn conclude(
+    steps: &Steps,
+    start: &StartRecord,
+    graph: Option<&TaskGraph>,
+    ending: Ending,
+) -> Result<Ending, Halt> {
+    let verification = steps.services.verifier.verify(start, graph).await?;
+    let errors: Vec<String> = ending
+        .error
+        .into_iter()
+        .chain(verification.problem())
+        .collect();
     Ok(Ending {
-        structured: outcome.structured,
-        ..Ending::with_output(outcome.text)
+        error: (!errors.is_empty()).then(|| errors.join("; and ")),
+        checks: verification.checks,
+        files_changed: steps
+            .services
+            .changes
+            .now()
+            .await
+            .map(|changes| changes.files),
+        ..ending
     })
 }
 
 /// The output of the tasks that nothing depends on.
 fn last_outputs(tasks: &[Task], reports: &[TaskReport]) -> Ending {
     let needed: HashSet<&String> = tasks.iter().flat_map(|task| &task.depends_on).collect();
-    let last: Vec<&TaskReport> = reports
-        .iter()
-        .filter(|task| !needed.contains(&task.id))
-        .collect();
+    let is_last = |task: &&TaskReport| !needed.contains(&task.id) && task.replaced_by.is_none();
+    let last: Vec<&TaskReport> = reports.iter().filter(is_last).collect();
     if let [only] = last.as_slice() {
         return Ending {
             output: only.output.clone(),
@@ -96,16 +115,24 @@ fn last_outputs(tasks: &[Task], reports: &[TaskReport]) -> Ending {
     }
 }
 
-fn failures(reports: &[TaskReport]) -> Option<String> {
-    let mut failed = reports
+/// A task that was replaced no longer counts: its replacement is among the reports.
+fn failure_of_tasks(reports: &[TaskReport]) -> Option<String> {
+    let mut unfinished: Vec<&TaskReport> = reports
         .iter()
-        .filter(|task| task.status == TaskStatus::Failed);
-    let first = failed.next()?;
-    let others = match failed.count() {
+        .filter(|task| task.status != TaskStatus::Done && task.replaced_by.is_none())
+        .collect();
+    if unfinished
+        .iter()
+        .any(|task| task.status == TaskStatus::Failed)
+    {
+        unfinished.retain(|task| task.status == TaskStatus::Failed);
+    }
+    let (first, others) = unfinished.split_first()?;
+    let others = match others.len() {
         0 => String::new(),
         count => format!(" (and {count} more)"),
     };
-    let error = brief(first.error.as_deref().unwrap_or_default(), 600);
+    let error = brief(first.error.as_deref().unwrap_or("it never ran"), 600);
     Some(format!(
         "task {} failed{others}: {error}",
         quoted(&first.id)

@@ -3,7 +3,7 @@
 use super::Steps;
 use crate::graph::TaskGraph;
 use crate::store::StepKind;
-use crate::team::Task;
+use crate::team::{AddedTask, Task};
 use crate::types::{Halt, TaskReport};
 
 /// A task graph that a flow can add to.
@@ -18,7 +18,7 @@ impl Steps {
         self.open_graph(key, tasks).await?.run().await
     }
 
-    /// A graph that starts with `tasks`. After a crash or a gate, it also has all that was added to it.
+    /// A graph that starts with `tasks`.
     pub async fn open_graph(&self, key: &str, tasks: &[Task]) -> Result<Graph, Halt> {
         let current = self.current(StepKind::Graph, key, tasks)?;
         let recorder = self.services.recorder.clone();
@@ -45,9 +45,17 @@ impl Graph {
         self.run_towards(None).await
     }
 
-    /// Adds tasks, which may depend on earlier ones. A task whose id was added before is left out.
+    /// Adds tasks, which may depend on earlier ones. Each needs an id of its own.
     pub fn add(&mut self, tasks: &[Task]) -> Result<(), Halt> {
-        self.tasks.add(self.steps.team(), tasks)
+        let added: Vec<AddedTask> = tasks
+            .iter()
+            .map(|task| AddedTask {
+                task: task.clone(),
+                replaces: None,
+            })
+            .collect();
+        self.tasks
+            .add(self.steps.team(), &added, self.steps.services.durable.epoch)
     }
 
     /// Each task is told `goal`.

@@ -6,6 +6,7 @@ mod deliver;
 mod goal;
 mod graph_step;
 mod plan;
+mod review;
 mod roleplay;
 mod rounds;
 mod run_folder;
@@ -46,7 +47,9 @@ pub(crate) async fn run(
             let flow = custom
                 .get(name)
                 .ok_or_else(|| Halt::failed(format!("there is no flow `{name}`")))?;
-            flow(steps.clone(), input.clone()).await?
+            let start = steps.services.verifier.start().await?;
+            let output = flow(steps.clone(), input.clone()).await?;
+            return goal::conclude(steps, &start, None, Ending::with_output(output)).await;
         }
     };
     Ok(Ending::with_output(output))

@@ -9,8 +9,10 @@ use muster_tools::Effect;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::graph::{CheckSite, Checker, Execute, GraphRunner};
-use crate::runtime::{Current, DurableSteps, Gates, Inputs, Memories, Risks, Secrets};
+use crate::graph::{CheckSite, Checker, Execute, GraphRunner, Verifier};
+use crate::runtime::{
+    Current, DurableSteps, Gates, Inputs, Memories, Models, Risks, RunChanges, Secrets, Toolbox,
+};
 use crate::store::{Change, Log, Recorder, StepKey, StepKind};
 use crate::team::Team;
 use crate::types::{Check, Decision, GateKind, Halt};
@@ -28,6 +30,12 @@ pub(crate) struct FlowServices {
     pub executor: Arc<dyn Execute>,
     pub checker: Arc<Checker>,
     pub graphs: GraphRunner,
+    pub verifier: Verifier,
+    pub changes: Arc<RunChanges>,
+    pub models: Arc<Models>,
+    pub toolbox: Arc<Toolbox>,
+    /// The names of the agents that the coordinator can give tasks to.
+    pub roster: Vec<String>,
     pub workdirs: Arc<Workdirs>,
     pub git: Git,
 }

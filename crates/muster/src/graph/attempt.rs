@@ -1,7 +1,10 @@
 //! One attempt at a task: what its agent is told, and what becomes of the task.
 
+use muster_tools::excerpt;
+
 use super::{Assignment, Executed, GraphRunner, TaskGraph};
 use crate::agent::Ask;
+use crate::runtime::result_key;
 use crate::store::StepKey;
 use crate::store::records::TaskChange;
 use crate::team::{Agent, Task};
@@ -9,7 +12,23 @@ use crate::types::text::brief;
 use crate::types::{Halt, Prompt};
 use crate::workspace::Workdir;
 
-pub(super) fn task_prompt(graph: &TaskGraph, index: usize, goal: Option<&str>) -> Prompt {
+/// Of a failed attempt's answer, which the next attempt is shown.
+const REPORT_BYTES: usize = 8000;
+
+pub(super) struct Attempt<'a> {
+    runner: &'a GraphRunner,
+    key: StepKey,
+    task: &'a Task,
+    agent: &'a Agent,
+    workdir: &'a Workdir,
+    prompt: Prompt,
+    /// Earlier attempts that failed since the task's last fresh start.
+    failures: u32,
+    /// Whether an attempt at this work has failed, be it this task's or that of one that it replaces.
+    follows_a_failure: bool,
+}
+
+fn task_prompt(graph: &TaskGraph, index: usize, goal: Option<&str>) -> Prompt {
     let task = &graph.tasks[index];
     let mut prompt = Prompt::new(match goal {
         Some(goal) => format!("The team's goal: {goal}\n\nYour task: {}", task.description),
@@ -21,46 +40,80 @@ pub(super) fn task_prompt(graph: &TaskGraph, index: usize, goal: Option<&str>) -
             prompt = prompt.shared_section(title, output.clone());
         }
     }
-    if let Some(error) = &graph.progress(index).error {
-        prompt = prompt.section("The last attempt failed. Mend this", error);
-    }
-    if !task.checks.is_empty() {
-        prompt = prompt.then(format!(
-            "When you have answered, this must pass: `{}`",
-            task.checks.join("`, `")
-        ));
+    let own = Some(graph.progress(index)).filter(|own| own.error.is_some());
+    if let Some(failed) = own.or(graph.replaced(index)) {
+        prompt = prompt
+            .section(
+                "The last attempt failed. Mend this",
+                failed.error.as_deref().unwrap_or_default(),
+            )
+            .section("What it reported", &failed.last_report);
     }
     prompt
 }
 
-pub(super) struct Attempt<'a> {
-    pub runner: &'a GraphRunner,
-    pub key: StepKey,
-    pub task: &'a Task,
-    pub agent: &'a Agent,
-    pub workdir: &'a Workdir,
-    /// Earlier attempts that failed since the task's last fresh start.
-    pub failures: u32,
-}
+impl<'a> Attempt<'a> {
+    /// `task` is the graph's task at `index`, which has started.
+    pub fn new(
+        runner: &'a GraphRunner,
+        graph: &TaskGraph,
+        (index, task): (usize, &'a Task),
+        agent: &'a Agent,
+        goal: Option<&str>,
+        workdir: &'a Workdir,
+    ) -> Self {
+        let progress = graph.progress(index);
+        Self {
+            runner,
+            key: graph.last_attempt(index),
+            task,
+            agent,
+            workdir,
+            prompt: task_prompt(graph, index, goal),
+            failures: progress.failures,
+            follows_a_failure: progress.error.is_some() || progress.replaces.is_some(),
+        }
+    }
 
-impl Attempt<'_> {
-    pub async fn make(self, prompt: Prompt) -> Result<TaskChange, Halt> {
+    pub async fn make(mut self) -> Result<TaskChange, Halt> {
         let Self {
             runner,
             task,
             agent,
             ..
         } = self;
+        let prompt = std::mem::take(&mut self.prompt);
+        let prompt = self.with_checks(self.with_changes(prompt).await);
+        let ask = Ask {
+            may_block: true,
+            is_retry: self.follows_a_failure,
+            known_posts: task
+                .depends_on
+                .iter()
+                .map(|need| result_key(need))
+                .collect(),
+            ..Ask::new(self.key.clone(), &task.id, agent, prompt, self.workdir)
+        };
         let assignment = Assignment {
-            ask: Ask::new(self.key.clone(), &task.id, agent, prompt, self.workdir),
+            ask,
             checks: &task.checks,
             timeout: task.get_timeout(),
         };
         let Executed { outcome, error } = runner.executor.execute(assignment).await?;
+        if outcome.acted || !task.checks.is_empty() || agent.asks_teammates() {
+            runner.changes.invalidate();
+        }
         if let Some(error) = error {
+            let is_blocked = outcome.is_blocked();
+            let report = if is_blocked {
+                "".into()
+            } else {
+                excerpt(&outcome.text, REPORT_BYTES)
+            };
             return Ok(TaskChange::Failed {
                 error,
-                is_last: self.failures >= task.retries,
+                report: report.into_owned(),
+                is_last: is_blocked || self.failures >= task.retries,
                 epoch: runner.epoch,
             });
         }
@@ -78,6 +131,38 @@ impl Attempt<'_> {
             output: outcome.text.into(),
             structured: outcome.structured,
         })
+    }
+
+    /// An agent that mends work or judges it gets the diff. One that judges has no tool to edit with.
+    async fn with_changes(&self, prompt: Prompt) -> Prompt {
+        let edits = self.agent.has_tool("file_write") || self.agent.has_tool("file_edit");
+        let judges = !edits && !self.task.depends_on.is_empty();
+        let needs_them =
+            (judges || self.follows_a_failure) && self.runner.team.sees_files(self.agent);
+        if !needs_them || self.workdir.root() != self.runner.workspace {
+            return prompt;
+        }
+        match self.runner.changes.so_far().await {
+            Some(changes) => prompt.shared_section("What the run has changed so far", changes.text),
+            None => prompt,
+        }
+    }
+
+    fn with_checks(&self, mut prompt: Prompt) -> Prompt {
+        let of_the_run = &self.runner.team.checks;
+        if !self.task.checks.is_empty() {
+            prompt = prompt.then(format!(
+                "When you have answered, this must pass: `{}`",
+                self.task.checks.join("`, `")
+            ));
+        }
+        if !of_the_run.is_empty() && *of_the_run != self.task.checks {
+            prompt = prompt.then(format!(
+                "When all the work is done, this must pass: `{}`",
+                of_the_run.join("`, `")
+            ));
+        }
+        prompt
     }
 
     /// Work is worth more to remember where checks confirmed it, and where it took several attempts.

@@ -4,17 +4,21 @@ mod assign;
 mod attempt;
 mod checks;
 mod executor;
+mod history;
 mod parked;
 mod rounds;
 mod schedule;
 mod task_graph;
+mod verifier;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) use self::checks::{CheckSite, Checker};
 pub(crate) use self::executor::{Assignment, Execute, Executed, LocalExecutor};
 pub(crate) use self::task_graph::TaskGraph;
-use crate::runtime::{Blackboard, Gates, Memories};
+pub(crate) use self::verifier::Verifier;
+use crate::runtime::{Blackboard, Gates, Memories, RunChanges};
 use crate::team::Team;
 use crate::types::Halt;
 use crate::workspace::Workdir;
@@ -27,6 +31,9 @@ pub(crate) struct GraphRunner {
     pub executor: Arc<dyn Execute>,
     pub blackboard: Arc<Blackboard>,
     pub memories: Arc<Memories>,
+    pub changes: Arc<RunChanges>,
+    /// The folder that `changes` is about.
+    pub workspace: PathBuf,
 }
 
 impl GraphRunner {

@@ -7,10 +7,11 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 
 use super::assign::Assigner;
-use super::attempt::{Attempt, task_prompt};
+use super::attempt::Attempt;
 use super::parked::Parked;
 use super::rounds::Rounds;
 use super::{GraphRunner, TaskGraph};
+use crate::runtime::result_key;
 use crate::store::Change;
 use crate::store::records::TaskChange;
 use crate::team::{Scheduler, Task, WorkBehind};
@@ -125,20 +126,7 @@ impl<'a> Schedule<'a> {
 
     /// Goes on from what the journal holds, which may end in the middle of any of these steps.
     fn pick_up(&mut self) {
-        let mut revived = self.graph.with_status(TaskStatus::Failed);
-        revived.retain(|task| self.graph.progress(*task).failed_in_epoch < self.runner.epoch);
-        if !revived.is_empty() {
-            // The blocked ones first: after a crash in between, a task that is still failed revives all.
-            for task in self
-                .graph
-                .with_status(TaskStatus::Blocked)
-                .into_iter()
-                .chain(revived)
-            {
-                self.graph
-                    .record(task, TaskChange::Revived, Change::default());
-            }
-        }
+        self.revive();
         for task in 0..self.tasks.len() {
             match self.graph.status(task) {
                 TaskStatus::Done => {}
@@ -148,6 +136,31 @@ impl<'a> Schedule<'a> {
                 }
                 _ if self.unmet[task] == 0 => self.make_ready(task),
                 _ => {}
+            }
+        }
+    }
+
+    /// Gives a fresh start to tasks that failed before a retry of the run, and to blocked ones whose
+    /// way is clear again, be it through that or through a replacement.
+    fn revive(&mut self) {
+        for task in self.graph.shape.order.clone() {
+            let progress = self.graph.progress(task);
+            let is_in_the_way = |need: &usize| {
+                matches!(
+                    self.graph.status(*need),
+                    TaskStatus::Failed | TaskStatus::Blocked
+                )
+            };
+            let is_revived = match progress.status {
+                TaskStatus::Failed => {
+                    progress.failed_in_epoch < self.runner.epoch && progress.replaced_by.is_none()
+                }
+                TaskStatus::Blocked => !self.graph.shape.needs[task].iter().any(is_in_the_way),
+                _ => false,
+            };
+            if is_revived {
+                self.graph
+                    .record(task, TaskChange::Revived, Change::default());
             }
         }
     }
@@ -194,26 +207,21 @@ impl<'a> Schedule<'a> {
             };
             self.graph.record(task, started, Change::default());
         }
-        let progress = self.graph.progress(task);
-        let attempt = Attempt {
+        let attempt = Attempt::new(
             runner,
-            key: self
-                .graph
-                .key
-                .attempt(&self.tasks[task].id, progress.attempts),
-            task: &self.tasks[task],
-            agent: &runner.team.agents[agent],
-            workdir: self.workdir,
-            failures: progress.failures,
-        };
-        let prompt = task_prompt(self.graph, task, self.goal);
+            self.graph,
+            (task, &self.tasks[task]),
+            &runner.team.agents[agent],
+            self.goal,
+            self.workdir,
+        );
         self.free_slots -= 1;
         self.assigner.busy[agent] += 1;
         self.in_progress.push(Box::pin(async move {
             Woken::Attempted {
                 task,
                 agent,
-                result: attempt.make(prompt).await,
+                result: attempt.make().await,
             }
         }));
         Ok(())
@@ -246,13 +254,10 @@ impl<'a> Schedule<'a> {
     fn conclude(&mut self, task: usize, agent: usize, task_change: TaskChange) {
         let agent = &self.runner.team.agents[agent];
         let change = match &task_change {
-            TaskChange::Done { output, .. } if self.runner.team.shares_memory_with(agent) => {
-                self.runner.blackboard.post(
-                    &agent.name,
-                    &format!("task:{}", self.tasks[task].id),
-                    output,
-                )
-            }
+            TaskChange::Done { output, .. } if self.runner.team.shares_memory_with(agent) => self
+                .runner
+                .blackboard
+                .post(&agent.name, &result_key(&self.tasks[task].id), output),
             _ => Change::default(),
         };
         self.graph.record(task, task_change, change);

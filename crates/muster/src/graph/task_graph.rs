@@ -1,10 +1,11 @@
 //! A graph's tasks and how far each has come. It changes only by applying what it has just recorded.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::store::records::{GraphRecord, TaskChange};
 use crate::store::{Change, GraphProgress, Log, Recorder, StepKey, TaskProgress};
-use crate::team::{Problem, Shape, Task, Team, check_tasks};
+use crate::team::{AddedTask, Problem, Shape, Task, Team, check_tasks, with_added};
 use crate::types::text::{brief, quoted};
 use crate::types::{EventKind, Halt, PlannedTask, TaskReport, TaskStatus};
 
@@ -17,6 +18,8 @@ pub(crate) struct TaskGraph {
     pub listed: usize,
     /// How often it has gained tasks.
     pub additions: usize,
+    /// Each stored addition with its epoch. A replay sees its tasks only once it adds them again.
+    stored_additions: Vec<(u32, Vec<AddedTask>)>,
     progress: GraphProgress,
     recorder: Arc<Recorder>,
     log: Log<GraphRecord>,
@@ -27,18 +30,14 @@ fn shape_of(tasks: &[Task], team: &Team) -> Result<Shape, Halt> {
     check_tasks(tasks, team).map_err(|problems| Halt::failed(Problem::sentences(&problems)))
 }
 
-fn plan_event(tasks: &[Task], added: bool) -> Change {
-    let planned = tasks.iter().map(|task| PlannedTask {
+fn planned(task: &Task, replaces: Option<String>) -> PlannedTask {
+    PlannedTask {
         id: task.id.clone(),
         description: brief(&task.description, 200),
         agent: task.agent.clone(),
         depends_on: task.depends_on.clone(),
-        replaces: None,
-    });
-    Change::default().event(EventKind::Plan {
-        tasks: planned.collect(),
-        added,
-    })
+        replaces,
+    }
 }
 
 impl TaskGraph {
@@ -50,87 +49,128 @@ impl TaskGraph {
         superseded: Option<StepKey>,
         listed: &[Task],
     ) -> Result<Self, Halt> {
-        let log = Log::graph(&key);
-        let stored = recorder.store().read(&log).await?;
-        let records = stored.len() as u32;
-        let mut tasks = listed.to_vec();
-        let mut additions = 0;
-        let mut progress = GraphProgress::default();
-        for record in stored {
-            if let GraphRecord::Added(added) = &record {
-                tasks.extend_from_slice(added);
-                additions += 1;
-            }
-            progress.apply(record);
-        }
-        if records > 0 && !progress.tasks.keys().eq(tasks.iter().map(|task| &task.id)) {
-            return Err(Halt::failed(format!(
-                "the graph `{key}` has other tasks than when this run first reached it"
-            )));
-        }
-        let shape = shape_of(&tasks, team)?;
-        let tasks = Arc::new(tasks);
         let mut graph = Self {
+            log: Log::graph(&key),
             key,
-            tasks,
-            shape,
+            tasks: Arc::new(listed.to_vec()),
+            shape: shape_of(listed, team)?,
             listed: listed.len(),
-            additions,
-            progress,
+            additions: 0,
+            stored_additions: Vec::new(),
+            progress: GraphProgress::default(),
             recorder,
-            log,
-            records,
+            records: 0,
         };
-        if records == 0 {
-            let list = listed
-                .iter()
-                .map(|task| (task.id.clone(), task.agent.clone()));
-            let mut change = graph.apply(
-                GraphRecord::Listed(list.collect()),
-                plan_event(listed, false),
-            );
-            if let Some(earlier) = superseded {
-                change = graph.apply(GraphRecord::Supersedes(earlier), change);
+        for record in graph.recorder.store().read(&graph.log).await? {
+            if let GraphRecord::Listed(stored) = &record
+                && !stored
+                    .iter()
+                    .map(|(id, _)| id)
+                    .eq(listed.iter().map(|task| &task.id))
+            {
+                let key = &graph.key;
+                return Err(Halt::failed(format!(
+                    "the graph `{key}` has other tasks than when this run first reached it"
+                )));
             }
-            graph.recorder.record(change);
+            graph.apply(record);
+        }
+        if graph.records == 0 {
+            graph.store_list(superseded);
         }
         Ok(graph)
     }
 
-    /// Adds tasks, which may depend on those that it has. Adding the same ones again does nothing.
-    pub fn add(&mut self, team: &Team, added: &[Task]) -> Result<(), Halt> {
+    fn store_list(&mut self, superseded: Option<StepKey>) {
+        let tasks = self.tasks.iter().map(|task| planned(task, None)).collect();
+        let mut change = Change::default().event(EventKind::Plan {
+            tasks,
+            added: false,
+        });
+        let list = self
+            .tasks
+            .iter()
+            .map(|task| (task.id.clone(), task.agent.clone()));
+        change = self.applied(GraphRecord::Listed(list.collect()), change);
+        if let Some(earlier) = superseded {
+            change = self.applied(GraphRecord::Supersedes(earlier), change);
+        }
+        self.recorder.record(change);
+    }
+
+    /// Adds tasks, which may depend on those that it has. One that is stored already stands as it is.
+    pub fn add(&mut self, team: &Team, added: &[AddedTask], epoch: u32) -> Result<(), Halt> {
+        let stored = self.stored_additions.iter().flat_map(|(_, tasks)| tasks);
+        let stored: HashMap<&String, &AddedTask> =
+            stored.map(|added| (&added.task.id, added)).collect();
+        let as_stored = added
+            .iter()
+            .map(|added| stored.get(&added.task.id).copied().unwrap_or(added));
+        let added: Vec<AddedTask> = as_stored.cloned().collect();
+        let is_new: Vec<bool> = added
+            .iter()
+            .map(|added| !stored.contains_key(&added.task.id))
+            .collect();
+        let tasks = with_added(&self.tasks, &added);
+        self.shape = shape_of(&tasks, team)?;
+
+        let first = self.tasks.len();
         let mut new = Vec::new();
-        for task in added {
-            match self.progress.tasks.get_index_of(&task.id) {
-                Some(index) if index >= self.listed => {}
-                Some(_) => {
-                    return Err(Halt::failed(format!(
-                        "the graph has a task {} already",
-                        quoted(&task.id)
-                    )));
-                }
-                None => new.push(task.clone()),
+        let mut announced = Vec::new();
+        for ((added, task), is_new) in added.into_iter().zip(&tasks[first..]).zip(is_new) {
+            if is_new {
+                announced.push(planned(task, added.replaces.clone()));
+                new.push(added);
             }
         }
-        if new.is_empty() {
-            return Ok(());
+        if !new.is_empty() {
+            let change = Change::default().event(EventKind::Plan {
+                tasks: announced,
+                added: true,
+            });
+            let change = self.applied(GraphRecord::Added { tasks: new, epoch }, change);
+            self.recorder.record(change);
         }
-        let tasks = [self.tasks.as_slice(), &new].concat();
-        self.shape = shape_of(&tasks, team)?;
+        for (index, task) in tasks.iter().enumerate().skip(first) {
+            let stored_at = self.progress.tasks.get_index_of(&task.id);
+            let stored_at = stored_at.ok_or_else(|| {
+                Halt::failed(format!("the task {} was not stored", quoted(&task.id)))
+            })?;
+            self.progress.tasks.swap_indices(stored_at, index);
+        }
         self.tasks = Arc::new(tasks);
         self.additions += 1;
-        let event = plan_event(&new, true);
-        let change = self.apply(GraphRecord::Added(new), event);
-        self.recorder.record(change);
         Ok(())
     }
 
+    /// For a flow that does not add them again as it is replayed.
+    pub fn take_stored_additions(&mut self, team: &Team) -> Result<(), Halt> {
+        for (epoch, tasks) in self.stored_additions.clone() {
+            self.add(team, &tasks, epoch)?;
+        }
+        Ok(())
+    }
+
+    pub fn additions_in(&self, epoch: u32) -> u32 {
+        self.stored_additions
+            .iter()
+            .filter(|(added_in, _)| *added_in == epoch)
+            .count() as u32
+    }
+
     pub fn reports(&self) -> Vec<TaskReport> {
-        self.progress.reports()
+        self.progress.reports().take(self.tasks.len()).collect()
     }
 
     pub fn progress(&self, index: usize) -> &TaskProgress {
         &self.progress.tasks[index]
+    }
+
+    /// The progress of the task that this one replaces.
+    pub fn replaced(&self, index: usize) -> Option<&TaskProgress> {
+        self.progress
+            .tasks
+            .get(self.progress(index).replaces.as_ref()?)
     }
 
     pub fn status(&self, index: usize) -> TaskStatus {
@@ -143,6 +183,18 @@ impl TaskGraph {
             .collect()
     }
 
+    /// Of all tasks together.
+    pub fn attempts(&self) -> u32 {
+        (0..self.tasks.len())
+            .map(|index| self.progress(index).attempts)
+            .sum()
+    }
+
+    pub fn last_attempt(&self, index: usize) -> StepKey {
+        self.key
+            .attempt(&self.tasks[index].id, self.progress(index).attempts)
+    }
+
     /// Stores a change of one task together with `change`, and applies it.
     pub(super) fn record(&mut self, index: usize, task_change: TaskChange, change: Change) {
         let id = self.tasks[index].id.clone();
@@ -150,7 +202,7 @@ impl TaskGraph {
             TaskChange::Failed { error, .. } => Some(brief(error, 400)),
             _ => None,
         };
-        let change = self.apply(GraphRecord::Changed(id.clone(), task_change), change);
+        let change = self.applied(GraphRecord::Changed(id.clone(), task_change), change);
         let task = self.progress(index);
         tracing::debug!(index, status = %task.status, attempts = task.attempts, "task changed");
         self.recorder.record(change.event(EventKind::Task {
@@ -162,10 +214,17 @@ impl TaskGraph {
         }));
     }
 
-    fn apply(&mut self, record: GraphRecord, change: Change) -> Change {
+    fn applied(&mut self, record: GraphRecord, change: Change) -> Change {
         let change = change.record(&self.log, self.records, &record);
+        self.apply(record);
+        change
+    }
+
+    fn apply(&mut self, record: GraphRecord) {
+        if let GraphRecord::Added { tasks, epoch } = &record {
+            self.stored_additions.push((*epoch, tasks.clone()));
+        }
         self.records += 1;
         self.progress.apply(record);
-        change
     }
 }

@@ -1,6 +1,6 @@
 //! What the agents of one run have posted for each other, as `agent/key`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Mutex;
 
 use muster_journal::JournalError;
@@ -13,6 +13,11 @@ use crate::types::text::brief;
 pub(crate) const POST_BYTES: usize = 16_000;
 const DIGEST_BYTES: usize = 4000;
 const DIGEST_LINE_CHARS: usize = 300;
+
+/// The key under which a task's result is posted.
+pub(crate) fn result_key(task: &str) -> String {
+    format!("task:{task}")
+}
 
 fn name_of(post: &Post) -> String {
     format!("{}/{}", post.agent, post.key)
@@ -98,8 +103,17 @@ impl Blackboard {
         lock(&self.0).by_number.values().cloned().collect()
     }
 
-    pub fn digest(&self) -> String {
-        self.look_up(None, None)
+    /// Without the notes whose keys are `known`, which the reader has in full.
+    pub fn digest(&self, known: &[String]) -> String {
+        let known: HashSet<&String> = known.iter().collect();
+        let posts = lock(&self.0);
+        digest(
+            posts
+                .by_number
+                .values()
+                .rev()
+                .filter(|post| !known.contains(&post.key)),
+        )
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
 
 use futures_util::future::join_all;
-use muster_tools::{AnyTool, McpClient, lock};
+use muster_tools::{AnyTool, Effect, McpClient, lock};
 
 use crate::team::Team;
 
@@ -43,6 +43,16 @@ impl Toolbox {
 
     pub fn changes_files(&self, tool: &str) -> bool {
         self.tools.get(tool).is_some_and(|tool| tool.changes_files)
+    }
+
+    pub fn may_write(&self, tool: &str) -> bool {
+        self.tools
+            .get(tool)
+            .is_some_and(|tool| tool.effect != Effect::ReadOnly)
+    }
+
+    pub fn has_side_effects(&self) -> bool {
+        self.tools.keys().any(|tool| self.may_write(tool))
     }
 
     pub async fn end_servers(&self) {

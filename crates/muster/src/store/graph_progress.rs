@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::records::{GraphRecord, TaskChange};
+use crate::team::AddedTask;
 use crate::types::{TaskReport, TaskStatus};
 
 #[derive(Default)]
@@ -19,6 +20,10 @@ pub(crate) struct TaskProgress {
     /// Failed attempts since its last fresh start.
     pub failures: u32,
     pub failed_in_epoch: u32,
+    /// What the agent answered in its last failed attempt.
+    pub last_report: String,
+    pub replaces: Option<String>,
+    pub replaced_by: Option<String>,
 }
 
 impl TaskProgress {
@@ -37,10 +42,12 @@ impl TaskProgress {
             }
             TaskChange::Failed {
                 error,
+                report,
                 is_last,
                 epoch,
             } => {
                 self.error = Some(error);
+                self.last_report = report;
                 self.failures += 1;
                 self.failed_in_epoch = epoch;
                 self.status = if is_last {
@@ -70,12 +77,28 @@ impl GraphProgress {
         match record {
             GraphRecord::Listed(tasks) => {
                 for (id, agent) in tasks {
-                    self.list(id, agent);
+                    self.tasks.insert(
+                        id,
+                        TaskProgress {
+                            agent,
+                            ..TaskProgress::default()
+                        },
+                    );
                 }
             }
-            GraphRecord::Added(tasks) => {
-                for task in tasks {
-                    self.list(task.id, task.agent);
+            GraphRecord::Added { tasks, .. } => {
+                for AddedTask { task, replaces } in tasks {
+                    if let Some(old) = replaces.as_ref().and_then(|id| self.tasks.get_mut(id)) {
+                        old.replaced_by = Some(task.id.clone());
+                    }
+                    self.tasks.insert(
+                        task.id,
+                        TaskProgress {
+                            agent: task.agent,
+                            replaces,
+                            ..TaskProgress::default()
+                        },
+                    );
                 }
             }
             GraphRecord::Changed(id, change) => {
@@ -92,17 +115,7 @@ impl GraphProgress {
         }
     }
 
-    fn list(&mut self, id: String, agent: Option<String>) {
-        self.tasks.insert(
-            id,
-            TaskProgress {
-                agent,
-                ..TaskProgress::default()
-            },
-        );
-    }
-
-    pub fn reports(&self) -> Vec<TaskReport> {
+    pub fn reports(&self) -> impl Iterator<Item = TaskReport> {
         let report = |(id, task): (&String, &TaskProgress)| TaskReport {
             id: id.clone(),
             agent: task.agent.clone(),
@@ -111,8 +124,8 @@ impl GraphProgress {
             structured: task.structured.clone(),
             error: task.error.clone(),
             attempts: task.attempts,
-            replaced_by: None,
+            replaced_by: task.replaced_by.clone(),
         };
-        self.tasks.iter().map(report).collect()
+        self.tasks.iter().map(report)
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::records::{
     AssignmentRecord, ControlRecord, ConversationRecord, Definition, GraphRecord, InputsRecord,
-    SentMail, Setup,
+    SentMail, Setup, StartRecord, Verification, VerificationPlan,
 };
 use crate::types::{Check, GateKind, Post};
 
@@ -45,6 +45,11 @@ impl StepKey {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// The run's own checks: `start`, or the number of a later verification.
+    pub fn run_checks(which: impl fmt::Display) -> Self {
+        Self(format!("checks/{which}"))
     }
 
     /// Of a graph.
@@ -183,6 +188,24 @@ impl Log<GraphRecord> {
 impl Log<Check> {
     pub fn check(step: &StepKey, index: usize) -> Self {
         Self::named(format!("once/{step}/check/{index}"))
+    }
+}
+
+impl Log<StartRecord> {
+    pub fn start() -> Self {
+        Self::named("verification/start")
+    }
+}
+
+impl Log<VerificationPlan> {
+    pub fn verification_plans() -> Self {
+        Self::named("verification/plans")
+    }
+}
+
+impl Log<Verification> {
+    pub fn verification(number: usize) -> Self {
+        Self::named(format!("verification/result/{number}"))
     }
 }
 

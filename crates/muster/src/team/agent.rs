@@ -1,10 +1,9 @@
-use std::borrow::Cow;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::lenient::{self, is_default};
+use super::tool_names::ASK_AGENT;
 
 /// One member of a team.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -194,15 +193,8 @@ impl Agent {
         self.tool_names().any(|own| own == name)
     }
 
-    /// The agent as it is for an attempt after a failed one.
-    pub(crate) fn for_a_retry(&self) -> Cow<'_, Self> {
-        if self.retry_model.is_empty() {
-            return Cow::Borrowed(self);
-        }
-        Cow::Owned(Self {
-            model: self.retry_model.clone(),
-            ..self.clone()
-        })
+    pub(crate) fn asks_teammates(&self) -> bool {
+        self.has_tool(ASK_AGENT)
     }
 
     /// Takes from another agent what this entry leaves unset.

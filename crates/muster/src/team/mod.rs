@@ -1,5 +1,6 @@
 //! A team: its agents, tasks, models and limits. These types are also the team file's format.
 
+mod addition;
 mod agent;
 mod agent_file;
 mod diagram;
@@ -22,10 +23,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use muster_model::Price;
+use muster_tools::BUILTIN_TOOLS;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::{As, DefaultOnNull};
 
+pub(crate) use self::addition::{AddedTask, with_added};
 pub use self::agent::Agent;
 pub(crate) use self::file::DEFAULT_FILE;
 pub(crate) use self::job::Flow;
@@ -34,7 +37,7 @@ use self::lenient::is_default;
 pub(crate) use self::mcp::{McpServer, placeholders};
 pub(crate) use self::problem::Problem;
 pub(crate) use self::protection::Protection;
-pub(crate) use self::roster::{add_built_ins, agents_in_use, only_reads};
+pub(crate) use self::roster::{add_built_ins, agents_in_use, only_reads, short_form, spare_agents};
 pub use self::settings::Scheduler;
 pub(crate) use self::settings::{Limits, OnUnknown, Provider, SandboxSettings};
 pub(crate) use self::shape::{Shape, WorkBehind};
@@ -372,6 +375,22 @@ impl Team {
 
     pub(crate) fn is_coordinator(&self, agent: &Agent) -> bool {
         std::ptr::eq(agent, &self.coordinator)
+    }
+
+    /// Whether this is the coordinator of a team that has file tools, when it gets those that read.
+    pub(crate) fn coordinator_reads(&self, agent: &Agent) -> bool {
+        let has_a_file_tool = |agent: &Agent| {
+            agent
+                .tool_names()
+                .any(|tool| tool != "bash" && BUILTIN_TOOLS.contains(&tool))
+        };
+        self.is_coordinator(agent) && self.agents.iter().any(has_a_file_tool)
+    }
+
+    /// Whether the workspace's files are any of this agent's business.
+    pub(crate) fn sees_files(&self, agent: &Agent) -> bool {
+        agent.tool_names().any(|tool| BUILTIN_TOOLS.contains(&tool))
+            || self.coordinator_reads(agent)
     }
 
     pub(crate) fn shares_memory_with(&self, agent: &Agent) -> bool {

@@ -16,24 +16,40 @@ fn built_in(name: &str, instructions: &str, tools: &[&str]) -> Agent {
         .tools(tools.iter().copied())
 }
 
+/// Instructions for a capable model, each with its form for a small window.
+macro_rules! in_both_forms {
+    ($name:literal) => {
+        (
+            include_str!(concat!("../prompts/", $name, ".md")),
+            include_str!(concat!("../prompts/", $name, ".short.md")),
+        )
+    };
+}
+
+const ARCHITECT: (&str, &str) = in_both_forms!("team/architect");
+const DEVELOPER: (&str, &str) = in_both_forms!("team/developer");
+const REVIEWER: (&str, &str) = in_both_forms!("team/reviewer");
+const GENERAL: (&str, &str) = in_both_forms!("agent");
+
+/// The form of built-in instructions for a small window. Any others stay as they are.
+pub(crate) fn short_form(instructions: &str) -> &str {
+    let mut forms = [ARCHITECT, DEVELOPER, REVIEWER, GENERAL].into_iter();
+    forms
+        .find(|(full, _)| full.trim() == instructions)
+        .map_or(instructions, |(_, short)| short)
+}
+
 fn built_in_team() -> Vec<Agent> {
     vec![
-        built_in(
-            "architect",
-            include_str!("../prompts/team/architect.md"),
-            &READING,
-        )
-        .role("Designs larger changes. Cannot write files"),
-        built_in(
-            "developer",
-            include_str!("../prompts/team/developer.md"),
-            &BUILTIN_TOOLS,
-        )
-        .role("Writes files and runs commands"),
+        built_in("architect", ARCHITECT.0, &READING)
+            .role("Designs larger changes. Cannot write files"),
+        built_in("developer", DEVELOPER.0, &BUILTIN_TOOLS)
+            .role("Writes files and runs commands")
+            .max_turns(150),
         built_in(
             "reviewer",
-            include_str!("../prompts/team/reviewer.md"),
-            &READING,
+            REVIEWER.0,
+            &["bash", "file_read", "grep", "glob"],
         )
         .role("Reviews finished work. Cannot write files"),
     ]
@@ -42,11 +58,7 @@ fn built_in_team() -> Vec<Agent> {
 fn roles(flow: &Flow) -> Vec<Agent> {
     match flow {
         Flow::Agent { agent: None, .. } => {
-            vec![built_in(
-                GENERAL_AGENT,
-                include_str!("../prompts/agent.md"),
-                &BUILTIN_TOOLS,
-            )]
+            vec![built_in(GENERAL_AGENT, GENERAL.0, &BUILTIN_TOOLS)]
         }
         Flow::Deliver(_) => vec![
             built_in(
@@ -116,6 +128,7 @@ pub(crate) fn add_built_ins(flow: &mut Flow, team: &mut Team) -> Result<(), Prob
                 return Err(problem.hint(suggestion(name, team.agent_names())));
             }
             team.tasks = vec![Task::new(name, &*prompt).agent(name)];
+            team.replans = None;
             team.approve.retain(|what| what != "plan");
         }
         Flow::Deliver(delivery) => {
@@ -164,11 +177,32 @@ pub(crate) fn agents_in_use<'a>(flow: &Flow, team: &'a Team) -> Vec<&'a Agent> {
         _ => roles.iter().any(|role| role.name == agent.name),
     };
     let mut used: Vec<&Agent> = team.agents.iter().filter(is_used).collect();
-    if used.iter().any(|agent| agent.has_tool(ASK_AGENT)) {
+    if used.iter().any(|agent| agent.asks_teammates()) {
         used = team.agents.iter().collect();
     }
-    if matches!(flow, Flow::Plan { .. } | Flow::Team { goal: Some(_) }) {
+    if matches!(flow, Flow::Plan { .. } | Flow::Team { goal: Some(_) }) || may_add_tasks(flow, team)
+    {
         used.push(&team.coordinator);
     }
     used
+}
+
+fn may_add_tasks(flow: &Flow, team: &Team) -> bool {
+    matches!(flow, Flow::Team { .. }) && team.most_replans() > 0
+}
+
+/// The agents that only an added task could call. The run can do without any of them.
+pub(crate) fn spare_agents<'a>(flow: &Flow, team: &'a Team) -> Vec<&'a Agent> {
+    if !may_add_tasks(flow, team) {
+        return Vec::new();
+    }
+    let used: HashSet<&str> = agents_in_use(flow, team)
+        .into_iter()
+        .filter(|agent| !team.is_coordinator(agent))
+        .map(Agent::name)
+        .collect();
+    team.agents
+        .iter()
+        .filter(|agent| !used.contains(agent.name()))
+        .collect()
 }

@@ -23,7 +23,7 @@ pub(crate) struct Shape {
     /// The longest way from a task with no dependency.
     pub round: Vec<u32>,
     /// Every task after all that it needs.
-    order: Vec<usize>,
+    pub order: Vec<usize>,
 }
 
 impl Shape {

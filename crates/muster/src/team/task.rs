@@ -141,6 +141,19 @@ impl Task {
         self.timeout.map(|span| span.0)
     }
 
+    /// Becomes `old` with this task's id, description and agent, and the dependencies of both.
+    pub(super) fn take_over_from(&mut self, old: &Self) {
+        let own = std::mem::replace(self, old.clone());
+        let more = own
+            .depends_on
+            .into_iter()
+            .filter(|need| *need != old.id && !old.depends_on.contains(need));
+        self.depends_on.extend(more);
+        self.id = own.id;
+        self.description = own.description;
+        self.agent = own.agent;
+    }
+
     /// The wait after the failure with this number, counted from 1.
     pub(crate) fn wait_after(&self, failures: u32) -> Duration {
         let first = self

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use tokio::sync::Mutex;
 
-use super::{Git, GitError, Head, Workdir, off_thread};
+use super::{Git, GitError, Head, Workdir, off_thread, remove_folder};
 use crate::store::records::{RepositoryRecord, StartingFiles};
 use crate::types::Halt;
 
@@ -24,6 +24,10 @@ pub(crate) struct Changed {
     pub files: Vec<String>,
     /// Empty outside git.
     pub diff: String,
+}
+
+pub(crate) fn snapshot_folder(home: &Path, run: &str) -> PathBuf {
+    home.join("snapshots").join(run)
 }
 
 pub(crate) struct Changes {
@@ -45,6 +49,11 @@ impl Changes {
         }
     }
 
+    /// For a run that has ended. Its snapshots stay among the repository's objects until git prunes them.
+    pub async fn remove_git_dir(&self) {
+        remove_folder(self.git_dir.clone()).await;
+    }
+
     pub async fn start(&self) -> Result<StartingFiles, Halt> {
         match self.first_snapshot().await {
             Ok(Some(start)) => return Ok(start),
@@ -59,7 +68,9 @@ impl Changes {
     pub async fn since(&self, start: &StartingFiles) -> Option<Changed> {
         match start {
             StartingFiles::Unknown => None,
-            StartingFiles::Tree { repository, tree } => {
+            StartingFiles::Tree {
+                repository, tree, ..
+            } => {
                 let compared = self.compare(repository, tree).await;
                 compared
                     .inspect_err(|error| tracing::debug!(%error, "no snapshot"))
@@ -80,16 +91,25 @@ impl Changes {
     }
 
     async fn first_snapshot(&self) -> Result<Option<StartingFiles>, GitError> {
-        if matches!(self.git.head().await?, Head::NoRepository) {
+        let head = self.git.head().await?;
+        if matches!(head, Head::NoRepository) {
             return Ok(None);
         }
         let Some(repository) = self.find_repository().await? else {
             return Ok(None);
         };
-        let tree = self
-            .snapshot(&repository, &mut *self.index.lock().await)
-            .await?;
-        Ok(Some(StartingFiles::Tree { repository, tree }))
+        let mut index = self.index.lock().await;
+        let tree = self.snapshot(&repository, &mut index).await?;
+        let mut uncommitted = None;
+        if let Head::Commit(head) = head {
+            let git = self.with_index(&repository, index.as_deref().unwrap_or(&self.git_dir));
+            uncommitted = Some(git.names_between(&head, &tree).await?.len());
+        }
+        Ok(Some(StartingFiles::Tree {
+            repository,
+            tree,
+            uncommitted,
+        }))
     }
 
     /// Asked once, before any command could change the answer.
@@ -130,21 +150,19 @@ impl Changes {
         let mut index = self.index.lock().await;
         let now = self.snapshot(repository, &mut index).await?;
         let git = self.with_index(repository, index.as_deref().unwrap_or(&self.git_dir));
-        let compare = [
+        let patch = [
             "diff-tree",
             "-r",
             "--relative",
             "--no-ext-diff",
             "--no-textconv",
+            "--patch",
             start,
             &now,
         ];
-        let names = git
-            .run(&[&compare[..], &["--name-only", "-z"]].concat(), "")
-            .await?;
         Ok(Changed {
-            files: names.split_terminator('\0').map(str::to_owned).collect(),
-            diff: git.run(&[&compare[..], &["--patch"]].concat(), "").await?,
+            files: git.names_between(start, &now).await?,
+            diff: git.run(&patch, "").await?,
         })
     }
 
@@ -258,6 +276,24 @@ struct OwnGit<'a> {
 }
 
 impl OwnGit<'_> {
+    async fn names_between(&self, from: &str, to: &str) -> Result<Vec<String>, GitError> {
+        let names = self
+            .run(
+                &[
+                    "diff-tree",
+                    "-r",
+                    "--relative",
+                    "--name-only",
+                    "-z",
+                    from,
+                    to,
+                ],
+                "",
+            )
+            .await?;
+        Ok(names.split_terminator('\0').map(str::to_owned).collect())
+    }
+
     async fn run(&self, arguments: &[&str], input: &str) -> Result<String, GitError> {
         self.git
             .run_with_input(self.folder, &self.variables, arguments, input)

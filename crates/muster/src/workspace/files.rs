@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fs::Metadata;
 use std::io;
-use std::ops::RangeInclusive;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -114,34 +113,32 @@ impl Workdir {
         .await
     }
 
-    /// Whether a file was last written, or one was deleted, during any of these periods.
-    pub async fn changed_during(
-        &self,
-        periods: Vec<RangeInclusive<SystemTime>>,
-    ) -> Result<bool, Halt> {
-        self.scan(move |workspace| {
-            let is_within = |metadata: &Metadata| {
-                periods
-                    .iter()
-                    .any(|period| period.contains(&changed_at(metadata)))
-            };
-            // A folder also changes when it gains an ignored file, and that is no deletion.
-            let gained_an_entry = |folder: &Path| {
-                let entries = folder.read_dir().into_iter().flatten().flatten();
-                entries
-                    .filter_map(|entry| entry.metadata().ok())
-                    .any(|metadata| is_within(&metadata))
-            };
-            let mut entries = workspace
+    /// When each file was last written, and when files were deleted, oldest first.
+    pub async fn change_times(&self) -> Result<Vec<SystemTime>, Halt> {
+        self.scan(|workspace| {
+            let mut times = Vec::new();
+            for entry in workspace
                 .entries()
-                .filter(|entry| !is_bytecode(entry.path()));
-            Ok(entries.any(|entry| match entry.metadata() {
-                Ok(metadata) if is_within(&metadata) => {
-                    !metadata.is_dir() || !gained_an_entry(entry.path())
+                .filter(|entry| !is_bytecode(entry.path()))
+            {
+                if let Ok(metadata) = entry.metadata()
+                    && (!metadata.is_dir() || lost_an_entry(entry.path(), &metadata))
+                {
+                    times.push(changed_at(&metadata));
                 }
-                _ => false,
-            }))
+            }
+            times.sort_unstable();
+            Ok(times)
         })
         .await
     }
+}
+
+/// A folder also changes when it gains a file, which may be an ignored one. That file is then as new.
+fn lost_an_entry(folder: &Path, metadata: &Metadata) -> bool {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let mut times = entries
+        .filter_map(|entry| entry.metadata().ok())
+        .map(|entry| changed_at(&entry));
+    times.all(|time| time < changed_at(metadata))
 }

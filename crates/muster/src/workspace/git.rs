@@ -154,6 +154,24 @@ impl Git {
         })
     }
 
+    /// Where the checkout stands, such as `on the branch main at 1a2b3c4`, if it is a repository.
+    pub async fn position(&self) -> Option<String> {
+        let commit = match self.head().await.ok()? {
+            Head::NoRepository => return None,
+            Head::NoCommit => return Some("with no commit yet".to_owned()),
+            Head::Commit(commit) => commit,
+        };
+        Some(
+            match self
+                .in_checkout(&["symbolic-ref", "--short", "--quiet", "HEAD"])
+                .await
+            {
+                Ok(branch) => format!("on the branch {branch} at {commit:.7}"),
+                Err(_) => format!("on no branch, at {commit:.7}"),
+            },
+        )
+    }
+
     /// What the names of muster's branches start with. Git cannot keep `muster/x` beside `muster`.
     pub async fn branch_prefix(&self) -> &'static str {
         let in_the_way = self

@@ -13,7 +13,7 @@ mod worktree;
 
 use std::path::PathBuf;
 
-pub(crate) use self::changes::{Changed, Changes};
+pub(crate) use self::changes::{Changed, Changes, snapshot_folder};
 pub(crate) use self::git::{Git, GitError, Head};
 pub(crate) use self::run_folder::{claim_run_folder, slug_of};
 pub(crate) use self::sessions::Sessions;

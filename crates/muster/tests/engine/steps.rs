@@ -397,3 +397,65 @@ fn a_team_says_what_it_was_given() {
         (2, 1)
     );
 }
+
+#[tokio::test]
+async fn a_conversation_at_a_gate_is_finished_before_its_step_is_done_afresh() {
+    let stage = Stage::doing([Turn::bash("echo ran >> log")]);
+    let engine = engine_with(&stage, |steps| async move {
+        let checks = steps
+            .check("count", &["echo . >> counted; cat counted"])
+            .await?;
+        Ok(steps.ask("mend", "dev", &checks[0].output).await?.text)
+    });
+    let paused = start(&engine, "approve: bash").await;
+
+    let retried = resume(&engine, &paused, retry()).await;
+
+    assert_eq!(retried.gates, paused.gates);
+}
+
+#[tokio::test]
+async fn a_side_effect_is_done_afresh_after_a_retry_only_where_its_inputs_differ() {
+    let stage = echoing();
+    let engine = engine_with(&stage, |steps| async move {
+        let count = &steps
+            .check("count", &["echo . >> counted; wc -l < counted"])
+            .await?[0]
+            .output;
+        let publish = || async { Ok(count.trim().to_owned()) };
+        let follows = steps
+            .effect("follows", count, Effect::Once, publish())
+            .await?;
+        let stands = steps
+            .effect("stands", "fixed", Effect::Once, publish())
+            .await?;
+        Err(Halt::failed(format!("{follows} {stands}")))
+    });
+
+    let retried = resume(&engine, &start(&engine, "").await, retry()).await;
+
+    assert_eq!(retried.error.as_deref(), Some("2 1"));
+}
+
+#[tokio::test]
+async fn a_replay_sees_a_graph_as_it_was_until_the_flow_adds_to_it_again() {
+    let stage = echoing();
+    let engine = engine_with(&stage, |steps| async move {
+        let mut graph = steps.open_graph("work", &[Task::new("a", "Build")]).await?;
+        for built in graph.run().await? {
+            graph.add(&[Task::new(format!("ship-{}", built.id), "Ship")])?;
+        }
+        if steps
+            .gate("ship", GateKind::Delivery, "Ship it?")
+            .await?
+            .is_approval()
+        {
+            graph.run().await?;
+        }
+        Ok(String::new())
+    });
+
+    let done = decide(&engine, &start(&engine, "").await, Decision::reject()).await;
+
+    assert_eq!((done.tasks.len(), stage.asked("Ship").len()), (2, 0));
+}

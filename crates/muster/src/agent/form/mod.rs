@@ -1,7 +1,7 @@
 //! Answers that must have a form: an output schema, a plan, a verdict.
 
 mod json;
-mod plan;
+pub(super) mod plan;
 mod schema;
 pub(crate) mod verdict;
 
@@ -38,14 +38,14 @@ impl<'a> Expect<'a> {
         let wanted = match &ask.form {
             Some(AnswerForm::Plan) => {
                 let is_small = models
-                    .of(ask.agent)
+                    .of(ask.agent, ask.is_retry)
                     .next()
                     .is_some_and(|model| model.self_hosted);
                 return Some(plan::expect(team, is_small));
             }
             Some(AnswerForm::Verdict(verdicts)) => return Some(verdict::expect(verdicts.clone())),
             Some(AnswerForm::Schema(wanted)) => wanted,
-            None => ask.agent.output_schema.as_ref()?,
+            Some(AnswerForm::AnswerOrTasks(_)) | None => ask.agent.output_schema.as_ref()?,
         };
         let instruction = format!("Answer with only JSON that fits this schema: {wanted}");
         ask.prompt = std::mem::take(&mut ask.prompt).then(instruction);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::store::StepKey;
-use crate::types::Prompt;
+use crate::types::{Prompt, TaskStatus};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct AssignmentRecord {
@@ -21,6 +21,12 @@ pub(crate) struct AssignmentRecord {
     pub writable: PathBuf,
     pub timeout: Option<Duration>,
     pub checks: Vec<String>,
+    #[serde(default)]
+    pub may_block: bool,
+    #[serde(default)]
+    pub is_retry: bool,
+    #[serde(default)]
+    pub known_posts: Vec<String>,
 }
 
 /// The form that an answer must have.
@@ -34,6 +40,25 @@ pub(crate) enum AnswerForm {
     /// JSON that fits this schema.
     #[serde(rename = "schema")]
     Schema(Value),
+    /// The agent's usual answer, or else a call that adds tasks to this graph.
+    #[serde(rename = "answer_or_tasks")]
+    AnswerOrTasks(GraphOutline),
+}
+
+/// What added tasks are checked against.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct GraphOutline {
+    pub tasks: Vec<TaskOutline>,
+    /// Those that can be given a task.
+    pub agents: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct TaskOutline {
+    pub id: String,
+    pub depends_on: Vec<String>,
+    pub status: TaskStatus,
+    pub is_replaced: bool,
 }
 
 /// Format 1 stored only the first word of one of these lists.

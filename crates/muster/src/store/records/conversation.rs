@@ -1,18 +1,25 @@
 //! The records of a conversation, and of the agent that has it.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use muster_model::{Reply, ToolSpec};
 use muster_tools::{FileChange, FileVersion};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::team::AddedTask;
 use crate::types::AgentState;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum ConversationRecord {
     #[serde(rename = "opening")]
-    Opening { agent: String, prompt: String },
+    Opening {
+        agent: String,
+        prompt: String,
+        #[serde(default, skip_serializing_if = "Extras::is_empty")]
+        extras: Extras,
+    },
     /// What the engine told the agent later on.
     #[serde(rename = "said")]
     Told { text: String, why: Why },
@@ -38,6 +45,12 @@ pub(crate) enum ConversationRecord {
         /// Whether the conversation had processes in the background when the call ended.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         background: bool,
+        /// The project's notes that came with it.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        notes: Vec<PathBuf>,
+        /// The tasks that the call added.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        added: Vec<AddedTask>,
     },
     /// The process that held the conversation's background processes is gone, and so are they.
     #[serde(rename = "background_lost")]
@@ -91,13 +104,41 @@ pub(crate) struct Outcome {
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub written: BTreeSet<String>,
     pub epoch: u32,
+    /// The tasks that it ended by adding, in place of an answer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub added: Vec<AddedTask>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+impl Outcome {
+    pub fn is_blocked(&self) -> bool {
+        self.failure
+            .as_ref()
+            .is_some_and(|failure| failure.is_blocked)
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Failure {
     pub message: String,
     /// The provider turned the request down, so better instructions would not help.
     pub by_provider: bool,
+    /// The agent said that it cannot be done, and the message is its answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_blocked: bool,
+}
+
+/// What one conversation has beside its agent's [`Setup`].
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Extras {
+    pub surroundings: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<ToolSpec>,
+}
+
+impl Extras {
+    fn is_empty(&self) -> bool {
+        self.surroundings.is_empty() && self.tools.is_empty()
+    }
 }
 
 /// An agent's system prompt and tool definitions.

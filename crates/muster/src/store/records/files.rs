@@ -5,17 +5,20 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) enum StartingFiles {
     #[serde(rename = "tree")]
     Tree {
         repository: RepositoryRecord,
         tree: String,
+        /// How many of its files differ from HEAD, if there is one.
+        uncommitted: Option<usize>,
     },
     /// Outside git: for each path, a text that any write changes.
     #[serde(rename = "stamps")]
     Stamps(BTreeMap<String, String>),
     #[serde(rename = "unknown")]
+    #[default]
     Unknown,
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::store::StepKey;
-use crate::team::Task;
+use crate::team::AddedTask;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum GraphRecord {
@@ -15,7 +15,7 @@ pub(crate) enum GraphRecord {
     Listed(Vec<(String, Option<String>)>),
     /// Tasks that joined later, whole.
     #[serde(rename = "added")]
-    Added(Vec<Task>),
+    Added { tasks: Vec<AddedTask>, epoch: u32 },
     /// The graph that this one replaces, because its inputs changed.
     #[serde(rename = "supersedes")]
     Supersedes(StepKey),
@@ -38,6 +38,9 @@ pub(crate) enum TaskChange {
     #[serde(rename = "failed")]
     Failed {
         error: String,
+        /// What the agent answered.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        report: String,
         is_last: bool,
         epoch: u32,
     },

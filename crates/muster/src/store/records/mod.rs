@@ -9,17 +9,19 @@ mod graph;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod verification;
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::assignment::{AnswerForm, AssignmentRecord};
+pub(crate) use self::assignment::{AnswerForm, AssignmentRecord, GraphOutline, TaskOutline};
 pub(crate) use self::control::{Amendment, ControlRecord, Ending};
-pub(crate) use self::conversation::{ConversationRecord, Failure, Outcome, Setup, Why};
+pub(crate) use self::conversation::{ConversationRecord, Extras, Failure, Outcome, Setup, Why};
 pub(crate) use self::files::{ProtectedFiles, RepositoryRecord, StartingFiles};
 pub(crate) use self::graph::{GraphRecord, TaskChange};
 pub(crate) use self::steps::{InputsRecord, RunFolderRecord, WorktreeRecord};
+pub(crate) use self::verification::{StartRecord, Verification, VerificationPlan};
 use crate::team::{Flow, Team};
 use crate::types::Mail;
 

@@ -53,7 +53,7 @@ fn conversation_records_keep_their_names() {
 fn graph_records_keep_their_names() {
     assert_kept::<GraphRecord>(&[
         r#"{"listed":[["a","dev"],["b",null]]}"#,
-        r#"{"added":[{"id":"c","description":"d","depends_on":["a"]}]}"#,
+        r#"{"added":{"tasks":[{"task":{"id":"c","description":"d","depends_on":["a"]},"replaces":"b"}],"epoch":1}}"#,
         r#"{"supersedes":"parts"}"#,
         r#"{"changed":["a","blocked"]}"#,
         r#"{"task":[0,{"started":{"agent":"dev"}}]}"#,
@@ -71,9 +71,43 @@ fn the_records_of_steps_keep_their_names() {
         r#"{"folder":"f","worktree":{"branch":"b","base":"c","prefix":"p","folder":"f","git_dir":"g"}}"#,
     ]);
     assert_kept::<AssignmentRecord>(&[
-        r#"{"key":"k","task":"t","agent":"a","prompt":{"head":"h","sections":[["s","t"]],"tail":["t"]},"form":"plan","folder":"f","writable":"w","timeout":{"secs":1,"nanos":0},"checks":["c"]}"#,
+        r#"{"key":"k","task":"t","agent":"a","prompt":{"head":"h","sections":[["s","t"]],"tail":["t"]},"form":"plan","folder":"f","writable":"w","timeout":{"secs":1,"nanos":0},"checks":["c"],"may_block":true,"is_retry":true,"known_posts":["task:a"]}"#,
     ]);
     assert_kept::<AnswerForm>(&[r#"{"verdict":[["YES","it is"]]}"#, r#"{"schema":true}"#]);
+}
+
+#[test]
+fn the_records_of_a_checked_run_keep_their_names() {
+    assert_kept::<StartRecord>(&[
+        r#"{"checks":[{"command":"c","passed":true,"output":"o"}],"protected":{"digests":{"p":"d"},"ignore_files":[["f","t"]]},"files":"unknown"}"#,
+    ]);
+    assert_kept::<StartingFiles>(&[
+        r#"{"stamps":{"p":"s"}}"#,
+        r#"{"tree":{"repository":{"top":"t","object_format":"sha1","objects":"o","index":"i","exclude":"e","excludes_file":"f"},"tree":"t","uncommitted":1}}"#,
+    ]);
+    assert_kept::<VerificationPlan>(&[
+        r#"{"epoch":1,"attempts":2,"fingerprint":"f","checks":["c"],"task_checks":["t"]}"#,
+    ]);
+    assert_kept::<Verification>(&[
+        r#"{"checks":[],"broken":[["t",{"command":"c","passed":false,"output":"o"}]],"fingerprint":"f"}"#,
+    ]);
+    assert_kept::<Amendment>(&[
+        r#"{"tokens":null,"cost":null,"retry_failed":true,"checks":["c"]}"#,
+    ]);
+    assert_kept::<Ending>(&[
+        r#"{"output":null,"structured":null,"error":null,"checks":[{"command":"c","passed":true,"output":"o"}],"files_changed":1}"#,
+    ]);
+    assert_kept::<Failure>(&[r#"{"message":"m","by_provider":false,"is_blocked":true}"#]);
+    assert_kept::<TaskChange>(&[
+        r#"{"failed":{"error":"e","report":"r","is_last":true,"epoch":0}}"#,
+    ]);
+    assert_kept::<AnswerForm>(&[
+        r#"{"answer_or_tasks":{"tasks":[{"id":"a","depends_on":[],"status":"failed","is_replaced":true}],"agents":["dev"]}}"#,
+    ]);
+    assert_kept::<ConversationRecord>(&[
+        r#"{"opening":{"agent":"a","prompt":"p","extras":{"surroundings":"s"}}}"#,
+        r#"{"result":{"call":0,"text":"t","is_error":false,"notes":["n"],"added":[{"task":{"id":"c","description":"d"},"replaces":null}]}}"#,
+    ]);
 }
 
 #[test]

@@ -1,0 +1,132 @@
+//! What an agent with file or shell tools is told of where it works.
+//!
+//! It is stored with the conversation's opening, and is the same for each task in a folder, so
+//! providers can cache it.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use muster_journal::JournalError;
+use tokio::sync::Mutex;
+
+use super::Ask;
+use crate::store::records::StartingFiles;
+use crate::store::{Log, RunStore};
+use crate::team::Team;
+use crate::team::tool_names::WRITING;
+use crate::workspace::{Git, Workdir};
+
+const TEAMMATES: &str = "- Teammates may be editing other files in this folder right now. Leave their changes alone, \
+    and do not stash, reset or check out over them.\n";
+const BLOCKED: &str = "- If the task cannot be done, say why, and end your answer with a line that has only BLOCKED.\n";
+
+pub(crate) struct Surroundings {
+    pub team: Arc<Team>,
+    pub is_sandboxed: bool,
+    pub main: Workdir,
+    pub git: Git,
+    pub store: RunStore,
+    /// By folder. Git is asked once.
+    pub git_states: Mutex<HashMap<PathBuf, String>>,
+}
+
+impl Surroundings {
+    pub(super) async fn describe(&self, ask: &Ask<'_>) -> Result<String, JournalError> {
+        let team = &self.team;
+        let mut text = format!(
+            "## Where you are\n- Your folder is {}, on {} ({}). Use paths relative to it.\n- {}\n",
+            ask.workdir.root().display(),
+            std::env::consts::OS,
+            std::env::consts::ARCH,
+            self.git_state(ask.workdir).await?,
+        );
+        if ask.agent.has_tool("bash") {
+            text.push_str(&format!("- {}\n", self.sandbox_rules()));
+        }
+        if !team.protect.is_empty() {
+            let patterns = team.protect.join("`, `");
+            text.push_str(&format!(
+                "- The run fails if a protected file is changed, deleted or added: `{patterns}`.\n"
+            ));
+        }
+        let is_a_task = ask.may_block && !team.is_coordinator(ask.agent);
+        let may_have_company = team.tasks.len() != 1 && team.limits.tasks_at_once() > 1;
+        if is_a_task && may_have_company && WRITING.iter().any(|tool| ask.agent.has_tool(tool)) {
+            text.push_str(TEAMMATES);
+        }
+        if is_a_task
+            && !ask
+                .agent
+                .get_instructions()
+                .is_some_and(|own| own.contains("BLOCKED"))
+        {
+            text.push_str(BLOCKED);
+        }
+        Ok(text)
+    }
+
+    fn sandbox_rules(&self) -> String {
+        let settings = &self.team.sandbox;
+        if !self.is_sandboxed {
+            return "Commands run in bash with no terminal. They are not confined, so keep to your folder.".to_owned();
+        }
+        let more: String = settings
+            .write
+            .iter()
+            .map(|folder| format!("{folder}, "))
+            .collect();
+        let network = if settings.allows_network() {
+            "can"
+        } else {
+            "cannot"
+        };
+        format!(
+            "Commands run in bash with no terminal, in a sandbox. They can write only {more}your folder and $TMPDIR, \
+             cannot read credentials, and {network} use the network."
+        )
+    }
+
+    async fn git_state(&self, workdir: &Workdir) -> Result<String, JournalError> {
+        let mut states = self.git_states.lock().await;
+        if let Some(known) = states.get(workdir.root()) {
+            return Ok(known.clone());
+        }
+        let state = if workdir.root() == self.main.root() {
+            self.state_of_the_checkout().await?
+        } else if workdir.writable.join(".git").exists() {
+            "It is a git worktree made for this work, apart from the user's checkout.".to_owned()
+        } else {
+            "It was made for this work, and is not in git.".to_owned()
+        };
+        states.insert(workdir.root().to_owned(), state.clone());
+        Ok(state)
+    }
+
+    async fn state_of_the_checkout(&self) -> Result<String, JournalError> {
+        let Some(position) = self.git.position().await else {
+            return Ok("It is not in git.".to_owned());
+        };
+        let start = self
+            .store
+            .last(&Log::start())
+            .await?
+            .map(|start| start.files);
+        let uncommitted = match start {
+            Some(StartingFiles::Tree {
+                uncommitted: Some(0),
+                ..
+            }) => " It was clean when the run began.".to_owned(),
+            Some(StartingFiles::Tree {
+                uncommitted: Some(files),
+                ..
+            }) => {
+                format!(" The user has uncommitted changes in {files} file(s), which must be kept.")
+            }
+            _ => String::new(),
+        };
+        Ok(format!(
+            "It is the user's git checkout, {position}.{uncommitted} Commit only if you are asked to."
+        ))
+    }
+}

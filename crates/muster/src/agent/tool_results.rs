@@ -1,0 +1,106 @@
+//! What becomes of a tool call's result: what the model is shown, and the event for people.
+
+use std::path::PathBuf;
+
+use muster_model::ToolCall;
+use muster_tools::{FileVersion, Output, excerpt};
+
+use super::conversation::Conversation;
+use super::project_notes::nested_notes;
+use super::tool_calls::{Pending, arguments_of};
+use crate::store::Change;
+use crate::store::records::ConversationRecord;
+use crate::team::AddedTask;
+use crate::types::EventKind;
+use crate::types::text::brief;
+
+const RESULT_BYTES: usize = 64_000;
+const LEAST_RESULT_BYTES: usize = 1000;
+/// The arguments that tell a person most about a call, best first.
+const TELLING_ARGUMENTS: [&str; 7] = ["command", "pattern", "path", "agent", "to", "topic", "key"];
+
+impl Conversation<'_> {
+    pub(super) fn record_result(&self, pending: &Pending<'_>, output: Output, change: Change) {
+        self.record_result_with_tasks(pending, output, Vec::new(), change);
+    }
+
+    pub(super) fn record_result_with_tasks(
+        &self,
+        pending: &Pending<'_>,
+        output: Output,
+        added: Vec<AddedTask>,
+        change: Change,
+    ) {
+        let Output {
+            text,
+            is_error,
+            seen,
+        } = output;
+        self.session.remember_seen(&seen);
+        let event = EventKind::ToolCall {
+            task: self.ask.task.to_owned(),
+            agent: self.ask.agent.name.clone(),
+            tool: brief(&pending.call.name, 64),
+            subject: subject_of(pending.call),
+            is_error,
+            duration_ms: pending.started.elapsed().as_millis() as u64,
+        };
+        let (notes, notes_text) = self.notes_beside(pending.call, &seen);
+        let result = ConversationRecord::Result {
+            call: pending.index,
+            text: self.fit_result(text) + &notes_text,
+            notes,
+            added,
+            is_error,
+            seen,
+            background: self.session.background_processes(),
+        };
+        self.record(result, change.event(event));
+    }
+
+    /// The project's notes for the folder of a file that was read, the first time.
+    fn notes_beside(&self, call: &ToolCall, seen: &[FileVersion]) -> (Vec<PathBuf>, String) {
+        let Some(file) = seen.first().filter(|_| call.name == "file_read") else {
+            return Default::default();
+        };
+        let (notes, text) = self.read(|transcript| {
+            nested_notes(&self.session.workspace, file.path(), &transcript.notes)
+        });
+        (notes, self.services.secrets.redact(text))
+    }
+
+    /// All the results of one reply must fit the window together.
+    fn fit_result(&self, text: String) -> String {
+        if text.is_empty() {
+            return "(no output)".to_owned();
+        }
+        let calls = self.read(|transcript| transcript.open.calls.len()).max(1);
+        let limit =
+            (self.prompt_room(self.window()) / calls).clamp(LEAST_RESULT_BYTES, RESULT_BYTES);
+        let text = self.services.secrets.redact(text);
+        if text.len() > limit {
+            excerpt(&text, limit).into_owned()
+        } else {
+            text
+        }
+    }
+}
+
+fn subject_of(call: &ToolCall) -> String {
+    let arguments = arguments_of(call).unwrap_or_default();
+    let telling = TELLING_ARGUMENTS
+        .iter()
+        .find_map(|name| arguments[name].as_str());
+    brief(telling.unwrap_or_default(), 120)
+}
+
+pub(super) fn calls_in_brief(calls: &[ToolCall]) -> String {
+    let Some((first, others)) = calls.split_first() else {
+        return String::new();
+    };
+    let first = brief(&format!("{} {}", first.name, subject_of(first)), 120);
+    match others.len() {
+        0 => first,
+        more => format!("{first} (and {more} more)"),
+    }
+}

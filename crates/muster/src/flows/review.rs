@@ -1,0 +1,222 @@
+//! When the graph is at rest, the coordinator sees the results and the evidence, and either answers
+//! or adds tasks.
+
+use super::Steps;
+use super::asking::Request;
+use super::plan::{describe, roster};
+use crate::graph::TaskGraph;
+use crate::store::records::{AnswerForm, Ending, GraphOutline, Outcome, TaskOutline, Verification};
+use crate::team::{AddedTask, Task};
+use crate::types::text::{brief, quoted};
+use crate::types::{Check, GateKind, Halt, Prompt, TaskStatus};
+
+const ANSWER: &str = include_str!("../prompts/answer.md");
+const SHORT_ANSWER: &str = include_str!("../prompts/answer.short.md");
+const ADD_TASKS: &str = include_str!("../prompts/add_tasks.md");
+
+pub(super) struct Review<'a> {
+    pub goal: Option<&'a str>,
+    pub graph: &'a TaskGraph,
+    pub verification: &'a Verification,
+    /// Whether the run would end as failed as things stand.
+    pub has_failed: bool,
+    pub replans_left: u32,
+}
+
+pub(super) enum Reviewed {
+    Added(Vec<AddedTask>),
+    Answered(Ending),
+}
+
+/// The results of checks, with the output of those that failed.
+pub(super) fn with_checks(mut prompt: Prompt, title: &str, checks: &[Check]) -> Prompt {
+    for check in checks {
+        let title = format!("{title}: `{}`", brief(&check.command, 200));
+        let result = if check.passed {
+            "It passes.".to_owned()
+        } else {
+            format!("It FAILS:\n{}", check.output)
+        };
+        prompt = prompt.section(title, result);
+    }
+    prompt
+}
+
+impl Review<'_> {
+    pub async fn ask(&self, steps: &Steps) -> Result<Reviewed, Halt> {
+        let services = &steps.services;
+        let coordinator = &steps.team().coordinator;
+        let is_small = services.models.has_a_small_window(coordinator);
+        // A small model calls any tool that it is shown.
+        let may_add = self.replans_left > 0 && (self.has_failed || !is_small);
+        // A retry of a run that is failing gets a fresh review, even where no task was tried again.
+        let steps = &steps.with_inputs(&self.has_failed.then_some(services.durable.epoch))?;
+        let mut prompt = self.evidence(steps, is_small).await;
+        if may_add {
+            prompt = prompt.then(format!("Agents:{}", roster(steps)));
+        }
+        prompt = prompt.then(if is_small { SHORT_ANSWER } else { ANSWER });
+        if may_add {
+            prompt = prompt.then(format!(
+                "{} You can do so {} more time(s).",
+                ADD_TASKS.trim(),
+                self.replans_left
+            ));
+        }
+
+        let mut key = self.key();
+        let mut rejections = 0;
+        loop {
+            let request = Request {
+                key: &key,
+                label: "answer",
+                agent: coordinator,
+                prompt: prompt.clone(),
+                form: may_add.then(|| AnswerForm::AnswerOrTasks(self.outline(steps))),
+                may_block: true,
+            };
+            let outcome = steps.converse(request).await?;
+            if outcome.added.is_empty() {
+                return Ok(Reviewed::Answered(ending_of(outcome)));
+            }
+            let gate = format!("plan/added/{}/{rejections}", self.graph.additions);
+            match pass_the_gate(steps, &gate, outcome.added).await? {
+                Ok(tasks) => return Ok(Reviewed::Added(tasks)),
+                Err(rejection) => prompt = prompt.then(rejection),
+            }
+            rejections += 1;
+            key = format!("{}/rejected/{rejections}", self.key());
+        }
+    }
+
+    /// Tasks that are tried again or added change the results, and then the review is a new one.
+    fn key(&self) -> String {
+        match self.graph.additions {
+            0 => format!("answer/{}", self.graph.attempts()),
+            additions => format!("answer/{}/added/{additions}", self.graph.attempts()),
+        }
+    }
+
+    /// What has failed comes first, since later sections are the first to be left out.
+    async fn evidence(&self, steps: &Steps, is_small: bool) -> Prompt {
+        let goal = self
+            .goal
+            .unwrap_or("Every task below is done, and the checks pass.");
+        let Verification {
+            checks,
+            broken,
+            protected,
+            ..
+        } = self.verification;
+        let mut prompt = with_checks(
+            Prompt::new(format!("Goal: {goal}")),
+            "The run's check",
+            checks,
+        );
+        for (task, check) in broken {
+            let title = format!("A check that had passed for task {}", quoted(task));
+            prompt = with_checks(prompt, &title, std::slice::from_ref(check));
+        }
+        prompt = prompt.section(
+            "Protected files that must be put back as they were",
+            protected.join("\n"),
+        );
+        let indexes = 0..self.graph.tasks.len();
+        let (done, unfinished): (Vec<_>, Vec<_>) =
+            indexes.partition(|task| self.graph.status(*task) == TaskStatus::Done);
+        for task in unfinished.into_iter().chain(done) {
+            prompt = self.with_task(prompt, task, is_small);
+        }
+        if !is_small && let Some(changes) = steps.services.changes.now().await {
+            prompt = prompt.shared_section("What the run has changed", changes.text);
+        }
+        prompt
+    }
+
+    fn with_task(&self, prompt: Prompt, index: usize, is_small: bool) -> Prompt {
+        let task = &self.graph.tasks[index];
+        let progress = self.graph.progress(index);
+        let mut title = format!("Task {} ({})", brief(&task.id, 80), progress.status);
+        if let Some(replacement) = &progress.replaced_by {
+            title.push_str(&format!(", replaced by {}", brief(replacement, 80)));
+        }
+        if !is_small {
+            let agent = progress.agent.as_deref().unwrap_or("Any agent");
+            title.push_str(&format!(
+                "\n{agent} was asked: {}\nResult:",
+                brief(&task.description, 300)
+            ));
+        }
+        match (&progress.output, &progress.error) {
+            (Some(output), _) => prompt.shared_section(title, output.clone()),
+            (None, Some(error)) => prompt.section(title, error),
+            (None, None) => prompt.section(title, "It never ran: a task that it needs failed."),
+        }
+    }
+
+    fn outline(&self, steps: &Steps) -> GraphOutline {
+        let outline_of = |(index, task): (usize, &Task)| TaskOutline {
+            id: task.id.clone(),
+            depends_on: task.depends_on.clone(),
+            status: self.graph.status(index),
+            is_replaced: self.graph.progress(index).replaced_by.is_some(),
+        };
+        GraphOutline {
+            tasks: self
+                .graph
+                .tasks
+                .iter()
+                .enumerate()
+                .map(outline_of)
+                .collect(),
+            agents: steps.services.roster.clone(),
+        }
+    }
+}
+
+fn ending_of(outcome: Outcome) -> Ending {
+    let error = outcome
+        .failure
+        .map(|blocked| format!("the coordinator says: {}", brief(&blocked.message, 600)));
+    Ending {
+        structured: outcome.structured,
+        error,
+        ..Ending::with_output(outcome.text)
+    }
+}
+
+/// With `approve: [plan]`, a person decides. A rejection gives the words that tell the coordinator so.
+async fn pass_the_gate(
+    steps: &Steps,
+    key: &str,
+    mut added: Vec<AddedTask>,
+) -> Result<Result<Vec<AddedTask>, String>, Halt> {
+    if !steps.team().approves("plan") {
+        return Ok(Ok(added));
+    }
+    let lines = added
+        .iter()
+        .map(|added| describe(&added.task, added.replaces.as_deref()));
+    let plan = lines.collect::<Vec<_>>().join("\n");
+    // One key serves every review until tasks are added, so that a newer one withdraws an older gate.
+    let decision = steps
+        .with_inputs(&added)?
+        .gate(key, GateKind::Plan, format!("Add these tasks?\n{plan}"))
+        .await?;
+    match (decision.is_approval(), decision.message) {
+        (true, None) => {}
+        (true, Some(note)) => {
+            for AddedTask { task, .. } in &mut added {
+                task.description
+                    .push_str(&format!("\nThe person who approved this task adds: {note}"));
+            }
+        }
+        (false, Some(message)) => {
+            return Ok(Err(format!(
+                "You proposed these tasks:\n{plan}\nA person rejected them: {message}"
+            )));
+        }
+        (false, None) => return Err(Halt::cancelled("the added tasks were rejected")),
+    }
+    Ok(Ok(added))
+}
