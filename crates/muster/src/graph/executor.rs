@@ -55,7 +55,8 @@ impl Execute for LocalExecutor {
             clock: Some(&clock),
             ..ask
         };
-        clock.count(self.converse_and_check(ask, checks)).await
+        // Boxed, so that the many assignments with no timeout do not each have room for this.
+        Box::pin(clock.count(self.converse_and_check(ask, checks))).await
     }
 }
 
@@ -78,7 +79,9 @@ impl LocalExecutor {
             if error.is_some() {
                 break;
             }
-            error = self.checker.check(&site, index, command).await?.failure();
+            // Boxed for the same reason: a conversation waits far longer than its checks take.
+            let check = Box::pin(self.checker.check(&site, index, command)).await?;
+            error = check.failure();
         }
         self.sessions.end(&key).await;
         Ok(Executed { outcome, error })

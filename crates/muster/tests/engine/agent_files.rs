@@ -1,6 +1,6 @@
 use muster::{Job, Team};
 
-use crate::stage::{Stage, assert_has, team};
+use crate::stage::{Stage, assert_has, instructions, team};
 
 const WITH_FILES: &str = "{agent_files: .claude/agents, mcp: {docs: {command: never-started}}}";
 const ALL: &str = "bash file_read file_write file_edit grep glob";
@@ -115,7 +115,7 @@ async fn a_markdown_agent_runs_on_any_provider() {
             .await
             .unwrap();
         assert_eq!(
-            (&*stage.last().system, &*stage.last().model),
+            (instructions(&stage.last()), &*stage.last().model),
             ("You find faults.", expected)
         );
     }
@@ -134,7 +134,7 @@ async fn agents_md_reaches_agents_that_have_file_tools() {
         .script
         .requests()
         .into_iter()
-        .map(|seen| seen.system)
+        .map(|seen| instructions(&seen).to_owned())
         .collect();
     assert_eq!(systems, ["## The project's AGENTS.md\nUse tabs.", ""]);
 }

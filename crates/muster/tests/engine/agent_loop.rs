@@ -8,7 +8,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::stage::{MODEL, ONE_TASK, Stage, assert_has, assert_status, results_of, team};
+use crate::stage::{
+    MODEL, ONE_TASK, Stage, assert_has, assert_status, instructions, results_of, team,
+};
 
 /// Add two numbers.
 #[derive(Debug, PartialEq, Deserialize, JsonSchema)]
@@ -31,7 +33,7 @@ async fn a_tools_result_goes_back_to_the_model() {
 
     assert_eq!(report.output.as_deref(), Some("done"));
     let sent = stage.last();
-    assert_eq!((&*sent.system, &*sent.prompt), ("Be brief.", "Read."));
+    assert_eq!((instructions(&sent), &*sent.prompt), ("Be brief.", "Read."));
     assert_eq!(
         (sent.tools, sent.results),
         (vec!["file_read".to_owned()], vec!["the note\n".to_owned()])

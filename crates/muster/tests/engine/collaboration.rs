@@ -6,7 +6,7 @@ use muster::{Decision, GateKind, Job, Mail, Memory, MemoryStore, RunStatus, Tool
 use muster_testkit::{Script, Turn};
 use serde_json::json;
 
-use crate::stage::{Stage, assert_has, assert_status, team, test_on_both_runtimes};
+use crate::stage::{Stage, assert_has, assert_status, instructions, team, test_on_both_runtimes};
 
 /// The task `first` makes these calls, and every other turn is an answer.
 fn first_calls(calls: Turn) -> Stage {
@@ -73,7 +73,7 @@ async fn a_program_can_publish_and_subscribe() {
 
 #[apply(test_on_both_runtimes)]
 async fn a_question_needs_no_slot_meets_the_gates_and_cannot_go_in_a_circle() {
-    let stage = Stage::new(Script::new(|seen| match (&*seen.system, seen.turn) {
+    let stage = Stage::new(Script::new(|seen| match (instructions(seen), seen.turn) {
         ("a", 0) => Turn::call("ask_agent", json!({"agent": "b", "question": "Well?"})),
         ("b", 0) => Turn::call("ask_agent", json!({"agent": "a", "question": "You first"})),
         ("b", 1) => Turn::bash("touch ../home/out"),
@@ -105,18 +105,21 @@ async fn the_blackboard_has_notes_and_results_in_a_bounded_digest() {
         )
     };
     let read = |agent: &str| json!({"key": "k0", "agent": agent});
-    let stage = Stage::new(Script::new(move |seen| match (&*seen.system, seen.turn) {
-        ("a", 0) => (0..60).fold(Turn::default(), note),
-        ("b", 0) => Turn::call("memory_read", read("a")).and_call("memory_read", read("b")),
-        _ => "finished".into(),
+    let stage = Stage::new(Script::new(move |seen| {
+        match (instructions(seen), seen.turn) {
+            ("a", 0) => (0..60).fold(Turn::default(), note),
+            ("b", 0) => Turn::call("memory_read", read("a")).and_call("memory_read", read("b")),
+            _ => "finished".into(),
+        }
     }));
     let yaml = "{shared_memory: true, agents: {a: {instructions: a}, b: {instructions: b}},
-        tasks: [{id: one, agent: a}, {id: two, agent: b, depends_on: one}]}";
+        tasks: [{id: one, agent: a}, {id: between, agent: b, depends_on: one}, {id: two, agent: b, depends_on: between}]}";
 
     stage.run(yaml).await;
 
     let last = stage.last();
     assert_has(&last.prompt, "- a/task:one: finished");
+    assert!(!last.prompt.contains("b/task:between"));
     assert!(last.prompt.len() < 4500);
     assert_eq!(
         last.results,

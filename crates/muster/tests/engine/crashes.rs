@@ -12,6 +12,7 @@ use serde_json::json;
 
 use crate::deliver::{FOLDER, agreeable, asks_for, delivery, repository};
 use crate::dying_journal::Dying;
+use crate::replanning::{add, job, work};
 use crate::stage::{ONE_TASK, Stage, assert_has, assert_status, team, test_on_both_runtimes};
 
 fn approving(stage: &Stage) -> EngineBuilder {
@@ -193,6 +194,50 @@ async fn a_planned_run_with_parallel_tasks_commands_edits_and_a_gate() {
         Job::goal("Go"),
         None,
         mixed_outcome,
+    )
+    .await;
+}
+
+#[apply(test_on_both_runtimes)]
+async fn a_checked_run_that_replans_twice_and_replaces_a_task() {
+    // A command that a crash cuts is not run again, so what the checks need is made by file tools.
+    let brain = |seen: &Seen| {
+        let has = |id: &str| seen.prompt.contains(&format!("## Task {id} "));
+        let written = seen
+            .prompt
+            .split("Your task: write ")
+            .nth(1)
+            .and_then(|rest| rest.lines().next());
+        match written {
+            Some(path) if seen.turn == 0 => {
+                Turn::call("file_write", json!({"path": path, "content": path}))
+            }
+            _ if seen.prompt.contains("Your task: ") => work(seen).unwrap(),
+            _ if seen.prompt.starts_with("Plan") => {
+                let blocked = job("a", "block", json!({}));
+                Turn::text(
+                    json!([
+                        blocked,
+                        job("c", "echo c >> log", json!({"depends_on": ["a"]}))
+                    ])
+                    .to_string(),
+                )
+            }
+            _ if !has("b") => add(json!([job("b", "write b", json!({"replaces": "a"}))])),
+            _ if !has("d") => add(json!([job("d", "write d", json!({"depends_on": ["c"]}))])),
+            _ => "finished".into(),
+        }
+    };
+    stop_at_every_write(
+        || Stage::new(Script::new(brain)),
+        &format!("{WORKERS}checks: test -f d\nprotect: tests\napprove: plan"),
+        Job::goal("Go"),
+        None,
+        |stage, report| {
+            assert_eq!(report.tasks[0].replaced_by.as_deref(), Some("b"));
+            assert!(report.tasks.len() == 4 && report.checks[0].passed);
+            mixed_outcome(stage, report)
+        },
     )
     .await;
 }

@@ -6,6 +6,7 @@
 
 mod agent_files;
 mod agent_loop;
+mod briefing;
 mod budget;
 mod collaboration;
 mod crashes;
@@ -23,12 +24,14 @@ mod planning;
 mod prompt_cost;
 mod providers;
 mod public_flows;
+mod replanning;
 mod sandbox;
 mod stage;
 mod steps;
 mod strain;
 mod team_file;
 mod threads;
+mod verification;
 mod view;
 
 /// Stands for the library's own `types` in the sources that `public_flows` compiles.

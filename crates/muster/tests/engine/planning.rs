@@ -12,7 +12,7 @@ fn planning(plans: &'static [&'static str]) -> Stage {
         prompt if prompt.starts_with("Plan the goal") => {
             plans[seen.turn.min(plans.len() - 1)].into()
         }
-        prompt if prompt.contains("Write the final answer") => "the answer".into(),
+        prompt if prompt.starts_with("Goal: ") => "the answer".into(),
         prompt if prompt.contains("Your task: Fail") => Turn::error(400, "no"),
         _ => "worked".into(),
     }))
@@ -30,7 +30,10 @@ async fn a_goal_is_planned_worked_on_and_answered() {
         .into_iter()
         .map(|seen| seen.prompt)
         .collect();
-    assert_has(&prompts[0], "- dev: Writes code (rust)\n\nGoal: Ship it");
+    assert_has(
+        &prompts[0],
+        "- dev: Writes code (rust)\n  Tools: none\n\nGoal: Ship it",
+    );
     assert_eq!(
         prompts[2],
         "The team's goal: Ship it\n\nYour task: Second\n\n## Result of task 1\nworked"

@@ -49,6 +49,7 @@ async fn reasoning_and_call_ids_come_back_unchanged_after_a_resume() {
                 "messages"
             }]
             .to_string()
+            .replace(&stage.shell("pwd -P"), "")
         };
         assert_eq!(history(&paused), history(&unbroken));
         ["sig/one==", "sig/two==", "call_1_0", "好"]

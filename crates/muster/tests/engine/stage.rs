@@ -53,6 +53,15 @@ pub fn team(yaml: &str) -> Team {
     }
 }
 
+/// The system prompt without what the engine says of the agent's surroundings.
+pub fn instructions(seen: &Seen) -> &str {
+    seen.system
+        .split("## Where you are")
+        .next()
+        .unwrap()
+        .trim_end()
+}
+
 pub fn task<'a>(report: &'a Report, id: &str) -> &'a TaskReport {
     report.tasks.iter().find(|task| task.id == id).unwrap()
 }

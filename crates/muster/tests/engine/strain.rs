@@ -11,7 +11,7 @@ use muster_testkit::{Script, Turn};
 use serde_json::json;
 
 use crate::dying_journal::Dying;
-use crate::stage::{MODEL, ONE_TASK, Stage, assert_has, assert_status, team};
+use crate::stage::{MODEL, ONE_TASK, Stage, assert_has, assert_status, instructions, team};
 
 fn tasks(count: usize, fields: &str) -> String {
     let tasks: String = (0..count)
@@ -194,12 +194,12 @@ async fn a_callback_that_approves_everything_does_not_go_round_for_ever() {
 #[tokio::test]
 async fn agents_that_keep_asking_one_another_share_one_limit_on_calls_across_a_pause() {
     let stage = Stage::new(Script::new(|seen| {
-        let next = match &*seen.system {
+        let next = match instructions(seen) {
             "a" => "b",
             "b" => "c",
             _ => "d",
         };
-        match (&*seen.system, seen.turn) {
+        match (instructions(seen), seen.turn) {
             ("a", 1) => read_something(0),
             ("d", _) | (_, 10..) => "enough".into(),
             _ => Turn::call(
@@ -223,7 +223,7 @@ async fn agents_that_keep_asking_one_another_share_one_limit_on_calls_across_a_p
         .script
         .requests()
         .into_iter()
-        .filter(|seen| seen.system != "a");
+        .filter(|seen| instructions(seen) != "a");
     assert_eq!((done.status, by_teammates.count()), (RunStatus::Done, 200));
     assert_has(
         stage.last().results.last().unwrap(),

@@ -87,7 +87,7 @@ fn has_its_words_elsewhere(item: &Value) -> bool {
 }
 
 /// Reads four things and no more: a model never sets checks or limits.
-pub(in crate::agent) fn task_from(item: &Value) -> Task {
+pub(crate) fn task_from(item: &Value) -> Task {
     let field = |names: &[&str]| {
         names
             .iter()
