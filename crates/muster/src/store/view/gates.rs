@@ -39,8 +39,7 @@ impl RunView {
             return;
         }
         let kind = gate.kind;
-        // A plan with no step before it was not written by an agent.
-        let choices = GateChoice::at(kind, self.budget, self.outline.has_steps());
+        let choices = GateChoice::at(kind, self.budget, self.has_planner);
         self.gates.push_back(GateView { gate, choices });
         if let Some(count) = self.gate_counts.of(kind) {
             *count += 1;

@@ -1,10 +1,11 @@
 //! The one fold from a run's events to what people are shown of it.
 //!
-//! An event costs about the same however large the run is. Only the run's end, and a retry after
-//! it, visit every task.
+//! An event costs about the same however large the run is. Only the run's end, a retry after it,
+//! and a plan that replaces a task visit every task.
 
 mod gates;
 mod outline;
+mod replacement;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -72,6 +73,9 @@ pub struct RunView {
     /// The gates that were open when the run ended. A retry opens them again.
     #[serde(skip)]
     gates_at_the_end: VecDeque<GateView>,
+    /// Whether an agent has worked on a step, as one does to write a plan or to add to one.
+    #[serde(skip)]
+    has_planner: bool,
     /// How often the run went on after it had failed.
     #[serde(skip)]
     retries: u32,
@@ -103,6 +107,7 @@ impl RunView {
             under_way: BTreeSet::new(),
             gate_counts: GateCounts::default(),
             gates_at_the_end: VecDeque::new(),
+            has_planner: false,
             retries: 0,
             last_seen_alive: SystemTime::UNIX_EPOCH,
         }

@@ -3,7 +3,7 @@
 //! Events name a task by its id and a step by its key, and the two can be the same word. Events
 //! do not name a graph, so an id means the task that was planned last under it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::RunView;
 use super::task::TaskView;
@@ -22,6 +22,8 @@ pub(super) struct Outline {
     graphs: Vec<Vec<usize>>,
     /// What the next step or graph follows.
     frontier: Vec<usize>,
+    /// For each task that was replaced, the later one that took over.
+    pub replacements: HashMap<usize, usize>,
 }
 
 /// The tasks that have one id.
@@ -34,8 +36,8 @@ struct SameId {
 }
 
 impl Outline {
-    pub fn has_steps(&self) -> bool {
-        !self.steps_by_key.is_empty()
+    pub fn last_graph(&self) -> &[usize] {
+        self.graphs.last().map_or(&[], Vec::as_slice)
     }
 
     pub fn task(&self, id: &str) -> Option<usize> {
@@ -104,7 +106,11 @@ impl RunView {
         step.needs = match previous {
             // The two run side by side.
             Some(other) if other.is_step && other.is_under_way() => implied_needs(&other.needs),
-            _ => std::mem::take(&mut self.outline.frontier),
+            _ => {
+                let needs = self.work_before();
+                self.outline.frontier.clear();
+                needs
+            }
         };
         self.outline.frontier.push(index);
         self.outline.steps_by_key.insert(key.to_owned(), index);
@@ -122,23 +128,57 @@ impl RunView {
         for task in planned {
             self.add_task(task);
         }
-        let mut needed = HashSet::new();
+        let before = implied_needs(&self.work_before());
         for (index, task) in (first..).zip(planned) {
             let dependencies = task.depends_on.iter();
-            let mut needs: Vec<usize> = dependencies
+            let needs: Vec<usize> = dependencies
                 .filter_map(|id| self.outline.task(id))
                 .collect();
-            needed.extend(needs.iter().copied());
-            if needs.is_empty() {
-                needs = implied_needs(&self.outline.frontier);
-            }
-            self.tasks[index].needs = needs;
+            let task = &mut self.tasks[index];
+            task.has_dependencies = !needs.is_empty();
+            task.needs = if needs.is_empty() {
+                before.clone()
+            } else {
+                needs
+            };
             self.touch(index);
         }
-        if !planned.is_empty() {
-            let added = first..self.tasks.len();
-            self.outline.frontier = added.filter(|index| !needed.contains(index)).collect();
+        let mut upcoming: Vec<usize> = (first..self.tasks.len()).collect();
+        if self.note_replacements(planned, first) {
+            upcoming = self.unstarted_tasks();
         }
+        for index in &upcoming {
+            self.move_needs_to_replacements(*index);
+        }
+        if !planned.is_empty() {
+            self.outline.frontier = self.last_of(upcoming);
+        }
+    }
+
+    /// Those of `tasks` that none of them needs.
+    fn last_of(&self, mut tasks: Vec<usize>) -> Vec<usize> {
+        let needs = tasks.iter().flat_map(|index| &self.tasks[*index].needs);
+        let needed: HashSet<usize> = needs.copied().collect();
+        tasks.retain(|index| !needed.contains(index));
+        tasks
+    }
+
+    /// The frontier, with what held a task back in place of that task.
+    ///
+    /// A replacement may yet let it run after what comes next, and a link to it would then close a cycle.
+    fn work_before(&self) -> Vec<usize> {
+        let mut before = BTreeSet::new();
+        let mut held_back = HashSet::new();
+        let mut unvisited = self.outline.frontier.clone();
+        while let Some(index) = unvisited.pop() {
+            let task = &self.tasks[index];
+            if !matches!(task.status, TaskStatus::Blocked | TaskStatus::Skipped) {
+                before.insert(index);
+            } else if held_back.insert(index) {
+                unvisited.extend(&task.needs);
+            }
+        }
+        before.into_iter().collect()
     }
 
     fn add_task(&mut self, planned: &PlannedTask) {

@@ -82,6 +82,8 @@ pub struct TaskView {
     pub attempts: u32,
     /// The start of why the last attempt failed.
     pub error: Option<String>,
+    /// The id of the task that took over after it failed.
+    pub replaced_by: Option<String>,
     /// What a step's agent ruled, where it was asked for a verdict.
     pub verdict: Option<String>,
     /// `Some` while its status is `running`.
@@ -89,6 +91,7 @@ pub struct TaskView {
     /// Its tool calls in a few words, or the end of the reply that is streaming.
     pub detail: String,
     /// The indexes of its dependencies or, where it has none, of what came before it in the flow.
+    /// A replacement stands in for the task that it replaced.
     pub needs: Vec<usize>,
     /// Oldest first, with those of the teammates that it asked.
     pub conversations: Vec<ConversationView>,
@@ -101,6 +104,9 @@ pub struct TaskView {
     pub seq: u64,
     #[serde(skip)]
     pub(super) reported: Reported,
+    /// Whether `needs` holds dependencies, and not just what came before it.
+    #[serde(skip)]
+    pub(super) has_dependencies: bool,
 }
 
 /// What a task's own events last said. What it shows also depends on the run's status and gates.
@@ -129,6 +135,7 @@ impl TaskView {
             status: TaskStatus::Pending,
             attempts: 0,
             error: None,
+            replaced_by: None,
             verdict: None,
             activity: None,
             detail: String::new(),
@@ -144,6 +151,7 @@ impl TaskView {
                 time: SystemTime::UNIX_EPOCH,
                 retries,
             },
+            has_dependencies: false,
         }
     }
 

@@ -247,3 +247,47 @@ fn only_the_end_of_a_streaming_reply_is_kept() {
     let detail = &fold.named("a").detail;
     assert!(detail.ends_with("宽end") && detail.len() < 700, "{detail}");
 }
+
+#[test]
+fn dependants_move_along_a_chain_of_replacements_and_close_no_cycle() {
+    let mut fold = Fold::new(None);
+    let first = json!([{"id": "a", "description": "", "depends_on": []},
+        {"id": "c", "description": "", "depends_on": ["a"]}]);
+    fold.event(0, "plan", json!({"tasks": first}));
+    for (round, failed, replacement) in [(1, "a", "b"), (2, "b", "d")] {
+        fold.task(0, failed, "failed");
+        let blocked = json!({"task": "c", "status": "blocked", "attempt": 0});
+        fold.event(0, "task", blocked);
+        fold.tool(0, &format!("checks/{round}"), "check", 0, true);
+        let added =
+            json!([{"id": replacement, "description": "", "depends_on": [], "replaces": failed}]);
+        fold.event(0, "plan", json!({"tasks": added, "added": true}));
+
+        assert_eq!(fold.named(failed).replaced_by.as_deref(), Some(replacement));
+        assert_eq!(fold.named(failed).seq, fold.0.seq);
+        assert_eq!(fold.named("c").seq, fold.0.seq);
+    }
+    fold.task(0, "d", "done");
+    fold.task(0, "c", "done");
+    fold.tool(0, "checks/3", "check", 0, false);
+
+    let order = ["a", "checks/1", "b", "checks/2", "d", "c", "checks/3"];
+    for pair in order.windows(2) {
+        assert_eq!(fold.named(pair[1]).needs, [fold.named(pair[0]).index]);
+    }
+    assert_eq!(fold.0.counts().failed, 2);
+}
+
+#[test]
+fn only_a_plan_that_follows_an_agents_step_can_be_sent_back() {
+    let mut fold = Fold::new(None);
+    fold.tool(0, "checks/start", "check", 0, true);
+    fold.open(0, "listed", "plan");
+    fold.step("answer", "answer/1", "running");
+    fold.step("answer", "answer/1", "done");
+    fold.open(0, "added", "plan");
+
+    let takes_message = |open: &super::GateView| open.choices.iter().any(|c| c.message.is_some());
+    let gates: Vec<bool> = fold.0.gates().map(takes_message).collect();
+    assert_eq!(gates, [false, true]);
+}

@@ -44,6 +44,7 @@ impl RunView {
             task.agent = Some(agent.to_owned());
             task.attempts = task.attempts.saturating_add(1);
             task.verdict = None;
+            self.has_planner = true;
         }
         task.set_activity(Activity::Thinking);
         task.add_conversation(key, agent);
