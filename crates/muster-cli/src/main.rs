@@ -7,7 +7,9 @@ mod follow;
 mod job_control;
 mod logging;
 mod terminal;
+mod test_command;
 mod traces;
+mod unchecked;
 
 use std::process::ExitCode;
 

@@ -1,6 +1,7 @@
 use clap::Args;
 use muster::Job;
 
+use super::flags::CheckFlags;
 use super::input::text_or_stdin;
 use super::start::StartFlags;
 use crate::failure::Outcome;
@@ -14,6 +15,8 @@ pub struct Agent {
     #[arg(short, long, value_name = "NAME")]
     agent: Option<String>,
     #[command(flatten)]
+    checks: CheckFlags,
+    #[command(flatten)]
     start: StartFlags,
 }
 
@@ -23,6 +26,6 @@ impl Agent {
             Some(name) => Job::agent(name, self.prompt),
             None => Job::prompt(self.prompt),
         };
-        self.start.run(job).await
+        self.start.run_checked(job, &self.checks).await
     }
 }

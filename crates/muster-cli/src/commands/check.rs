@@ -57,6 +57,8 @@ fn describe(team: &Inspection) -> String {
     [
         format!("The team is valid, with {} task(s).", team.tasks),
         list("agents", agents),
+        list("checks on the finished work", team.checks.iter()),
+        list("protected files", team.protect.iter()),
         list("prompts are sent to", addresses),
         list("variables read", team.variables.iter()),
         list("commands that muster starts", team.commands.iter()),

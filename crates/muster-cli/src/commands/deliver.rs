@@ -1,6 +1,7 @@
 use clap::Args;
 use muster::{Delivery, Job};
 
+use super::flags::CheckFlags;
 use super::input::text_or_stdin;
 use super::start::StartFlags;
 use crate::failure::Outcome;
@@ -13,9 +14,6 @@ pub struct Deliver {
     /// Something that must be true of the result; repeat it for more
     #[arg(long, value_name = "TEXT")]
     criteria: Vec<String>,
-    /// A command that must succeed, run by muster itself; repeat it for more
-    #[arg(long, value_name = "COMMAND")]
-    check: Vec<String>,
     /// Rounds of planning and review before you are asked [default: 5]
     #[arg(long, value_name = "N")]
     plan_rounds: Option<u32>,
@@ -23,16 +21,19 @@ pub struct Deliver {
     #[arg(long, value_name = "N")]
     verify_rounds: Option<u32>,
     #[command(flatten)]
+    checks: CheckFlags,
+    #[command(flatten)]
     start: StartFlags,
 }
 
 impl Deliver {
-    pub async fn run(self) -> Outcome {
+    pub async fn run(mut self) -> Outcome {
         let mut delivery = Delivery::new(self.task);
         for criterion in self.criteria {
             delivery = delivery.criterion(criterion);
         }
-        for check in self.check {
+        // A delivery runs its checks in every round, so they go to it and not to the team.
+        for check in self.checks.checks.drain(..) {
             delivery = delivery.check(check);
         }
         if let Some(rounds) = self.plan_rounds {
@@ -41,6 +42,7 @@ impl Deliver {
         if let Some(rounds) = self.verify_rounds {
             delivery = delivery.verify_rounds(rounds);
         }
-        self.start.run(Job::deliver(delivery)).await
+        let job = Job::deliver(delivery);
+        self.start.run_checked(job, &self.checks).await
     }
 }

@@ -1,4 +1,4 @@
-//! The flags that pick a team and set its gates and budget.
+//! The flags that pick a team and set its checks, gates and budget.
 
 use std::path::PathBuf;
 
@@ -78,5 +78,28 @@ impl RunFlags {
             team = team.max_cost(dollars);
         }
         Ok(team)
+    }
+}
+
+/// What a run must hold to before it is done, besides what its team file says.
+#[derive(Args, Clone, Default)]
+pub struct CheckFlags {
+    /// A command that must succeed on the finished work, run by muster itself; repeat it for more
+    #[arg(long = "check", value_name = "COMMAND")]
+    pub checks: Vec<String>,
+    /// Files that no agent may change, delete or add, as in .gitignore; repeat it for more
+    #[arg(long, value_name = "PATTERN")]
+    pub protect: Vec<String>,
+}
+
+impl CheckFlags {
+    pub fn add_to(&self, mut team: Team) -> Team {
+        for command in &self.checks {
+            team = team.check(command);
+        }
+        for pattern in &self.protect {
+            team = team.protect(pattern);
+        }
+        team
     }
 }

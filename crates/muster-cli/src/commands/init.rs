@@ -1,11 +1,12 @@
 use std::io::{ErrorKind, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 
 use crate::failure::{Failure, Outcome};
 use crate::terminal::note;
+use crate::test_command;
 
 #[derive(Args)]
 pub struct Init {
@@ -47,10 +48,29 @@ impl Init {
                 }
                 _ => Failure::usage(format!("{name} cannot be written: {error}")),
             })?;
-        write!(file, "{}\n{text}", include_str!("../templates/header.yaml"))?;
+        writeln!(file, "{}", include_str!("../templates/header.yaml"))?;
+        // Reviewers change nothing, so a failing test says nothing of their work.
+        if !matches!(self.template, Template::Review) {
+            let command = test_command::find(Path::new("."));
+            writeln!(file, "{}", checks_section(command))?;
+            note(&match command {
+                Some(command) => format!("found the test command `{command}`, and made it a check"),
+                None => "found no test command; put yours under `checks`".to_owned(),
+            });
+        }
+        write!(file, "{text}")?;
         note(&format!(
             "wrote {name}. Edit it, then: muster run -t {name}{goal}"
         ));
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn checks_section(test_command: Option<&str>) -> String {
+    let checks = match test_command {
+        // Any JSON string is also a YAML string.
+        Some(command) => format!("checks:\n  - {}", serde_json::Value::from(command)),
+        None => "# checks: [make test]".to_owned(),
+    };
+    format!(include_str!("../templates/checks.yaml"), checks = checks)
 }

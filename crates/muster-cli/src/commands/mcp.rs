@@ -1,17 +1,18 @@
-//! muster as an MCP server. It has no tool that decides a gate or raises a budget: those are a person's.
+//! muster as an MCP server. It has no tool that decides a gate, raises a budget or replaces a run's
+//! checks: those are a person's.
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use muster::{Delivery, Engine, Job, Resume, Run, RunStatus};
+use muster::{Delivery, Engine, Job, Resume, Run, RunStatus, Team};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::{ServerHandler, ServiceExt, tool, tool_handler, tool_router};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::flags::RunFlags;
+use super::flags::{CheckFlags, RunFlags};
 use crate::failure::{Failure, Outcome};
 
 /// Hosts give up on a call after a minute.
@@ -22,6 +23,8 @@ const PAGE: usize = 100;
 pub struct Mcp {
     #[command(flatten)]
     flags: RunFlags,
+    #[command(flatten)]
+    checks: CheckFlags,
 }
 
 impl Mcp {
@@ -32,6 +35,7 @@ impl Mcp {
         let server = McpServer {
             engine,
             flags: self.flags,
+            checks: self.checks,
             workspace: std::env::current_dir()?.canonicalize()?,
         };
         let serving = server.serve(rmcp::transport::stdio()).await;
@@ -46,6 +50,12 @@ impl Mcp {
 struct GoalParams {
     /// What to achieve, in full: the team sees nothing of your conversation.
     goal: String,
+    /// Commands that must succeed on the finished work, such as the test command. With none, nothing tests the result.
+    #[serde(default)]
+    checks: Vec<String>,
+    /// Files that no agent may change, delete or add, as patterns like those of .gitignore.
+    #[serde(default)]
+    protect: Vec<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -92,6 +102,7 @@ type Reply = Result<String, String>;
 struct McpServer {
     engine: Engine,
     flags: RunFlags,
+    checks: CheckFlags,
     workspace: std::path::PathBuf,
 }
 
@@ -104,8 +115,23 @@ impl McpServer {
     #[tool(
         description = "Start a team of agents on a goal in the project's folder. Returns a run id at once."
     )]
-    async fn start_run(&self, Parameters(GoalParams { goal }): Parameters<GoalParams>) -> Reply {
-        self.start(Job::goal(goal)).await
+    async fn start_run(&self, Parameters(params): Parameters<GoalParams>) -> Reply {
+        if params
+            .protect
+            .iter()
+            .any(|pattern| pattern.starts_with('!'))
+        {
+            return Err(
+                "a pattern that starts with `!` lifts a protection, which only a person can do"
+                    .to_owned(),
+            );
+        }
+        let asked = CheckFlags {
+            checks: params.checks,
+            protect: params.protect,
+        };
+        let team = asked.add_to(self.team()?);
+        self.start(team, Job::goal(params.goal)).await
     }
 
     #[tool(
@@ -119,17 +145,17 @@ impl McpServer {
         for check in params.checks {
             delivery = delivery.check(check);
         }
-        self.start(Job::deliver(delivery)).await
+        self.start(self.team()?, Job::deliver(delivery)).await
     }
 
     #[tool(description = "Start a debate for and against a motion, with a judge's ruling.")]
     async fn start_debate(&self, Parameters(motion): Parameters<DebateParams>) -> Reply {
-        self.start(Job::debate(motion.topic, motion.rounds.unwrap_or(3)))
-            .await
+        let job = Job::debate(motion.topic, motion.rounds.unwrap_or(3));
+        self.start(self.team()?, job).await
     }
 
     #[tool(
-        description = "A run's status, tasks, cost, risks, open gates and result.",
+        description = "A run's status, tasks, checks, cost, risks, open gates and result.",
         annotations(read_only_hint = true)
     )]
     async fn run_status(
@@ -210,8 +236,12 @@ impl McpServer {
         }
     }
 
-    async fn start(&self, job: Job) -> Reply {
+    fn team(&self) -> Result<Team, String> {
         let team = self.flags.load_team(&self.engine).map_err(error_text)?;
+        Ok(self.checks.add_to(team))
+    }
+
+    async fn start(&self, team: Team, job: Job) -> Reply {
         let run = self.engine.start(team, job).await.map_err(error_text)?;
         Ok(run_in_background(run))
     }

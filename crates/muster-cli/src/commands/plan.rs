@@ -1,6 +1,7 @@
 use clap::Args;
 use muster::{Job, RunStatus, Team};
 
+use super::flags::CheckFlags;
 use super::input::text_or_stdin;
 use super::start::StartFlags;
 use crate::failure::Outcome;
@@ -14,13 +15,15 @@ pub struct Plan {
     #[arg(long)]
     mermaid: bool,
     #[command(flatten)]
+    checks: CheckFlags,
+    #[command(flatten)]
     start: StartFlags,
 }
 
 impl Plan {
     pub async fn run(self) -> Outcome {
         self.start
-            .run_and_show(Job::plan(self.goal), |mut report| {
+            .run_and_show(Job::plan(self.goal), &self.checks, |mut report| {
                 if self.mermaid && report.status == RunStatus::Done {
                     let plan = Team::from_yaml(&report.output.unwrap_or_default())
                         .map_err(muster::Error::from)?;

@@ -11,6 +11,9 @@ pub struct Resume {
     /// Give failed tasks, and those that they blocked, a fresh start
     #[arg(long)]
     retry_failed: bool,
+    /// A command in place of all the run's checks, which is recorded as a risk; repeat it for more
+    #[arg(long = "check", value_name = "COMMAND")]
+    checks: Vec<String>,
     /// A new total for the budget in tokens
     #[arg(long, value_name = "N")]
     max_tokens: Option<u64>,
@@ -35,7 +38,14 @@ impl Resume {
         }
         let follower = Follower::new(None, self.output)?;
         let run = self.run.id(&follower.engine).await?;
-        let resuming = follower.engine.resume(&run, changes);
+        let engine = &follower.engine;
+        let resuming = async {
+            if self.checks.is_empty() {
+                engine.resume(&run, changes).await
+            } else {
+                engine.resume_with_checks(&run, changes, self.checks).await
+            }
+        };
         let report = follower.start_and_follow(resuming).await?;
         follower.conclude(&report).await
     }

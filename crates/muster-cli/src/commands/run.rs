@@ -1,6 +1,7 @@
 use clap::Args;
 use muster::Job;
 
+use super::flags::CheckFlags;
 use super::input::text_or_stdin;
 use super::start::StartFlags;
 use crate::failure::Outcome;
@@ -11,13 +12,14 @@ pub struct Run {
     #[arg(value_parser = text_or_stdin)]
     goal: Option<String>,
     #[command(flatten)]
+    checks: CheckFlags,
+    #[command(flatten)]
     start: StartFlags,
 }
 
 impl Run {
     pub async fn run(self) -> Outcome {
-        self.start
-            .run(self.goal.map_or_else(Job::tasks, Job::goal))
-            .await
+        let job = self.goal.map_or_else(Job::tasks, Job::goal);
+        self.start.run_checked(job, &self.checks).await
     }
 }

@@ -4,7 +4,7 @@ use clap::Args;
 use muster::{Engine, Error};
 use muster_web::Dashboard;
 
-use super::flags::RunFlags;
+use super::flags::{CheckFlags, RunFlags};
 use crate::failure::{Failure, Outcome};
 use crate::follow::StopSignals;
 use crate::terminal::{note, print};
@@ -16,6 +16,8 @@ pub struct Serve {
     port: Option<u16>,
     #[command(flatten)]
     flags: RunFlags,
+    #[command(flatten)]
+    checks: CheckFlags,
 }
 
 impl Serve {
@@ -36,7 +38,8 @@ impl Serve {
         );
         let load_team = move |engine: &Engine| {
             let team = self.flags.load_team(engine);
-            team.map_err(|failure| Error::Usage(failure.to_string()))
+            let team = team.map_err(|failure| Error::Usage(failure.to_string()))?;
+            Ok(self.checks.add_to(team))
         };
         tokio::select! {
             served = dashboard.serve(engine, load_team) => served?,

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::RunArgument;
 use crate::failure::{Failure, Outcome};
 use crate::terminal::{clock, closing_lines, note, print, print_json, spend, table};
+use crate::unchecked::ChecksSeen;
 
 const ERROR_WIDTH: usize = 100;
 
@@ -52,7 +53,8 @@ impl Show {
             let costs = view.costs;
             print_json(&ReportWithCosts { report, costs })?;
         } else {
-            print(&describe(&summary, &view, report))?;
+            let unchecked = ChecksSeen::default().warning(&engine, &report).await?;
+            print(&describe(&summary, &view, report, unchecked))?;
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -73,7 +75,12 @@ async fn write_page(engine: &Engine, run: &str) -> Result<(), Failure> {
     Ok(())
 }
 
-fn describe(summary: &RunSummary, view: &RunView, mut report: Report) -> String {
+fn describe(
+    summary: &RunSummary,
+    view: &RunView,
+    mut report: Report,
+    unchecked: Option<String>,
+) -> String {
     // The report of a live run also counts the calls in flight, which are not lost.
     report.held = view.held;
     let now = match view.updated {
@@ -93,6 +100,9 @@ fn describe(summary: &RunSummary, view: &RunView, mut report: Report) -> String 
     if let Some(output) = &report.output {
         sections.push(format!("output:\n{}", output.trim_end()));
     }
+    if let Some(warning) = unchecked {
+        sections.push(warning);
+    }
     let gates: Vec<_> = view.gates().cloned().collect();
     sections.push(closing_lines(&report, &gates));
     sections.join("\n\n")
@@ -107,10 +117,13 @@ fn section(title: &str, rows: Vec<Vec<String>>) -> String {
 }
 
 fn task_row(task: &TaskView, now: SystemTime) -> Vec<String> {
-    let state = match task.activity {
+    let mut state = match task.activity {
         Some(activity) if !activity.is_work() => activity.to_string().replace('_', " "),
         _ => task.status.to_string(),
     };
+    if let Some(replacement) = &task.replaced_by {
+        state.push_str(&format!(", replaced by {replacement}"));
+    }
     let mut time = format!("worked {}", clock(task.timeline.worked(now)));
     let waited = task.timeline.waited(now);
     if waited.as_secs() > 0 {

@@ -2,6 +2,7 @@
 
 mod signals;
 
+use std::cell::Cell;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use tokio::time::MissedTickBehavior;
 pub use self::signals::StopSignals;
 use crate::failure::{FAILED, Failure, INTERRUPTED, Outcome, PAUSED};
 use crate::terminal::{self, Progress, is_interactive, note, print, print_json};
+use crate::unchecked::ChecksSeen;
 
 const REDRAW: Duration = Duration::from_millis(100);
 /// A signal in the first moments of a start waits this long, so that there is a run to resume.
@@ -27,7 +29,7 @@ pub struct OutputFlags {
     /// Print events as JSON lines as they happen, in place of the answer
     #[arg(long)]
     events: bool,
-    /// Print no progress, only risks, gates and errors
+    /// Print no progress, only warnings, gates and errors
     #[arg(long, short)]
     quiet: bool,
 }
@@ -38,6 +40,7 @@ pub struct Follower {
     output: OutputFlags,
     /// The live rows and the questions at gates both read it.
     view: watch::Sender<RunView>,
+    checks_seen: Cell<ChecksSeen>,
 }
 
 impl Follower {
@@ -52,6 +55,7 @@ impl Follower {
             engine: builder.build()?,
             output,
             view,
+            checks_seen: Cell::default(),
         })
     }
 
@@ -80,6 +84,7 @@ impl Follower {
         let needs_view = progress.is_live() || is_interactive();
         self.view.send_replace(RunView::new(run.id()));
         let mut prints_events = self.output.events;
+        let mut checks_seen = ChecksSeen::default();
         let mut ticks = tokio::time::interval(REDRAW);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
@@ -93,11 +98,13 @@ impl Follower {
                         self.add_to_view(&event).await?;
                     }
                     progress.show(&event);
+                    checks_seen.apply(&event);
                     // A reader that has gone is no reason to stop the work.
                     prints_events = prints_events && print_json(&event).is_ok();
                 }
             }
         }
+        self.checks_seen.set(checks_seen);
         Ok(run.finish().await?)
     }
 
@@ -125,6 +132,10 @@ impl Follower {
             Some(answer) if !self.output.events => print(answer.trim_end()),
             _ => Ok(()),
         };
+        let checks_seen = self.checks_seen.get();
+        if let Some(warning) = checks_seen.warning(&self.engine, report).await? {
+            note(&warning);
+        }
         if !self.output.quiet || report.status != RunStatus::Done {
             // Reading a large run's view takes time, and only its gates are wanted here.
             let mut gates = Vec::new();

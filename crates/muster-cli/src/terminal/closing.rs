@@ -1,14 +1,30 @@
-//! The last lines about a run: its risks, its open gates, its status, and the command that goes on.
+//! The last lines about a run: its checks, its risks, its open gates, its status, and the command that goes on.
 
-use muster::{Choice, GateChoice, GateView, Held, Report, RunStatus};
+use muster::{Check, Choice, GateChoice, GateView, Held, Report, RunStatus};
 
 use super::format::{spend, table};
 
 const LISTED_GATES: usize = 10;
+const OUTPUT_LINES: usize = 12;
+const OUTPUT_WIDTH: usize = 200;
 
 pub fn closing_lines(report: &Report, gates: &[GateView]) -> String {
     let run = &report.run;
     let mut lines = Vec::new();
+    for task in &report.tasks {
+        if let Some(replacement) = &task.replaced_by {
+            lines.push(format!(
+                "task {} failed, and was replaced by {replacement}",
+                task.id
+            ));
+        }
+    }
+    lines.extend(report.checks.iter().map(check_result));
+    match report.files_changed {
+        Some(1) => lines.push("1 file changed".to_owned()),
+        Some(count) => lines.push(format!("{count} files changed")),
+        None => {}
+    }
     if report.risks.is_empty() {
         lines.push("risks: none".to_owned());
     } else {
@@ -41,6 +57,20 @@ pub fn closing_lines(report: &Report, gates: &[GateView]) -> String {
         lines.push(advice);
     }
     lines.join("\n")
+}
+
+/// A failed check comes with the end of its output, where test runners sum up.
+fn check_result(check: &Check) -> String {
+    if check.passed {
+        return format!("check passed: {}", check.command);
+    }
+    let mut text = format!("check failed: {}", check.command);
+    let output: Vec<&str> = check.output.trim_end().lines().collect();
+    for line in &output[output.len().saturating_sub(OUTPUT_LINES)..] {
+        text.push_str("\n  | ");
+        text.push_str(&console::truncate_str(line, OUTPUT_WIDTH, "…"));
+    }
+    text
 }
 
 fn held(held: Held) -> String {

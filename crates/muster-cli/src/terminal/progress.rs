@@ -5,6 +5,7 @@ use muster::{Event, EventKind, PlannedTask, RunStatus, RunView, TaskStatus};
 
 use super::screen::screen;
 use super::{is_interactive, live, plain};
+use crate::unchecked::STARTING_CHECKS;
 
 const LISTED_TASKS: usize = 12;
 
@@ -119,6 +120,9 @@ fn line(event: &Event) -> Option<String> {
             ..
         } => {
             let result = match tool.as_str() {
+                "check" if *is_error && task == STARTING_CHECKS => {
+                    " (failed, which is normal before the work)"
+                }
                 _ if *is_error => " (failed)",
                 "check" => " (passed)",
                 _ => "",
@@ -157,6 +161,9 @@ fn plan(tasks: &[PlannedTask], added: bool) -> String {
     let mut text = format!("{}{more} task(s):", tasks.len());
     for task in tasks {
         text.push_str(&format!("\n  {}", task.id));
+        if let Some(replaced) = &task.replaces {
+            text.push_str(&format!(" (replaces {replaced})"));
+        }
         if !task.depends_on.is_empty() {
             text.push_str(&format!(" (after {})", task.depends_on.join(", ")));
         }

@@ -13,7 +13,8 @@ fn the_answer_goes_to_stdout_and_progress_to_stderr() {
     ["on anthropic/claude-", "bash echo hi > made", "risks: none"]
         .iter()
         .for_each(|part| assert_has(&ran.stderr, part));
-    assert_eq!(desk.muster(&["agent", "Again", "--quiet"]).stderr, "");
+    let quiet = desk.muster(&["agent", "Again", "--quiet", "--check", "true"]);
+    assert_eq!(quiet.stderr, "");
 }
 
 #[test]
@@ -23,7 +24,7 @@ fn json_is_the_same_object_from_run_resume_and_show() {
 
     let report = desk.muster(&["run", "--json"]).exits(0).json();
 
-    let task = json!({"id": "a", "agent": "developer", "status": "done", "output": "done", "structured": null, "error": null, "attempts": 1});
+    let task = json!({"id": "a", "agent": "developer", "status": "done", "output": "done", "structured": null, "error": null, "attempts": 1, "replaced_by": null});
     assert_eq!(
         (&report["tasks"], &report["gates"]),
         (&json!([task]), &json!([]))

@@ -5,9 +5,12 @@ use crate::desk::{Desk, MUSTER, Ran};
 #[test]
 #[ignore = "needs `npm ci`"]
 fn the_official_client_starts_and_reads_runs_and_cannot_decide_a_gate() {
-    let desk = Desk::new(Script::new(|seen| match seen.prompt.contains("for ever") {
-        true => Turn::text("late").after(std::time::Duration::from_secs(600)),
-        false => "said".into(),
+    let desk = Desk::new(Script::new(|seen| match &seen.prompt {
+        prompt if prompt.contains("for ever") => {
+            Turn::text("late").after(std::time::Duration::from_secs(600))
+        }
+        prompt if prompt.contains("Check it") => r#"[{"id": "a"}]"#.into(),
+        _ => "said".into(),
     }));
     let client = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mcp-client.js");
 

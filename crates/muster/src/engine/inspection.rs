@@ -18,6 +18,10 @@ pub struct Inspection {
     pub agents: Vec<(String, Vec<String>)>,
     /// How many tasks it has.
     pub tasks: usize,
+    /// The commands that must pass on the finished work.
+    pub checks: Vec<String>,
+    /// The patterns of the files that no agent may change.
+    pub protect: Vec<String>,
     /// Each model, with the address that its prompts go to.
     pub models: BTreeSet<(String, String)>,
     /// The variables that are read: keys, and those passed to commands by name.
@@ -89,6 +93,8 @@ impl Engine {
                 .map(|agent| (agent.name.clone(), agent.tools.clone().unwrap_or_default()))
                 .collect(),
             tasks: team.tasks.len(),
+            checks: team.checks.clone(),
+            protect: team.protect.clone(),
             models: endpoints
                 .clone()
                 .map(|endpoint| (endpoint.id.clone(), endpoint.address.clone()))

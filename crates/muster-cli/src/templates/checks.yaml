@@ -1,0 +1,4 @@
+# muster runs these itself, and a run is done only if they pass on the finished work.
+{checks}
+# protect: [tests/acceptance/**]    # files that no agent may change, delete or add
+# replans: 3                        # how often the coordinator may add tasks
