@@ -32,6 +32,7 @@ await page.getByRole("alert").getByText("with its token").waitFor();
 await page.goto(url);
 await page.getByText("No runs yet").waitFor();
 await page.getByLabel("Goal").fill("Build it");
+await page.getByLabel("Checks").fill("test -f seen\n\n");
 await button("Start").click();
 
 await page.getByRole("region", { name: "plan gate" }).getByText("rush").waitFor();
@@ -54,6 +55,7 @@ await page.getByRole("link", { name: "Timeline" }).click();
 await page.getByRole("button", { name: "◆ review" }).waitFor();
 await page.getByRole("link", { name: "Result" }).click();
 await seesTheReplyAsText(page.getByRole("main"));
+await page.locator("main summary", { hasText: "check passed test -f seen" }).waitFor();
 
 writeFileSync("run.html", execFileSync(muster, ["show", "--html"]));
 await page.goto(`file://${process.cwd()}/run.html`);

@@ -74,8 +74,10 @@ export function NewRun(): VNode {
   });
   const start = (form: FormData): void => {
     const number = (name: string): number | undefined => (form.get(name) ? Number(form.get(name)) : undefined);
+    const lines = (form.get("checks") as string).split("\n").map((line) => line.trim());
     act("", {
       goal: form.get("goal"),
+      checks: lines.filter(Boolean),
       approve: form.getAll("approve"),
       max_tokens: number("tokens"),
       max_cost: number("cost"),
@@ -94,6 +96,13 @@ export function NewRun(): VNode {
         It works in the folder where <code>muster serve</code> runs, with that folder's team.
       </p>
       <textarea name="goal" aria-label="Goal" rows={4} required placeholder="What should the team achieve?" />
+      <textarea
+        name="checks"
+        aria-label="Checks"
+        rows={2}
+        spellcheck={false}
+        placeholder="Commands that must pass on the finished work, one to a line, such as your test command"
+      />
       <fieldset disabled={isBusy}>
         <label>
           Budget in tokens <input name="tokens" type="number" min="1" />

@@ -3,7 +3,9 @@
 import type { VNode } from "preact";
 import { source, useLoaded } from "./source";
 import { Empty, Markdown, Problem } from "./text";
+import { CheckResult } from "./transcript";
 import type { Mail, Run } from "./types";
+import { hasEnded } from "./view";
 
 interface Live {
   run: string;
@@ -11,10 +13,21 @@ interface Live {
 }
 
 export function Result({ run }: { run: Run }): VNode {
-  return run.output ? (
-    <Markdown text={run.output} />
-  ) : (
-    <Empty>There is no result yet. It appears here when the run ends.</Empty>
+  if (!hasEnded(run.status)) return <Empty>There is no result yet. It appears here when the run ends.</Empty>;
+  const isUnchecked = !run.checks.length && ["run", "agent"].includes(run.flow);
+  return (
+    <>
+      {run.checks.map((check, index) => (
+        <CheckResult key={index} check={check} />
+      ))}
+      {isUnchecked && <p class="hint">Not checked: no check of the run's own tested the finished work.</p>}
+      {run.files_changed !== null && (
+        <p class="hint">
+          {run.files_changed} {run.files_changed === 1 ? "file" : "files"} changed
+        </p>
+      )}
+      {run.output ? <Markdown text={run.output} /> : <Empty>The run ended with no answer.</Empty>}
+    </>
   );
 }
 

@@ -5,7 +5,7 @@ import { useEffect, useRef } from "preact/hooks";
 import { go } from "./route";
 import { source, useLoaded } from "./source";
 import { Badge, count, dollars, Empty, Markdown, Problem, tokensOf, Verbatim } from "./text";
-import type { Passage, Task } from "./types";
+import type { Check, Passage, Task } from "./types";
 import { stateOf } from "./view";
 
 function argumentsOf(written: string): [string, string][] {
@@ -42,6 +42,17 @@ function Collapsible({
   );
 }
 
+export function CheckResult({ check }: { check: Check }): VNode {
+  return (
+    <Collapsible
+      status={check.passed ? "done" : "failed"}
+      title={check.passed ? "check passed" : "check failed"}
+      subject={check.command}
+      parts={[check.output]}
+    />
+  );
+}
+
 function Part({ passage }: { passage: Passage }): VNode {
   switch (passage.type) {
     case "prompt":
@@ -51,14 +62,7 @@ function Part({ passage }: { passage: Passage }): VNode {
     case "failure":
       return <Problem error={passage.text} />;
     case "check":
-      return (
-        <Collapsible
-          status={passage.passed ? "done" : "failed"}
-          title={passage.passed ? "check passed" : "check failed"}
-          subject={passage.command}
-          parts={[passage.output]}
-        />
-      );
+      return <CheckResult check={passage} />;
     case "call": {
       const given = argumentsOf(passage.arguments);
       const status = passage.result === null ? "running" : passage.is_error ? "failed" : "done";

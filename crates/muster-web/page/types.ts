@@ -20,7 +20,15 @@ export interface Summary {
   waiting?: boolean;
 }
 
+export interface Check {
+  command: string;
+  passed: boolean;
+  output: string;
+}
+
 export interface Run extends Summary {
+  checks: Check[];
+  files_changed: number | null;
   output: string | null;
   error: string | null;
 }
@@ -48,7 +56,7 @@ export interface Papers {
 export type Passage =
   | { type: "prompt" | "reply" | "failure"; text: string }
   | { type: "call"; tool: string; arguments: string; result: string | null; is_error: boolean }
-  | { type: "check"; command: string; passed: boolean; output: string };
+  | ({ type: "check" } & Check);
 
 export interface GateChoice {
   choice: "approved" | "rejected" | "answered";
@@ -75,6 +83,7 @@ export interface Span {
 /** A task of a graph, or a step of a flow. */
 export interface Task {
   index: number;
+  id: string;
   name: string;
   is_step: boolean;
   is_superseded: boolean;
@@ -82,6 +91,7 @@ export interface Task {
   agent: string | null;
   status: TaskStatus;
   error: string | null;
+  replaced_by: string | null;
   verdict: string | null;
   activity: "thinking" | "acting" | "checking" | "waiting" | "out_of_budget" | "stopped" | null;
   detail: string;

@@ -6,7 +6,8 @@ import type { RunStatus, RunView, Task, ViewUpdate } from "./types";
 
 const RECONNECT_MILLIS = 1000;
 
-const hasEnded = (status?: RunStatus): boolean => status === "done" || status === "failed" || status === "cancelled";
+export const hasEnded = (status?: RunStatus): boolean =>
+  status === "done" || status === "failed" || status === "cancelled";
 
 function merge(view: RunView | undefined, update: ViewUpdate): RunView {
   const tasks = [...(view?.tasks ?? [])];
@@ -63,6 +64,8 @@ export function stateOf(task: Task): Task["status"] | "waiting" | "stopped" {
 /** What a task is doing, its verdict, or why it failed. */
 export function noteOf(task: Task): string {
   if (task.is_superseded) return "planned afresh";
+  if (task.replaced_by !== null) return `replaced by ${task.replaced_by}`;
+  if (task.is_step && task.id === "checks/start" && task.status === "failed") return "normal before the work";
   if (task.activity === "acting" && task.detail) return task.detail;
   if (task.activity) return task.activity.replaceAll("_", " ");
   return task.error ?? task.verdict ?? task.status;

@@ -36,6 +36,9 @@ async fn run_in_background(engine: &Engine, mut run: Run) -> Reply<Value> {
 #[serde(default, deny_unknown_fields)]
 struct StartBody {
     goal: Option<String>,
+    checks: Vec<String>,
+    protect: Vec<String>,
+    replans: Option<u32>,
     approve: Vec<String>,
     max_tokens: Option<u64>,
     max_cost: Option<f64>,
@@ -44,6 +47,15 @@ struct StartBody {
 pub(crate) async fn start(State(app): State<App>, body: Bytes) -> Reply<Value> {
     let body: StartBody = parse_body(&body)?;
     let mut team = (app.load_team)(&app.engine)?;
+    for command in body.checks {
+        team = team.check(command);
+    }
+    for pattern in body.protect {
+        team = team.protect(pattern);
+    }
+    if let Some(replans) = body.replans {
+        team = team.replans(replans);
+    }
     for kind in body.approve {
         team = team.approve(kind);
     }
@@ -91,6 +103,7 @@ async fn decide(app: App, id: String, body: Bytes, decision: Decision) -> Reply<
 #[serde(default, deny_unknown_fields)]
 struct ResumeBody {
     retry_failed: bool,
+    checks: Option<Vec<String>>,
     max_tokens: Option<u64>,
     max_cost: Option<f64>,
 }
@@ -111,7 +124,10 @@ pub(crate) async fn resume(
     if let Some(dollars) = body.max_cost {
         changes = changes.max_cost(dollars);
     }
-    let run = app.engine.resume(&id, changes).await?;
+    let run = match body.checks {
+        Some(checks) => app.engine.resume_with_checks(&id, changes, checks).await?,
+        None => app.engine.resume(&id, changes).await?,
+    };
     run_in_background(&app.engine, run).await
 }
 
