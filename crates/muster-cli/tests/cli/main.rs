@@ -4,6 +4,7 @@
     reason = "a test's helpers should stop it at once"
 )]
 
+mod checks;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod comforts;

@@ -1,0 +1,175 @@
+//! A run's checks, protected files and added tasks, as a person gives and sees them.
+
+use muster_testkit::{Script, Turn};
+use serde_json::{Value, json};
+
+use crate::dashboard::Served;
+use crate::desk::{Desk, assert_has, until};
+
+#[test]
+fn checks_are_printed_as_they_run_and_in_the_closing_lines() {
+    let desk = Desk::doing([Turn::bash("touch made other")]);
+
+    let ran = desk
+        .shell("muster agent Go --check 'test -f made' --check true")
+        .exits(0);
+
+    for part in [
+        "check test -f made (failed, which is normal before the work)",
+        "[checks/start]   check true (passed)",
+        "check test -f made (passed)",
+        "check passed: test -f made\ncheck passed: true\n2 files changed\n",
+    ] {
+        assert_has(&ran.stderr, part);
+    }
+    assert!(!ran.stderr.contains("not checked"), "{}", ran.stderr);
+    let transcript = desk.muster(&["show", "--task", "checks/start"]).exits(0);
+    assert_has(&transcript.stdout, "check test -f made (failed)");
+}
+
+#[test]
+fn a_failed_check_shows_the_end_of_its_output_and_a_resume_can_replace_it() {
+    let desk = Desk::doing([]);
+
+    let failed = desk
+        .shell("muster agent Go -q --check 'seq 100; false'")
+        .exits(1);
+    let resumed = desk
+        .shell("muster resume --check true --json")
+        .exits(0)
+        .json();
+
+    assert_has(&failed.stderr, "check failed: seq 100; false\n  | ");
+    assert_has(&failed.stderr, "  | 99\n  | 100\n");
+    assert!(!failed.stderr.contains("| 50\n"), "{}", failed.stderr);
+    assert_eq!(resumed["checks"].as_array().unwrap().len(), 1);
+    assert_eq!(resumed["checks"][0]["command"], "true");
+    assert_has(&resumed["risks"].to_string(), "replaced the run's checks");
+}
+
+#[test]
+fn an_unchecked_run_says_so_however_it_is_shown_and_suggests_the_test_command() {
+    let desk = Desk::doing([]);
+    desk.write("go.mod", "module m");
+    let line = "not checked: no check tested the work. Next time, add --check 'go test ./...'\n";
+
+    assert_eq!(desk.shell("muster agent Go --quiet").exits(0).stderr, line);
+    assert_has(&desk.shell("muster agent Go --json").stderr, line);
+    assert_has(&desk.muster(&["show"]).stdout, line);
+    assert_eq!(desk.shell("muster debate Tabs --rounds 1 -q").stderr, "");
+}
+
+#[test]
+fn a_run_whose_tasks_had_checks_is_not_said_to_have_had_none() {
+    let desk = Desk::doing([]);
+    desk.write("muster.yaml", "tasks: [{id: a, checks: 'true'}]");
+
+    // The second process sees none of the events pass.
+    for command in ["run", "resume"] {
+        let ran = desk.muster(&[command, "--quiet"]).exits(0);
+        assert_has(
+            &ran.stderr,
+            "not checked as a whole: only its tasks had checks",
+        );
+    }
+}
+
+#[test]
+fn a_protected_file_that_changes_fails_the_run() {
+    let desk = Desk::doing([Turn::bash("echo new > kept.txt")]);
+    desk.write("kept.txt", "old");
+
+    let ran = desk
+        .shell("muster agent Go --protect '*.txt' --json")
+        .exits(1);
+
+    assert_has(ran.json()["error"].as_str().unwrap(), "kept.txt");
+}
+
+#[test]
+fn a_plan_carries_its_checks_and_protected_files_into_the_team_file() {
+    let desk = Desk::new(Script::turns([r#"[{"id": "a"}]"#]));
+
+    let planning = "muster plan Go --check 'touch ran: #1' --protect '*.lock' > planned.yaml";
+    desk.shell(planning).exits(0);
+    let inspected = desk.muster(&["check", "-t", "planned.yaml"]).exits(0);
+
+    assert_has(
+        &inspected.stdout,
+        "checks on the finished work:\n  touch ran: #1\nprotected files:\n  *.lock\n",
+    );
+}
+
+#[test]
+fn init_makes_the_projects_test_command_a_check() {
+    let desk = Desk::doing([]);
+    let checks_of = |template: &str, file: &str| {
+        let command = format!("muster init {template} -t {file} && muster check -t {file} --json");
+        desk.shell(&command).exits(0).json()["checks"].clone()
+    };
+
+    assert_eq!(checks_of("team", "a.yaml"), json!([]));
+    desk.write("go.mod", "module m");
+    assert_eq!(checks_of("team", "b.yaml"), json!(["go test ./..."]));
+    assert_eq!(checks_of("review", "c.yaml"), json!([]));
+}
+
+#[test]
+fn a_replacement_for_a_listed_task_can_be_sent_back_and_is_shown() {
+    let replace_with = |id: &str| {
+        let task = json!({"id": id, "description": "Again", "agent": "developer", "replaces": "a"});
+        Turn::call("add_tasks", json!({"tasks": [task]}))
+    };
+    let desk = Desk::new(Script::in_order([
+        Turn::text("No database.\nBLOCKED"),
+        replace_with("hasty"),
+        replace_with("b"),
+        Turn::text("done"),
+    ]));
+    desk.write(
+        "muster.yaml",
+        "{goal: Go, replans: 2, checks: 'true', approve: [plan], tasks: [{id: a}, {id: c, depends_on: a}]}",
+    );
+
+    let listed = desk.muster(&["run"]).exits(3);
+    let added = desk.muster(&["approve"]).exits(3);
+    desk.muster(&["reject", "-m", "Think again"]).exits(3);
+    let done = desk.muster(&["approve"]).exits(0);
+
+    assert!(!listed.stderr.contains("TEXT"), "{}", listed.stderr);
+    assert_has(&added.stderr, "-m 'TEXT'  # have the plan written again");
+    assert_has(&done.stderr, "b (replaces a): Again");
+    assert_has(&done.stderr, "task a failed, and was replaced by b");
+    assert_has(&desk.muster(&["show"]).stdout, "a  failed, replaced by b");
+}
+
+#[test]
+fn the_api_starts_a_checked_run_and_replaces_its_checks() {
+    let desk = Desk::doing([]);
+    desk.write("muster.yaml", "{tasks: [{id: a}], checks: 'true'}");
+    let served = Served::start(&desk);
+    let ended = |path: &str| {
+        until(|| served.json(path, &[])["status"] != "running");
+        served.json(path, &[])
+    };
+    let passed = |run: &Value| -> Value {
+        let checks = run["checks"].as_array().unwrap().iter();
+        checks.map(|check| check["passed"].clone()).collect()
+    };
+
+    let body = r#"{"checks": ["false"], "protect": ["*.yaml"], "replans": 0}"#;
+    let started = served.json("/api/runs", &["-d", body]);
+    let path = format!("/api/runs/{}", started["run"].as_str().unwrap());
+    let failed = ended(&path);
+    let resume = format!("{path}/resume");
+    assert_eq!(served.ask(&resume, &["-d", r#"{"checks": []}"#]).0, 400);
+    served.json(&resume, &["-d", r#"{"checks": ["test -d ."]}"#]);
+    let done = ended(&path);
+
+    assert_eq!(failed["status"], "failed");
+    assert_eq!(passed(&failed), json!([true, false]));
+    assert_eq!(done["status"], "done");
+    assert_eq!(passed(&done), json!([true]));
+    let outside = served.ask("/api/runs", &["-d", r#"{"protect": ["../x"]}"#]);
+    assert_has(&outside.1, "cannot protect");
+}
