@@ -3,6 +3,9 @@ goal: >
   Build a REST API for a to-do list with Python's standard library alone: create, list, update and delete.
   Add unittest tests and make them pass.
 
+# If this fails on the finished work, the coordinator sees its output and can add tasks to mend it.
+checks: [python3 -m unittest]
+
 agents:
   architect:
     role: Designs routes, data and errors. Cannot write files
