@@ -23,6 +23,7 @@ async fn view_of(stage: &Stage, report: &Report) -> RunView {
                 task.status,
                 task.attempts,
                 task.error.is_some(),
+                &task.replaced_by,
             )
         })
         .collect();
@@ -36,6 +37,7 @@ async fn view_of(stage: &Stage, report: &Report) -> RunView {
                 task.status,
                 task.attempts,
                 task.error.is_some(),
+                &task.replaced_by,
             )
         })
         .collect();
@@ -66,6 +68,26 @@ async fn the_view_agrees_with_the_report_through_a_failure_and_a_retry() {
         .resume(&failed, Resume::default().retry_failed())
         .await;
     assert_eq!(view_of(&stage, &done).await.counts().done, 3);
+}
+
+#[tokio::test]
+async fn the_view_agrees_with_the_report_when_a_task_is_replaced() {
+    let addition = r#"{"tasks": [{"id": "b", "description": "Again", "agent": "developer", "replaces": "a"}]}"#;
+    let stage = Stage::new(Script::in_order([
+        Turn::text("No database.\nBLOCKED"),
+        Turn::call("add_tasks", addition),
+        Turn::text("done"),
+    ]));
+    let yaml = "{goal: Go, replans: 1, checks: 'true', tasks: [{id: a}, {id: c, depends_on: a}]}";
+
+    let report = stage.run(yaml).await;
+    let view = view_of(&stage, &report).await;
+
+    assert_status(&report, RunStatus::Done);
+    let task = |id| view.tasks().iter().find(|task| task.id == id).unwrap();
+    assert_eq!(task("a").replaced_by.as_deref(), Some("b"));
+    assert_eq!(task("c").needs, [task("b").index]);
+    assert_eq!(task("answer").conversations.len(), 2);
 }
 
 #[tokio::test]
