@@ -9,6 +9,19 @@ fn gap(bytes: impl std::fmt::Display) -> String {
 
 /// `text` in at most `limit` bytes, with a note in the middle where it was cut and the note fits.
 pub fn excerpt(text: &str, limit: usize) -> Cow<'_, str> {
+    cut_in_the_middle(text, limit, |room| room * 2 / 3)
+}
+
+/// As [`excerpt`], for a command's output, whose failure is near its end.
+pub fn output_excerpt(text: &str, limit: usize) -> Cow<'_, str> {
+    cut_in_the_middle(text, limit, head_of_output)
+}
+
+fn head_of_output(room: usize) -> usize {
+    room / 5
+}
+
+fn cut_in_the_middle(text: &str, limit: usize, head_in: fn(usize) -> usize) -> Cow<'_, str> {
     if text.len() <= limit {
         return text.into();
     }
@@ -18,8 +31,8 @@ pub fn excerpt(text: &str, limit: usize) -> Cow<'_, str> {
     else {
         return text[..text.floor_char_boundary(limit)].into();
     };
-    let head = text.floor_char_boundary(room * 2 / 3);
-    let tail = text.ceil_char_boundary(text.len() - room / 3);
+    let head = text.floor_char_boundary(head_in(room));
+    let tail = text.ceil_char_boundary(text.len() - (room - head_in(room)));
     format!("{}{}{}", &text[..head], gap(tail - head), &text[tail..]).into()
 }
 
@@ -27,7 +40,7 @@ pub fn excerpt(text: &str, limit: usize) -> Cow<'_, str> {
 pub(crate) struct HeadAndTail {
     head: Vec<u8>,
     tail: VecDeque<u8>,
-    half: usize,
+    limit: usize,
     left_out: u64,
 }
 
@@ -36,16 +49,17 @@ impl HeadAndTail {
         Self {
             head: Vec::new(),
             tail: VecDeque::new(),
-            half: limit / 2,
+            limit,
             left_out: 0,
         }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
-        let (for_head, rest) = bytes.split_at(bytes.len().min(self.half - self.head.len()));
+        let head_room = head_of_output(self.limit);
+        let (for_head, rest) = bytes.split_at(bytes.len().min(head_room - self.head.len()));
         self.head.extend_from_slice(for_head);
         self.tail.extend(rest);
-        let excess = self.tail.len().saturating_sub(self.half);
+        let excess = self.tail.len().saturating_sub(self.limit - head_room);
         self.tail.drain(..excess);
         self.left_out += excess as u64;
     }

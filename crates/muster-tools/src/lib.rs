@@ -6,6 +6,7 @@ mod builtin;
 mod excerpt;
 mod file_threads;
 mod mcp;
+mod plain_output;
 mod processes;
 mod sandbox;
 mod schema;
@@ -15,7 +16,7 @@ mod tool;
 mod workspace;
 
 pub use builtin::{BUILTIN_TOOLS, builtin_tool};
-pub use excerpt::excerpt;
+pub use excerpt::{excerpt, output_excerpt};
 pub use mcp::{McpClient, McpLaunch, McpTool};
 pub use processes::{Exit, Finished};
 pub use sandbox::{Policy, Sandbox, sandbox_support, sounds_secret};

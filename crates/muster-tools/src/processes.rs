@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
-use crate::excerpt::HeadAndTail;
+use crate::plain_output::PlainOutput;
 use crate::supervisor::Supervisor;
 use crate::{Sandbox, lock};
 
@@ -118,7 +118,7 @@ impl Processes {
 struct OutputReader {
     pipe: pipe::Receiver,
     buffer: Vec<u8>,
-    kept: HeadAndTail,
+    kept: PlainOutput,
 }
 
 impl OutputReader {
@@ -126,7 +126,7 @@ impl OutputReader {
         Self {
             pipe,
             buffer: vec![0; 64 * 1024],
-            kept: HeadAndTail::new(OUTPUT_BYTES),
+            kept: PlainOutput::new(OUTPUT_BYTES),
         }
     }
 

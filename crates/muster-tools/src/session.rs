@@ -2,14 +2,18 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
 use crate::processes::Processes;
 use crate::{Finished, Sandbox, Workspace, lock};
+
+/// The kernel stamps files from a clock that lags by a tick.
+const CLOCK_LAG: Duration = Duration::from_millis(12);
 
 /// A file as it stood at one moment.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,9 +27,7 @@ impl FileVersion {
     pub fn path(&self) -> &Path {
         self.path.as_ref()
     }
-}
 
-impl FileVersion {
     pub(crate) fn new(path: &Path, stamp: String) -> Self {
         Self {
             path: path.to_string_lossy().into_owned(),
@@ -41,6 +43,10 @@ pub struct Session {
     sandbox: Arc<Sandbox>,
     processes: Processes,
     seen: Mutex<HashMap<PathBuf, String>>,
+    began: SystemTime,
+    command_periods: Mutex<Vec<RangeInclusive<SystemTime>>>,
+    /// The stamp of each unread file when the agent was told that another had changed it.
+    warned_of: Mutex<HashMap<PathBuf, String>>,
 }
 
 impl Session {
@@ -51,6 +57,9 @@ impl Session {
             sandbox,
             processes: Processes::default(),
             seen: Mutex::default(),
+            began: SystemTime::now(),
+            command_periods: Mutex::default(),
+            warned_of: Mutex::default(),
         }
     }
 
@@ -62,14 +71,14 @@ impl Session {
         timeout: Duration,
     ) -> io::Result<Finished> {
         self.workspace.require_present()?;
-        self.processes
-            .run(
-                &self.sandbox,
-                command,
-                &self.workspace.root().join(folder),
-                timeout,
-            )
-            .await
+        let folder = self.workspace.root().join(folder);
+        let started = SystemTime::now() - CLOCK_LAG;
+        let finished = self
+            .processes
+            .run(&self.sandbox, command, &folder, timeout)
+            .await;
+        lock(&self.command_periods).push(started..=SystemTime::now());
+        finished
     }
 
     /// Kills what its commands left running, and waits until it is gone.
@@ -100,6 +109,27 @@ impl Session {
         lock(&self.seen)
             .get(path)
             .is_some_and(|seen| self.workspace.stamp(path).is_some_and(|now| now != *seen))
+    }
+
+    /// Whether to tell the agent, once, that another changed a file which no file tool has shown it.
+    ///
+    /// It may know the old content from `cat` or `grep`. Once is all, since it may have no `file_read`.
+    pub(crate) fn warns_of_unseen_change(&self, path: &Path) -> bool {
+        let Some((stamp, changed)) = self.workspace.stamp_and_time(path) else {
+            return false;
+        };
+        if changed < self.began || lock(&self.seen).contains_key(path) {
+            return false;
+        }
+        let is_own = !self.workspace.was_written_by_a_file_tool(path, &stamp)
+            && lock(&self.command_periods)
+                .iter()
+                .any(|period| period.contains(&changed));
+        if is_own {
+            return false;
+        }
+        let warned_of = lock(&self.warned_of).insert(path.to_owned(), stamp.clone());
+        warned_of != Some(stamp)
     }
 
     /// The files that are still as this conversation saw them.

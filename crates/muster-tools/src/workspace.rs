@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
 use sha2::{Digest, Sha256};
@@ -172,6 +173,11 @@ impl Workspace {
 
     pub(crate) fn stamp(&self, path: &Path) -> Option<String> {
         self.dir.metadata(path).ok().as_ref().map(stamp_of)
+    }
+
+    pub(crate) fn stamp_and_time(&self, path: &Path) -> Option<(String, SystemTime)> {
+        let metadata = self.dir.metadata(path).ok()?;
+        Some((stamp_of(&metadata), metadata.modified().ok()?.into_std()))
     }
 
     pub(crate) fn was_written_by_a_file_tool(&self, path: &Path, stamp: &str) -> bool {

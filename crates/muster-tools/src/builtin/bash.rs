@@ -9,6 +9,8 @@ const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 
 /// Run a shell command and return its output.
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 pub(super) struct Params {
     command: String,
     /// Milliseconds. Default 120000.

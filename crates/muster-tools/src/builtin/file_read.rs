@@ -11,6 +11,8 @@ const DEFAULT_LINES: usize = 2000;
 
 /// Read a file. Do this before you change or fix it.
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 pub(super) struct Params {
     /// Relative path.
     path: String,
@@ -18,6 +20,7 @@ pub(super) struct Params {
     offset: Option<usize>,
     /// Number of lines.
     limit: Option<usize>,
+    line_numbers: Option<bool>,
 }
 
 pub(super) fn run(params: Params, call: Call) -> Result<Output, ToolError> {
@@ -45,11 +48,22 @@ pub(super) fn run(params: Params, call: Call) -> Result<Output, ToolError> {
     } else {
         ""
     };
-    let text = String::from_utf8_lossy(&bytes).into_owned() + &note + warning;
+    let mut text = String::from_utf8_lossy(&bytes).into_owned();
+    if params.line_numbers == Some(true) {
+        text = numbered(&text, first);
+    }
+    let text = text + &note + warning;
     Ok(Output {
         seen: vec![FileVersion::new(&path, stamp_of(&metadata))],
         ..Output::text(text)
     })
+}
+
+fn numbered(text: &str, first: usize) -> String {
+    let lines = text.split_inclusive('\n').zip(first..);
+    lines
+        .map(|(line, number)| format!("{number}\t{line}"))
+        .collect()
 }
 
 /// The lines, and a note where they are not all that there is.

@@ -15,6 +15,8 @@ const EDIT_BYTES: usize = 16 << 20;
 
 /// Create or overwrite a file.
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 pub(super) struct WriteParams {
     /// Relative path.
     path: String,
@@ -24,6 +26,8 @@ pub(super) struct WriteParams {
 
 /// Replace exact text in an existing file.
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 pub(super) struct EditParams {
     /// Relative path.
     path: String,
@@ -51,6 +55,13 @@ pub(super) async fn prepare_write(params: WriteParams, call: Call) -> Result<Pre
             let advice = "Read it again, then write or edit";
             return Err(format!(
                 "`{given}` was changed by another agent or program since you read it. {advice}"
+            )
+            .into());
+        }
+        if session.warns_of_unseen_change(path) {
+            return Err(format!(
+                "`{given}` was changed by another agent or program while you worked, so nothing \
+                 was written. Read it as it is now, and keep their change"
             )
             .into());
         }

@@ -1,4 +1,6 @@
 //! The six file and shell tools. Their doc comments go to the model with every request, so they are short.
+//!
+//! An unknown argument is refused. Their schemas do not say so, since that costs tokens and some providers refuse it.
 
 mod bash;
 mod file_read;

@@ -1,8 +1,11 @@
 //! `grep` and `glob`, in process, on the files that git would not ignore.
 
+use std::io;
+use std::path::Path;
+
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -11,12 +14,15 @@ use super::walk::files;
 use crate::{Call, Output, ToolError};
 
 const DEFAULT_MATCHES: usize = 100;
+const MOST_CONTEXT_LINES: usize = 100;
 const MOST_FILES: usize = 1000;
 const SHOWN_LINE_BYTES: usize = 400;
 const LONGEST_LINE: usize = 16 << 20;
 
 /// Find which files contain a regular expression.
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 pub(super) struct GrepParams {
     pattern: String,
     /// File or folder. Default: the workspace.
@@ -24,10 +30,16 @@ pub(super) struct GrepParams {
     /// Only files like `*.rs`.
     glob: Option<String>,
     max_results: Option<usize>,
+    /// Lines around each match.
+    context: Option<usize>,
+    ignore_case: Option<bool>,
+    files_only: Option<bool>,
 }
 
 /// List files that match a pattern such as `**/*.py`.
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 pub(super) struct GlobParams {
     pattern: String,
     /// Folder. Default: the workspace.
@@ -60,6 +72,15 @@ impl Listing {
         !self.cut
     }
 
+    /// As [`Self::push`], for a line that is no result of its own.
+    fn push_context(&mut self, line: &str) -> bool {
+        self.cut = self.text.len() > RESULT_BYTES;
+        if !self.cut {
+            self.text.extend([line, "\n"]);
+        }
+        !self.cut
+    }
+
     fn finish(self) -> Output {
         if self.cut {
             Output::text(self.text + "[cut: there are more; narrow the search]")
@@ -71,14 +92,65 @@ impl Listing {
     }
 }
 
+/// Lists what is found in one file, as `grep -n` does.
+struct Found<'a> {
+    path: &'a Path,
+    matcher: &'a RegexMatcher,
+    files_only: bool,
+    listing: &'a mut Listing,
+}
+
+impl Found<'_> {
+    fn line(&self, number: Option<u64>, bytes: &[u8], separator: char) -> String {
+        let line = String::from_utf8_lossy(bytes);
+        let shown = part_that_matches(&line, self.matcher);
+        let number = number.unwrap_or_default();
+        format!(
+            "{}{separator}{number}{separator}{shown}",
+            self.path.display()
+        )
+    }
+}
+
+impl Sink for Found<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
+        if self.files_only {
+            self.listing.push(&self.path.to_string_lossy());
+            return Ok(false);
+        }
+        let line = self.line(found.line_number(), found.bytes(), ':');
+        Ok(self.listing.push(&line))
+    }
+
+    fn context(&mut self, _: &Searcher, near: &SinkContext<'_>) -> io::Result<bool> {
+        let line = self.line(near.line_number(), near.bytes(), '-');
+        Ok(self.listing.push_context(&line))
+    }
+
+    fn context_break(&mut self, _: &Searcher) -> io::Result<bool> {
+        Ok(self.listing.push_context("--"))
+    }
+}
+
 pub(super) fn grep(params: GrepParams, call: Call) -> Result<Output, ToolError> {
     let workspace = &call.session.workspace;
     let matcher = RegexMatcherBuilder::new()
         .multi_line(true)
+        .case_insensitive(params.ignore_case == Some(true))
         .crlf(!params.pattern.contains("\\r"))
         .line_terminator(Some(b'\n'))
         .build(&params.pattern)?;
+    let files_only = params.files_only == Some(true);
+    let context = params
+        .context
+        .filter(|_| !files_only)
+        .unwrap_or_default()
+        .min(MOST_CONTEXT_LINES);
     let mut searcher = SearcherBuilder::new()
+        .before_context(context)
+        .after_context(context)
         .binary_detection(BinaryDetection::quit(0))
         .heap_limit(Some(LONGEST_LINE))
         .build();
@@ -92,10 +164,12 @@ pub(super) fn grep(params: GrepParams, call: Call) -> Result<Output, ToolError> 
         let Ok((file, _)) = workspace.open_file(&path) else {
             continue;
         };
-        let found = sinks::Lossy(|number, line: &str| {
-            let shown = part_that_matches(line, &matcher);
-            Ok(listing.push(&format!("{}:{number}:{shown}", path.display())))
-        });
+        let found = Found {
+            path: &path,
+            matcher: &matcher,
+            files_only,
+            listing: &mut listing,
+        };
         if let Err(error) = searcher.search_reader(&matcher, file, found) {
             listing.push(&format!(
                 "[{} was not searched to its end: {error}]",

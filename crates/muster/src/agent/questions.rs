@@ -24,6 +24,8 @@ const MOST_CALLS: usize = 200;
 
 /// Ask a teammate and wait for the answer.
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 pub(super) struct Question {
     agent: String,
     question: String,

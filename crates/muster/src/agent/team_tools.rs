@@ -20,6 +20,8 @@ const LISTED_TEAMMATES: usize = 50;
 
 /// Leave a note for your teammates. It is not a file.
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 struct MemoryWrite {
     key: String,
     #[schemars(with = "String")]
@@ -28,6 +30,8 @@ struct MemoryWrite {
 
 /// Read your teammates' notes.
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 struct MemoryRead {
     key: Option<String>,
     agent: Option<String>,
@@ -35,6 +39,8 @@ struct MemoryRead {
 
 /// Send a message. It arrives at the recipient's next turn, and no reply comes back.
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 struct SendMessage {
     content: String,
     /// An agent, or `*` for all.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use muster_model::ToolCall;
-use muster_tools::{FileVersion, Output, excerpt};
+use muster_tools::{FileVersion, Output, excerpt, output_excerpt};
 
 use super::conversation::Conversation;
 use super::project_notes::nested_notes;
@@ -48,7 +48,7 @@ impl Conversation<'_> {
         let (notes, notes_text) = self.notes_beside(pending.call, &seen);
         let result = ConversationRecord::Result {
             call: pending.index,
-            text: self.fit_result(text) + &notes_text,
+            text: self.fit_result(pending.call, text) + &notes_text,
             notes,
             added,
             is_error,
@@ -70,7 +70,7 @@ impl Conversation<'_> {
     }
 
     /// All the results of one reply must fit the window together.
-    fn fit_result(&self, text: String) -> String {
+    fn fit_result(&self, call: &ToolCall, text: String) -> String {
         if text.is_empty() {
             return "(no output)".to_owned();
         }
@@ -78,10 +78,12 @@ impl Conversation<'_> {
         let limit =
             (self.prompt_room(self.window()) / calls).clamp(LEAST_RESULT_BYTES, RESULT_BYTES);
         let text = self.services.secrets.redact(text);
-        if text.len() > limit {
-            excerpt(&text, limit).into_owned()
-        } else {
+        if text.len() <= limit {
             text
+        } else if call.name == "bash" {
+            output_excerpt(&text, limit).into_owned()
+        } else {
+            excerpt(&text, limit).into_owned()
         }
     }
 }

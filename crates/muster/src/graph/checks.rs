@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use muster_tools::excerpt;
+use muster_tools::output_excerpt;
 
 use crate::runtime::{DurableSteps, Secrets, TamperWatch, WorkClock};
 use crate::store::{Change, Log, StepKey};
@@ -86,7 +86,7 @@ impl Checker {
         Ok(Check {
             command: command.to_owned(),
             passed: finished.is_ok_and(|finished| finished.succeeded()),
-            output: excerpt(&output, OUTPUT_BYTES).into_owned(),
+            output: output_excerpt(&output, OUTPUT_BYTES).into_owned(),
         })
     }
 }

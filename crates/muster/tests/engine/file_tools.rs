@@ -124,3 +124,86 @@ async fn crlf_long_lines_and_other_encodings_hide_nothing() {
     );
     assert!(results[2].starts_with("wide:1:"));
 }
+
+#[tokio::test]
+async fn reads_are_numbered_and_searches_widened_or_narrowed_on_request() {
+    let stage = Stage::doing([Turn::call(
+        "file_read",
+        json!({"path": "f", "offset": 2, "limit": 1, "line_numbers": true}),
+    )
+    .and_call(
+        "grep",
+        json!({"pattern": "NEEDLE", "ignore_case": true, "context": 1}),
+    )
+    .and_call(
+        "grep",
+        json!({"pattern": "needle", "files_only": true, "context": 1}),
+    )]);
+    stage.write("f", "one\nneedle\nthree\nfour\nfive\nneedle\n");
+
+    let results = results_of(&stage, ONE_TASK).await;
+
+    assert!(results[0].starts_with("2\tneedle\n"), "{results:?}");
+    assert_eq!(
+        results[1],
+        "f-1-one\nf:2:needle\nf-3-three\n--\nf-5-five\nf:6:needle\n"
+    );
+    assert_eq!(results[2], "f\n");
+}
+
+#[tokio::test]
+async fn a_misspelt_argument_is_reported_and_the_call_does_not_run() {
+    let stage = Stage::doing([Turn::call(
+        "bash",
+        json!({"command": "touch ran", "dir": "sub"}),
+    )]);
+
+    let results = results_of(&stage, ONE_TASK).await;
+
+    assert_has(
+        &results[0],
+        "unknown field `dir`, expected one of `command`, `timeout`, `cwd`",
+    );
+    assert!(!stage.path("ran").exists());
+}
+
+#[tokio::test]
+async fn the_failure_of_a_long_and_colourful_check_is_kept() {
+    let stage = Stage::doing([]);
+    stage.write("suite", r"for i in $(seq 3000); do printf '\033[32mok\033[0m %s\n' $i; done; echo CAUSE; seq 1000; exit 1");
+
+    let report = stage.run(&format!("{ONE_TASK}checks: sh suite")).await;
+
+    let output = &report.checks[0].output;
+    assert!(
+        output.starts_with("ok 1\n") && output.contains("CAUSE") && !output.contains('\x1b'),
+        "{output}"
+    );
+}
+
+#[tokio::test]
+async fn a_teammates_change_to_a_file_seen_with_cat_is_not_lost_in_silence() {
+    let stage = Stage::new(muster_testkit::Script::new(|seen| {
+        match (&*seen.prompt, seen.turn) {
+            ("a", 0) => {
+                Turn::bash("cat f; touch own go; until grep -q deux f; do sleep 0.02; done")
+            }
+            ("a", 1) => Turn::call("file_write", json!({"path": "f", "content": "un two"}))
+                .and_call("file_write", json!({"path": "own", "content": "mine"})),
+            ("b", 0) => Turn::bash("until test -f go; do sleep 0.02; done"),
+            ("b", 1) => Turn::call("file_edit", edit("two", "deux")),
+            _ => Turn::text(seen.results.join("\n")),
+        }
+    }));
+    stage.write("f", "one two");
+
+    let report = stage
+        .run("{agents: {dev: {tools: [bash, file_write, file_edit]}}, tasks: [{id: a}, {id: b}]}")
+        .await;
+
+    assert_has(
+        report.tasks[0].output.as_ref().unwrap(),
+        "`f` was changed by another agent",
+    );
+    assert_eq!([stage.read("f"), stage.read("own")], ["one deux", "mine"]);
+}
