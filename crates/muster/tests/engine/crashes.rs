@@ -13,7 +13,9 @@ use serde_json::json;
 use crate::deliver::{FOLDER, agreeable, asks_for, delivery, repository};
 use crate::dying_journal::Dying;
 use crate::replanning::{add, job, work};
-use crate::stage::{ONE_TASK, Stage, assert_has, assert_status, team, test_on_both_runtimes};
+use crate::stage::{
+    ONE_TASK, Stage, assert_has, assert_status, instructions, team, test_on_both_runtimes,
+};
 
 fn approving(stage: &Stage) -> EngineBuilder {
     stage
@@ -310,7 +312,7 @@ async fn a_debate_and_a_custom_flow() {
 
 #[apply(test_on_both_runtimes)]
 async fn messages_and_questions() {
-    let brain = |seen: &Seen| match (&*seen.system, seen.turn) {
+    let brain = |seen: &Seen| match (instructions(seen), seen.turn) {
         ("a", 0) => Turn::call("send_message", json!({"to": "c", "content": "<mail>"}))
             .and_call("ask_agent", json!({"agent": "b", "question": "Well?"})),
         _ => Turn::text(format!(
@@ -398,7 +400,7 @@ limits: {tokens: 3500}";
 #[apply(test_on_both_runtimes)]
 async fn a_failed_run_that_is_retried() {
     // A message arrives once, so it spoils the first attempt and not the fresh one.
-    let brain = |seen: &Seen| match (&*seen.system, seen.turn) {
+    let brain = |seen: &Seen| match (instructions(seen), seen.turn) {
         ("early", 0) => Turn::bash("echo early >> log").and_call(
             "send_message",
             json!({"to": "flaky", "content": "<give up>"}),

@@ -38,7 +38,10 @@ async fn a_goal_is_planned_worked_on_and_answered() {
         prompts[2],
         "The team's goal: Ship it\n\nYour task: Second\n\n## Result of task 1\nworked"
     );
-    assert_has(&prompts[3], "## Task Second (done)\nworked");
+    assert_has(
+        &prompts[3],
+        "## Task Second (done)\ndev was asked: Second\nResult:\nworked",
+    );
     assert_eq!(
         (report.status, report.output.as_deref()),
         (RunStatus::Done, Some("the answer"))

@@ -112,10 +112,14 @@ async fn after_a_429_every_agent_on_the_provider_waits() {
     let noted = times.clone();
     let stage = Stage::new(Script::new(move |seen| {
         let mut times = noted.lock().unwrap();
-        times.push(Instant::now());
-        match (&*seen.prompt, times.len()) {
-            ("a", ..=2) => Turn::rate_limited(Duration::from_secs(30)),
-            _ => Turn::text("done").after(Duration::from_secs(1)),
+        let is_first_of_a = seen.prompt == "a" && times.is_empty();
+        if is_first_of_a || !times.is_empty() {
+            times.push(Instant::now());
+        }
+        if is_first_of_a {
+            Turn::rate_limited(Duration::from_secs(30))
+        } else {
+            Turn::text("done").after(Duration::from_secs(1))
         }
     }));
 
@@ -123,11 +127,17 @@ async fn after_a_429_every_agent_on_the_provider_waits() {
         .run("{agents: {dev: }, tasks: [{id: a}, {id: b}, {id: c, depends_on: b}]}")
         .await;
 
+    // On the simulated clock. `b` may be sent at the same instant as `a`, and `c` a second later.
     let times = times.lock().unwrap();
-    assert_eq!(times.len(), 4);
+    let waits: Vec<_> = times
+        .iter()
+        .map(|time| *time - times[0])
+        .filter(|wait| !wait.is_zero())
+        .collect();
+    assert!(!waits.is_empty());
     assert!(
-        times[2] - times[0] >= Duration::from_secs(30),
-        "on the simulated clock"
+        waits.iter().all(|wait| *wait >= Duration::from_secs(30)),
+        "{waits:?}"
     );
 }
 
