@@ -15,6 +15,7 @@ mod steps;
 use std::collections::HashMap;
 
 use futures_util::future::BoxFuture;
+use muster_tools::Effect;
 
 pub use self::asking::{Answer, Verdict};
 pub use self::graph_step::Graph;
@@ -40,7 +41,14 @@ pub(crate) async fn run(
         Flow::Plan { goal } => {
             plan::as_team_file(steps, goal.as_deref().unwrap_or_default()).await?
         }
-        Flow::Deliver(delivery) => deliver::deliver(steps, &order_of(delivery)).await?,
+        Flow::Deliver(delivery) => {
+            let delivered = deliver::deliver(steps, &order_of(delivery)).await?;
+            return Ok(Ending {
+                checks: delivered.checks,
+                files_changed: delivered.commit.files_changed,
+                ..Ending::with_output(delivered.summary)
+            });
+        }
         Flow::Debate { topic, rounds } => debate::debate(steps, topic, *rounds).await?,
         Flow::Roleplay { goal } => roleplay::roleplay(steps, goal).await?,
         Flow::Custom { name, input } => {

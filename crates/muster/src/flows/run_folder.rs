@@ -8,7 +8,7 @@ use muster_tools::{Effect, excerpt};
 use serde::{Deserialize, Serialize};
 
 use super::Steps;
-use crate::store::records::RunFolderRecord;
+use crate::store::records::{ProtectedFiles, RunFolderRecord};
 use crate::types::{GateKind, Halt, Pause};
 use crate::workspace::{Head, Worktree, claim_run_folder, off_thread, slug_of};
 
@@ -26,6 +26,8 @@ pub struct RunFolder {
     /// Relative to the workspace.
     path: PathBuf,
     worktree: Option<Worktree>,
+    /// As they were before any work.
+    protected: ProtectedFiles,
     steps: Steps,
 }
 
@@ -46,6 +48,12 @@ pub struct Commit {
     /// The files that were there at the start, and are gone.
     #[serde(default)]
     pub deleted: Vec<String>,
+    /// Those of `edited` in which a line was removed or changed, and not only added.
+    #[serde(default)]
+    pub rewritten: Vec<String>,
+    /// How many files were changed, added or deleted. `None` outside git.
+    #[serde(default)]
+    pub files_changed: Option<usize>,
 }
 
 fn unwritable(error: io::Error) -> Halt {
@@ -82,6 +90,7 @@ impl Steps {
                 return Ok(RunFolder {
                     path,
                     worktree,
+                    protected: ProtectedFiles::default(),
                     steps: self.in_workdir(workdir),
                 });
             }
@@ -107,9 +116,18 @@ impl Steps {
                 root.display()
             )));
         }
+        let protection = &services.verifier.protection;
+        let mut protected = ProtectedFiles::default();
+        if !protection.is_empty() {
+            let note = workdir.protected_files(protection);
+            protected = self
+                .effect(&format!("{key}/protected"), title, Effect::Repeatable, note)
+                .await?;
+        }
         Ok(RunFolder {
             path,
             worktree,
+            protected,
             steps: self.in_workdir(workdir),
         })
     }
@@ -268,6 +286,8 @@ impl RunFolder {
                 diff: excerpt(&diff, DIFF_BYTES).into_owned(),
                 edited: worktree.files_changed(&id, "MT").await?,
                 deleted: worktree.files_changed(&id, "D").await?,
+                rewritten: worktree.files_rewritten(&id).await?,
+                files_changed: Some(worktree.files_changed(&id, "ADMT").await?.len()),
                 id,
             })
         };
@@ -298,6 +318,33 @@ impl RunFolder {
             }
             Ok(())
         };
+        steps.effect(key, after, Effect::Repeatable, work).await
+    }
+
+    /// A step that gives a text which is different after any file of the work has been written.
+    pub async fn fingerprint(
+        &self,
+        key: &str,
+        after: &(impl Serialize + ?Sized),
+    ) -> Result<String, Halt> {
+        let steps = &self.steps;
+        steps
+            .effect(key, after, Effect::Repeatable, steps.workdir.fingerprint())
+            .await
+    }
+
+    /// A step that lists the files which the team's `protect` covers and the work has touched.
+    pub async fn protected_changes(
+        &self,
+        key: &str,
+        after: &(impl Serialize + ?Sized),
+    ) -> Result<Vec<String>, Halt> {
+        let steps = &self.steps;
+        let protection = &steps.services.verifier.protection;
+        if protection.is_empty() {
+            return Ok(Vec::new());
+        }
+        let work = steps.workdir.protected_changes(protection, &self.protected);
         steps.effect(key, after, Effect::Repeatable, work).await
     }
 

@@ -141,6 +141,30 @@ impl Steps {
         self.services.gates.pass(&current.key, kind, || prompt)
     }
 
+    /// As [`Self::gate`], for a question that can lose its point while it waits.
+    ///
+    /// Once it is reached undecided and not `is_needed`, it is withdrawn, and gives `None` ever after.
+    pub async fn gate_if(
+        &self,
+        is_needed: bool,
+        key: &str,
+        kind: GateKind,
+        prompt: impl Into<String>,
+    ) -> Result<Option<Decision>, Halt> {
+        let services = &self.services;
+        let prompt = prompt.into();
+        let gate = self.current(StepKind::Gate(kind), key, &prompt)?.key;
+        let dropped = Log::dropped_gate(&gate);
+        let was_dropped = services.recorder.store().last(&dropped).await?.is_some();
+        if !was_dropped && (is_needed || services.gates.is_decided(&gate, kind)) {
+            return self.gate(key, kind, prompt).await.map(Some);
+        }
+        let mark = async { Ok(((), Change::default())) };
+        services.durable.once(&dropped, mark).await?;
+        services.gates.withdraw(&gate, kind);
+        Ok(None)
+    }
+
     /// Runs commands in the sandbox, one after another, and gives every result.
     ///
     /// muster cannot know which files they read, so they run afresh after each retry of the run,

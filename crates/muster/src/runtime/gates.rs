@@ -80,6 +80,11 @@ impl Gates {
         }))
     }
 
+    pub fn is_decided(&self, key: &StepKey, kind: GateKind) -> bool {
+        let id = gate_id(key.as_str(), kind);
+        self.state.borrow().control.decided.contains_key(&id)
+    }
+
     /// Pauses for the budget or a provider. All work that meets the same condition shares one gate.
     pub fn stall(&self, kind: GateKind, prompt: String) -> Halt {
         let id = self.open_of_kind(kind).unwrap_or_else(|| {

@@ -26,7 +26,12 @@ impl Toolbox {
     /// The tools that one name in a team file stands for.
     pub fn granted_by<'a>(&'a self, listed: &'a str, only_reading: bool) -> Vec<&'a str> {
         let Some(grants) = self.grants.get(listed) else {
-            return vec![listed];
+            let is_withheld = only_reading && self.may_write(listed);
+            return if is_withheld {
+                Vec::new()
+            } else {
+                vec![listed]
+            };
         };
         let allowed = grants
             .iter()

@@ -228,6 +228,11 @@ impl Log<()> {
         Self::named(format!("intent/{step}"))
     }
 
+    /// Has a record once a flow has gone on without this gate.
+    pub fn dropped_gate(gate: &StepKey) -> Self {
+        Self::named(format!("dropped/{gate}"))
+    }
+
     pub fn mail_delivered(mail: &MailId, agent: &str) -> Self {
         Self::named(format!("mail/delivered/{}/{}", mail.0, segment(agent)))
     }

@@ -251,6 +251,8 @@ impl Worktree {
         self.git(&["read-tree", "--reset", "-u", &self.reference()])
             .await?;
         self.git(&["clean", "-d", "--force"]).await?;
+        // Git keeps no empty folder, and the workspace may be one.
+        std::fs::create_dir_all(self.record.folder.join(&self.record.prefix))?;
         Ok(())
     }
 
@@ -279,7 +281,29 @@ impl Worktree {
         .await
     }
 
-    /// The files of the base commit that `commit` has changed in one of the ways of `--diff-filter`.
+    /// The files of the base commit in which `commit` has removed or changed a line.
+    pub async fn files_rewritten(&self, commit: &str) -> Result<Vec<String>, GitError> {
+        // To add to a file with no final newline changes its last line, but only at the end.
+        let count = [
+            "diff-tree",
+            "-r",
+            "-z",
+            "--numstat",
+            "--ignore-space-at-eol",
+            "--diff-filter=MT",
+            &self.record.base,
+            commit,
+        ];
+        let counts = self.git(&count).await?;
+        let rewritten = counts.split_terminator('\0').filter_map(|entry| {
+            let (_added, rest) = entry.split_once('\t')?;
+            let (removed, path) = rest.split_once('\t')?;
+            (removed != "0").then(|| path.to_owned())
+        });
+        Ok(rewritten.collect())
+    }
+
+    /// The files that `commit` has changed in one of the ways of `--diff-filter`.
     pub async fn files_changed(&self, commit: &str, ways: &str) -> Result<Vec<String>, GitError> {
         let filter = format!("--diff-filter={ways}");
         let names = self

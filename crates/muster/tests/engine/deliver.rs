@@ -49,7 +49,7 @@ fn add_submodule(stage: &Stage, answer: &str) {
     stage.commit_all();
 }
 
-async fn past_the_plan(stage: &Stage, delivery: Delivery) -> Report {
+pub async fn past_the_plan(stage: &Stage, delivery: Delivery) -> Report {
     let at_plan = stage.job("{}", Job::deliver(delivery)).await;
     assert_eq!(at_plan.gates[0].kind, GateKind::Plan);
     stage.decide(&at_plan, Decision::approve()).await

@@ -11,6 +11,7 @@ mod budget;
 mod collaboration;
 mod crashes;
 mod deliver;
+mod deliver_evidence;
 mod dying_journal;
 mod file_tools;
 mod flows;

@@ -10,7 +10,7 @@ mod roleplay;
 #[path = "../../src/flows/rounds.rs"]
 mod rounds;
 
-use muster::{Commit, Decision, Halt, Job, RunFolder, RunStatus, Steps, Verdict};
+use muster::{Commit, Decision, Effect, Halt, Job, RunFolder, RunStatus, Steps, Verdict};
 use muster_testkit::{Seen, Turn};
 
 use crate::deliver::{agreeable, repository};
@@ -26,7 +26,9 @@ async fn all_three(steps: Steps, task: String) -> Result<String, Halt> {
         plan_rounds: 1,
         verify_rounds: 1,
     };
-    deliver::deliver(&steps, &order).await
+    let delivered = deliver::deliver(&steps, &order).await?;
+    assert!(delivered.checks[0].passed && delivered.commit.files_changed == Some(1));
+    Ok(delivered.summary)
 }
 
 fn brain(seen: &Seen) -> Turn {

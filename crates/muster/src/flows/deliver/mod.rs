@@ -6,14 +6,15 @@ mod briefing;
 mod papers;
 mod planning;
 mod round;
+mod test_edits;
 mod verdicts;
 
 use self::papers::{bullets, last_words, report_of};
-use self::round::Round;
+use self::round::{Round, Start};
 use self::verdicts::{BLOCKED, FINAL_ACCEPT};
 use super::rounds::between_rounds;
-use super::{Commit, RunFolder, Steps, Verdict};
-use crate::types::{Choice, GateKind, Halt};
+use super::{Commit, Effect, RunFolder, Steps, Verdict};
+use crate::types::{Check, Choice, GateKind, Halt};
 
 /// What to deliver, and how to tell that it is done.
 pub(super) struct Order<'a> {
@@ -22,6 +23,13 @@ pub(super) struct Order<'a> {
     pub checks: &'a [String],
     pub plan_rounds: u32,
     pub verify_rounds: u32,
+}
+
+/// What a person has accepted.
+pub(super) struct Delivered {
+    pub summary: String,
+    pub checks: Vec<Check>,
+    pub commit: Commit,
 }
 
 struct Deliver<'a> {
@@ -40,7 +48,7 @@ struct Deliver<'a> {
     verify_report: String,
 }
 
-pub(super) async fn deliver(steps: &Steps, order: &Order<'_>) -> Result<String, Halt> {
+pub(super) async fn deliver(steps: &Steps, order: &Order<'_>) -> Result<Delivered, Halt> {
     // Each step follows from the stored ones before it, so the task is all that could differ.
     let steps = &steps.with_inputs(order.task)?;
     let mut work = Deliver {
@@ -63,27 +71,29 @@ pub(super) async fn deliver(steps: &Steps, order: &Order<'_>) -> Result<String, 
     );
     work.folder.write("task.md", &task).await?;
     work.agree_on_a_plan(String::new()).await?;
-    let mut to_mend = String::new();
+    let mut start = Start::default();
     loop {
-        let round = work.build_until_accepted(to_mend).await?;
+        let round = work.build_until_accepted(start).await?;
         let prompt = format!("Accept this delivery?\n\n{}", work.account(&round));
-        let decision = steps
-            .gate(
-                &format!("delivery/{}", round.number),
-                GateKind::Delivery,
-                prompt,
-            )
-            .await?;
-        if decision.is_approval() {
-            let summary = work.summary(&round);
-            work.folder.write("summary.md", &summary).await?;
-            return Ok(summary);
-        }
-        let message = decision
-            .message
-            .ok_or_else(|| Halt::cancelled("the delivery was rejected"))?;
-        to_mend = "The person rejected the delivery. Follow their newest guidance.".to_owned();
-        work.guidance.push(message);
+        let key = format!("delivery/{}", round.number);
+        let is_current = work.has_current_checks(&round);
+        start = match steps
+            .gate_if(is_current, &key, GateKind::Delivery, prompt)
+            .await?
+        {
+            Some(decision) if !decision.is_approval() => {
+                let message = decision
+                    .message
+                    .ok_or_else(|| Halt::cancelled("the delivery was rejected"))?;
+                work.guidance.push(message);
+                Start::mending(
+                    round,
+                    "The person rejected the delivery. Follow their newest guidance.",
+                )
+            }
+            Some(_) if is_current => return work.hand_over(round).await,
+            _ => Start::with_new_checks(round),
+        };
     }
 }
 
@@ -92,40 +102,63 @@ async fn settle_criteria(steps: &Steps, order: &Order<'_>) -> Result<Vec<String>
         .checks
         .iter()
         .map(|check| format!("This command succeeds: `{check}`"));
-    let criteria: Vec<String> = order.criteria.iter().cloned().chain(checks).collect();
-    if !criteria.is_empty() {
-        return Ok(criteria);
-    }
+    let mut criteria: Vec<String> = order.criteria.iter().cloned().chain(checks).collect();
     let prompt = format!(
         "What must be true for this task to count as done?\n\n{}",
         order.task
     );
-    let decision = steps.gate("criteria", GateKind::Criteria, prompt).await?;
-    match decision.message {
-        Some(criteria) if decision.choice != Choice::Rejected => Ok(vec![criteria]),
-        _ => Err(Halt::cancelled("no criteria were given")),
+    if let Some(decision) = steps
+        .gate_if(criteria.is_empty(), "criteria", GateKind::Criteria, prompt)
+        .await?
+    {
+        let answer = decision
+            .message
+            .filter(|_| decision.choice != Choice::Rejected);
+        criteria.push(answer.ok_or_else(|| Halt::cancelled("no criteria were given"))?);
     }
+    Ok(criteria)
 }
 
 impl Deliver<'_> {
+    /// False where a person has replaced the checks since the round ran them.
+    fn has_current_checks(&self, round: &Round) -> bool {
+        let ran = round.checks.iter().map(|check| &check.command);
+        round.commands == self.order.checks
+            && ran
+                .zip(self.order.checks)
+                .all(|(ran, wanted)| ran == wanted)
+    }
+
+    async fn hand_over(&self, round: Round) -> Result<Delivered, Halt> {
+        let summary = self.summary(&round);
+        self.folder.write("plan.md", &self.plan).await?;
+        self.folder.write("summary.md", &summary).await?;
+        Ok(Delivered {
+            summary,
+            checks: round.checks,
+            commit: round.commit,
+        })
+    }
+
     /// Rounds of building until the planner accepts one, or a person takes one as it stands.
-    async fn build_until_accepted(&mut self, mut to_mend: String) -> Result<Round, Halt> {
+    async fn build_until_accepted(&mut self, mut start: Start) -> Result<Round, Halt> {
         let mut rounds_left = self.order.verify_rounds;
         loop {
             self.build_round += 1;
-            let round = self.build_once(self.build_round, &to_mend).await?;
+            let mut round = self.build_once(self.build_round, start).await?;
             self.verify_report.push_str(&report_of(&round));
             self.folder
                 .write("verify-report.md", &self.verify_report)
                 .await?;
             rounds_left -= 1;
-            to_mend = round.objections();
+            let to_mend = round.objections();
             let trouble = match round.speakers().last().unwrap_or(&round.executor) {
                 said if said.is(FINAL_ACCEPT) => return Ok(round.clone()),
                 said if said.is(BLOCKED) => "the executor is blocked".to_owned(),
                 said if said.word.is_none() => format!("the {} gave no verdict", said.agent),
                 _ if rounds_left > 0 => {
                     between_rounds(self.steps, "build", round.number, &to_mend).await?;
+                    start = Start::mending(round, to_mend);
                     continue;
                 }
                 _ => format!(
@@ -135,36 +168,46 @@ impl Deliver<'_> {
             };
             let words = last_words(round.speakers()) + &round.failed_checks();
             let key = format!("build/round/{}", round.number);
-            if self.escalate(&key, &trouble, &words).await? == Choice::Approved {
-                return Ok(round);
-            }
             rounds_left = self.order.verify_rounds;
-            if round.executor.is(BLOCKED) {
-                self.agree_on_a_plan(format!(
-                    "The executor could not go on:\n{}",
-                    round.executor.text
-                ))
-                .await?;
-            }
+            let is_current = self.has_current_checks(&round);
+            start = match self.escalate(is_current, &key, &trouble, &words).await? {
+                None => Start::with_new_checks(round),
+                Some(Choice::Approved) => {
+                    self.check_as_it_stands(&mut round).await?;
+                    return Ok(round);
+                }
+                Some(_) => {
+                    if round.executor.is(BLOCKED) {
+                        let why = format!("The executor could not go on:\n{}", round.executor.text);
+                        self.agree_on_a_plan(why).await?;
+                    }
+                    Start::mending(round, to_mend)
+                }
+            };
         }
     }
 
     /// An answer becomes guidance, an approval a risk, and a rejection cancels the run.
     async fn escalate(
         &mut self,
+        is_needed: bool,
         key: &str,
         trouble: &str,
         last_words: &str,
-    ) -> Result<Choice, Halt> {
+    ) -> Result<Option<Choice>, Halt> {
         let prompt = format!(
             "The team needs you: {trouble}.\n\n{}\n\n\
              Answer with guidance for more rounds, approve things as they stand, or reject to cancel.",
             last_words.trim()
         );
-        let decision = self
+        let gate = format!("{key}/escalation");
+        let Some(decision) = self
             .steps
-            .gate(&format!("{key}/escalation"), GateKind::Escalation, prompt)
-            .await?;
+            .gate_if(is_needed, &gate, GateKind::Escalation, prompt)
+            .await?
+        else {
+            return Ok(None);
+        };
         if decision.choice == Choice::Rejected {
             return Err(Halt::cancelled(format!(
                 "{trouble}, and a person ended the run"
@@ -176,6 +219,6 @@ impl Deliver<'_> {
             ));
         }
         self.guidance.extend(decision.message);
-        Ok(decision.choice)
+        Ok(Some(decision.choice))
     }
 }

@@ -38,7 +38,7 @@ pub(super) fn report_of(round: &Round) -> String {
         "FAIL"
     };
     let mut report = format!("## Round {}: {result}\n\n", round.number);
-    if !round.checks.is_empty() {
+    if !round.check_lines().is_empty() {
         let checks = format!("{}\n{}", round.check_lines(), round.failed_checks());
         report.push_str(&format!("### checks\n\n{}\n\n", checks.trim()));
     }
@@ -49,13 +49,10 @@ pub(super) fn report_of(round: &Round) -> String {
 impl Deliver<'_> {
     /// Where the work is, how it was judged, and the risks.
     pub(super) fn account(&self, round: &Round) -> String {
-        let checks = if self.order.checks.is_empty() {
-            "none given\n".to_owned()
-        } else if round.checks.is_empty() {
-            "not run\n".to_owned()
-        } else {
-            round.check_lines()
-        };
+        let mut checks = round.check_lines();
+        if checks.is_empty() {
+            checks.push_str("none given\n");
+        }
         let speakers = self.review.iter().chain(round.speakers());
         let verdicts: String = speakers
             .map(|said| format!("- {}: {}\n", said.agent, word_of(said)))

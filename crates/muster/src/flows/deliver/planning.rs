@@ -2,10 +2,11 @@
 
 use super::papers::{last_words, quote};
 use super::verdicts::{APPROVED, ON_PLANNING, ON_REVIEW, PLAN_READY};
-use super::{Deliver, Steps, Verdict};
+use super::{Deliver, Effect, Steps, Verdict};
 use crate::types::{Choice, GateKind, Halt};
 
 const FROM_NOTHING: &str = "With no git commit to start from, the work starts in an empty folder.";
+const PLAN_BYTES: u64 = 4 << 20;
 
 impl Deliver<'_> {
     pub(super) async fn agree_on_a_plan(&mut self, mut objections: String) -> Result<(), Halt> {
@@ -35,7 +36,7 @@ impl Deliver<'_> {
             rounds_left = self.order.plan_rounds;
             if let Some(trouble) = trouble {
                 let words = last_words([&planner].into_iter().chain(&self.review));
-                if self.escalate(&key, &trouble, &words).await? == Choice::Answered {
+                if self.escalate(true, &key, &trouble, &words).await? == Some(Choice::Answered) {
                     continue;
                 }
             }
@@ -49,7 +50,7 @@ impl Deliver<'_> {
     async fn person_approves(&mut self, key: &str) -> Result<bool, Halt> {
         let file = self.folder.path().join("plan.md");
         let question = format!(
-            "Carry out this plan? It is also in {}. {}",
+            "Carry out this plan? It is also in {}, where you can edit it first. {}",
             file.display(),
             self.note()
         );
@@ -59,8 +60,59 @@ impl Deliver<'_> {
         if !is_approval && decision.message.is_none() {
             return Err(Halt::cancelled("the plan was rejected"));
         }
+        self.take_edited_plan(key).await?;
         self.guidance.extend(decision.message);
         Ok(is_approval)
+    }
+
+    fn read_plan_file(&self) -> Option<String> {
+        let file = self.folder.path().join("plan.md");
+        self.steps.read_file(file.to_str()?, PLAN_BYTES)
+    }
+
+    /// A step, since a replay must not write over what a person has made of the plan.
+    async fn write_plan_file(&self, key: &str) -> Result<(), Halt> {
+        let write = async {
+            // A run of format 1 has the file, and has not stored this step.
+            if self.plan_round == 1 && self.read_plan_file().is_some() {
+                return Ok(());
+            }
+            self.folder.write("plan.md", &self.plan).await
+        };
+        self.steps
+            .effect(
+                &format!("{key}/written"),
+                &self.plan,
+                Effect::Repeatable,
+                write,
+            )
+            .await
+    }
+
+    /// The plan that a person decided on is the one in the file.
+    async fn take_edited_plan(&mut self, key: &str) -> Result<(), Halt> {
+        let read = async {
+            let text = self.read_plan_file().unwrap_or_default();
+            let text = text.trim_start_matches('\u{feff}').trim();
+            if text.is_empty() && !self.plan.is_empty() {
+                self.steps.risk(
+                    "plan.md is gone, empty or not UTF-8 text, so the planner's own plan stands",
+                );
+            }
+            let is_edited = !text.is_empty() && !text.lines().eq(self.plan.lines());
+            Ok(is_edited.then(|| text.replace("\r\n", "\n")))
+        };
+        let key = format!("{key}/edited");
+        if let Some(edited) = self
+            .steps
+            .effect(&key, &self.plan, Effect::Repeatable, read)
+            .await?
+        {
+            self.plan = edited;
+            self.guidance
+                .push("I edited the plan myself. Keep to my edits.".to_owned());
+        }
+        Ok(())
     }
 
     /// Sets the plan and its review, and gives what the planner said.
@@ -80,7 +132,7 @@ impl Deliver<'_> {
             .ask_for_verdict(&format!("{key}/planner"), "planner", prompt, ON_PLANNING)
             .await?;
         self.plan.clone_from(&planner.text);
-        self.folder.write("plan.md", &self.plan).await?;
+        self.write_plan_file(key).await?;
 
         self.review = None;
         if planner.is(PLAN_READY) {

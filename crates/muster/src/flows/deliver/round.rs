@@ -1,16 +1,14 @@
 //! One round of building: the executor, the engine's checks, the verifier, and the planner's acceptance.
 
+use super::test_edits;
 use super::verdicts::{EXECUTION_DONE, ON_ACCEPTING, ON_EXECUTION, ON_VERIFYING, PASS};
-use super::{Commit, Deliver, Verdict};
+use super::{Commit, Deliver, Effect, Verdict};
 use crate::types::text::brief;
 use crate::types::{Check, Halt, Prompt};
 
 const BUILD: &str = include_str!("../../prompts/deliver/build.md");
 const FIX: &str = include_str!("../../prompts/deliver/fix.md");
-const TEST_WORDS: [&str; 7] = [
-    "test", "tests", "spec", "specs", "conftest", "fixtures", "testdata",
-];
-const LISTED_TESTS: usize = 20;
+const CHECKS_REPLACED: &str = "The person has replaced the checks. See the success criteria.";
 
 /// What happened in a round, as far as it went.
 #[derive(Debug, Clone, Default)]
@@ -18,22 +16,55 @@ pub(super) struct Round {
     pub number: u32,
     pub executor: Verdict,
     pub commit: Commit,
+    /// The delivery's checks as they stood in this round.
+    pub commands: Vec<String>,
     pub checks: Vec<Check>,
+    /// The protected files that the work has touched.
+    pub protected: Vec<String>,
     pub verifier: Option<Verdict>,
     pub planner: Option<Verdict>,
 }
 
+/// What a round starts from.
+#[derive(Default)]
+pub(super) struct Start {
+    last: Option<Round>,
+    /// `None` where the last round's work is only to be judged again.
+    to_mend: Option<String>,
+}
+
+impl Start {
+    pub fn mending(last: Round, to_mend: impl Into<String>) -> Self {
+        Self {
+            last: Some(last),
+            to_mend: Some(to_mend.into()),
+        }
+    }
+
+    /// Finished work may pass the new checks as it is, so the executor is not asked first.
+    pub fn with_new_checks(last: Round) -> Self {
+        let is_finished = last.executor.is(EXECUTION_DONE);
+        Self {
+            last: Some(last),
+            to_mend: (!is_finished).then(|| CHECKS_REPLACED.to_owned()),
+        }
+    }
+}
+
 impl Round {
     pub fn checks_pass(&self) -> bool {
-        self.checks.iter().all(|check| check.passed)
+        self.protected.is_empty() && self.checks.iter().all(|check| check.passed)
     }
 
     pub fn failed_checks(&self) -> String {
-        self.checks
-            .iter()
-            .filter_map(Check::failure)
-            .collect::<Vec<_>>()
-            .join("\n\n")
+        let mut failures: Vec<String> = self.checks.iter().filter_map(Check::failure).collect();
+        if !self.protected.is_empty() {
+            let paths = brief(&self.protected.join(", "), 2000);
+            failures.push(format!(
+                "These protected files must be put back as they were: {paths}"
+            ));
+        }
+        failures.join("\n\n")
     }
 
     pub fn speakers(&self) -> impl Iterator<Item = &Verdict> {
@@ -60,35 +91,50 @@ impl Round {
             let result = if check.passed { "passed" } else { "FAILED" };
             format!("- {result}: `{}`\n", check.command)
         };
-        self.checks.iter().map(line).collect()
+        let mut lines: String = self.checks.iter().map(line).collect();
+        if !self.protected.is_empty() {
+            let paths = brief(&self.protected.join(", "), 600);
+            lines.push_str(&format!("- FAILED: protected files differ: {paths}\n"));
+        }
+        lines
     }
 }
 
 impl Deliver<'_> {
-    /// `to_mend` is empty for a first build.
-    pub(super) async fn build_once(&self, number: u32, to_mend: &str) -> Result<Round, Halt> {
+    pub(super) async fn build_once(&self, number: u32, start: Start) -> Result<Round, Halt> {
         let key = format!("build/round/{number}");
-        let steps = self.folder.steps();
-        let prompt = self
-            .briefing_with_files(steps)
-            .section("What to mend", to_mend)
-            .then(if to_mend.is_empty() { BUILD } else { FIX })
-            .then(self.reminder());
-        let executor = steps
-            .ask_for_verdict(&format!("{key}/executor"), "executor", prompt, ON_EXECUTION)
-            .await?;
+        let executor = match start {
+            Start {
+                last: Some(last),
+                to_mend: None,
+            } => last.executor,
+            Start { last, to_mend } => {
+                self.execute(&key, last.as_ref(), &to_mend.unwrap_or_default())
+                    .await?
+            }
+        };
         // Before the checks, so that the branch holds exactly what they saw.
         let commit = self.commit(&key, number, &executor).await?;
+        // Stored, so that a replay runs no newer check on an older round.
+        let commands = async { Ok(self.order.checks.to_vec()) };
+        let commands = self
+            .steps
+            .effect(
+                &format!("{key}/commands"),
+                &(),
+                Effect::Repeatable,
+                commands,
+            )
+            .await?;
         let mut round = Round {
             number,
             executor,
             commit,
+            commands,
             ..Round::default()
         };
         if round.executor.is(EXECUTION_DONE) {
-            round.checks = steps
-                .check(&format!("{key}/checks"), self.order.checks)
-                .await?;
+            self.check(&format!("{key}/checks"), &mut round).await?;
             self.folder
                 .warn_of_uncommitted_changes(&format!("{key}/checked"), &round.checks)
                 .await?;
@@ -97,8 +143,61 @@ impl Deliver<'_> {
         Ok(round)
     }
 
+    async fn execute(
+        &self,
+        key: &str,
+        last: Option<&Round>,
+        to_mend: &str,
+    ) -> Result<Verdict, Halt> {
+        let steps = self.folder.steps();
+        let mut prompt = self.briefing_with_files(steps);
+        if let Some(last) = last {
+            prompt = prompt
+                .section("What you reported last time", &last.executor.text)
+                .section("What you have changed so far", &last.commit.diff);
+        }
+        let prompt = prompt
+            .section("What to mend", to_mend)
+            .then(if to_mend.is_empty() { BUILD } else { FIX })
+            .then(self.reminder());
+        steps
+            .ask_for_verdict(&format!("{key}/executor"), "executor", prompt, ON_EXECUTION)
+            .await
+    }
+
+    async fn check(&self, key: &str, round: &mut Round) -> Result<(), Halt> {
+        round.protected = self
+            .folder
+            .protected_changes(&format!("{key}/protected"), &round.executor.text)
+            .await?;
+        round.checks = self.folder.steps().check(key, &round.commands).await?;
+        Ok(())
+    }
+
+    /// For a round that a person takes although the team did not: they must see how it fares.
+    pub(super) async fn check_as_it_stands(&self, round: &mut Round) -> Result<(), Halt> {
+        if !round.executor.is(EXECUTION_DONE) {
+            let key = format!("build/round/{}", round.number);
+            self.check(&format!("{key}/checks-as-it-stands"), round)
+                .await?;
+            self.folder
+                .restore(&format!("{key}/restore"), &round.checks)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// With git, the files are put back to the commit that was checked, so nothing needs noting.
+    async fn unsaved_files(&self, key: &str) -> Result<Option<String>, Halt> {
+        match self.folder.branch() {
+            Some(_) => Ok(None),
+            None => self.folder.fingerprint(key, &()).await.map(Some),
+        }
+    }
+
     async fn judge(&self, key: &str, round: &mut Round) -> Result<(), Halt> {
         let steps = self.folder.steps();
+        let checked = self.unsaved_files(&format!("{key}/files-checked")).await?;
         let prompt = self
             .evidence(round)
             .section("The executor says", &round.executor.text)
@@ -110,15 +209,12 @@ impl Deliver<'_> {
         self.folder
             .restore(&format!("{key}/restore"), &verifier.text)
             .await?;
-        // Without git nothing can undo what the verifier did, so the checks must see the folder again.
-        if self.folder.branch().is_none()
-            && verifier.acted
-            && verifier.is(PASS)
-            && round.checks_pass()
-        {
-            round.checks = steps
-                .check(&format!("{key}/checks-again"), self.order.checks)
-                .await?;
+        let verified = self.unsaved_files(&format!("{key}/files-verified")).await?;
+        // A command may also have written files that are ignored, which no fingerprint covers.
+        let may_pass_unchecked =
+            checked.is_some() && verifier.acted && verifier.is(PASS) && round.checks_pass();
+        if verified != checked || may_pass_unchecked {
+            self.check(&format!("{key}/checks-again"), round).await?;
         }
         if verifier.is(PASS) && !round.checks_pass() {
             let number = round.number;
@@ -144,6 +240,7 @@ impl Deliver<'_> {
         let lines = round.check_lines().replace("- FAILED:", "- failed:");
         self.briefing()
             .section("Files changed", &round.commit.statistics)
+            .section("The diff", &round.commit.diff)
             .section(
                 "Checks that the engine ran",
                 format!("{lines}\n{}", round.failed_checks()),
@@ -165,39 +262,9 @@ impl Deliver<'_> {
                 &executor.written,
             )
             .await?;
-        for (how, paths) in [("edited", &commit.edited), ("deleted", &commit.deleted)] {
-            let tests = paths
-                .iter()
-                .filter(|path| decides_a_check(path, self.order.checks));
-            for path in tests.take(LISTED_TESTS) {
-                self.steps.risk(&format!(
-                    "the executor {how} {path}, which the tests or checks rely on"
-                ));
-            }
+        for risk in test_edits::risks_of(&commit, self.order.checks) {
+            self.steps.risk(&risk);
         }
         Ok(commit)
     }
-}
-
-/// Whether a file looks like a test, is named by a check, or tells a check's program what to run.
-fn decides_a_check(path: &str, checks: &[String]) -> bool {
-    let name = path.rsplit('/').next().unwrap_or(path);
-    let stem = name.split('.').next().unwrap_or(name);
-    let runner_of = |word: &str| match word {
-        "make" => "Makefile",
-        "npm" | "pnpm" | "yarn" => "package.json",
-        "just" => "justfile",
-        "pytest" => "pytest.ini",
-        "tox" => "tox.ini",
-        _ => "",
-    };
-    let mut words = checks
-        .iter()
-        .flat_map(|check| check.split(|c: char| c.is_whitespace() || ";&|()<>'\"=".contains(c)));
-    path.to_lowercase()
-        .split(['/', '.', '_', '-'])
-        .any(|part| TEST_WORDS.contains(&part))
-        || stem.ends_with("Test")
-        || stem.ends_with("Tests")
-        || words.any(|word| word.rsplit('/').next() == Some(name) || runner_of(word) == name)
 }
