@@ -125,7 +125,7 @@ async fn briefing(steps: &Steps, goal: &str, checks: &[Check]) -> Result<Prompt,
     } else {
         prompt = with_checks(
             prompt,
-            "A check that must pass on the finished work, as it is before any",
+            "Before any work, a check that must pass in the end",
             checks,
         );
     }

@@ -33,7 +33,9 @@ pub(super) fn with_checks(mut prompt: Prompt, title: &str, checks: &[Check]) -> 
     for check in checks {
         let title = format!("{title}: `{}`", brief(&check.command, 200));
         let result = if check.passed {
-            "It passes.".to_owned()
+            // Test runners sum up in their last line, which also counts what they skipped.
+            let last_line = check.output.trim().lines().last().unwrap_or_default();
+            format!("It passes. {}", brief(last_line, 200))
         } else {
             format!("It FAILS:\n{}", check.output)
         };
@@ -144,7 +146,7 @@ impl Review<'_> {
             let agent = progress.agent.as_deref().unwrap_or("Any agent");
             title.push_str(&format!(
                 "\n{agent} was asked: {}\nResult:",
-                brief(&task.description, 300)
+                brief(&task.description, 1500)
             ));
         }
         match (&progress.output, &progress.error) {
