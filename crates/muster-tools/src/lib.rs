@@ -7,6 +7,7 @@ mod excerpt;
 mod file_threads;
 mod mcp;
 mod plain_output;
+mod process_group;
 mod processes;
 mod sandbox;
 mod schema;
@@ -18,8 +19,9 @@ mod workspace;
 pub use builtin::{BUILTIN_TOOLS, builtin_tool};
 pub use excerpt::{excerpt, output_excerpt};
 pub use mcp::{McpClient, McpLaunch, McpTool};
+pub use process_group::ProcessGroup;
 pub use processes::{Exit, Finished};
-pub use sandbox::{Policy, Sandbox, sandbox_support, sounds_secret};
+pub use sandbox::{HiddenCheckout, Policy, Sandbox, sandbox_support, sounds_secret};
 pub use schema::schema_for;
 pub use session::{FileVersion, Session};
 pub use tool::{

@@ -10,7 +10,7 @@ use landlock::{
 };
 use rustix::thread::CapabilitySet;
 
-use super::Policy;
+use super::{HiddenCheckout, Policy};
 
 /// The newest rights that are used where the kernel has them; this one covers connecting to Unix sockets.
 const NEWEST: ABI = ABI::V9;
@@ -50,14 +50,27 @@ pub fn sandbox_support(network: bool) -> Result<(), String> {
 pub(super) struct Rules(OwnedFd);
 
 impl Rules {
-    pub fn new(policy: &Policy, hidden: &[PathBuf]) -> io::Result<Self> {
+    pub fn new(
+        policy: &Policy,
+        hidden: &[PathBuf],
+        checkout: Option<&HiddenCheckout>,
+    ) -> io::Result<Self> {
         sandbox_support(policy.network).map_err(io::Error::other)?;
         let mut readable = READABLE_DEVICES.map(PathBuf::from).to_vec();
-        all_except(
-            Path::new("/"),
-            &[hidden, &["/dev".into()]].concat(),
-            &mut readable,
-        );
+        let mut closed = [hidden, &["/dev".into()]].concat();
+        if let Some(checkout) = checkout {
+            closed.push(checkout.folder.clone());
+            let is_open = |path: &&PathBuf| !hidden.iter().any(|secret| path.starts_with(secret));
+            for path in checkout
+                .except
+                .iter()
+                .filter(is_open)
+                .filter(|path| !path.is_symlink())
+            {
+                allow_but(path.clone(), hidden, &mut readable);
+            }
+        }
+        all_except(Path::new("/"), &closed, &mut readable);
         let own = [
             policy.temp.clone(),
             policy.cache.clone(),
@@ -121,11 +134,15 @@ fn all_except(folder: &Path, hidden: &[PathBuf], allowed: &mut Vec<PathBuf>) {
         if hidden.contains(&path) || entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
             continue;
         }
-        if hidden.iter().any(|secret| secret.starts_with(&path)) {
-            all_except(&path, hidden, allowed);
-        } else {
-            allowed.push(path);
-        }
+        allow_but(path, hidden, allowed);
+    }
+}
+
+fn allow_but(path: PathBuf, hidden: &[PathBuf], allowed: &mut Vec<PathBuf>) {
+    if hidden.iter().any(|secret| secret.starts_with(&path)) {
+        all_except(&path, hidden, allowed);
+    } else {
+        allowed.push(path);
     }
 }
 

@@ -1,5 +1,6 @@
 //! Where commands may write, what they may not read, and the environment that they get.
 
+mod cargo;
 mod credentials;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -90,6 +91,15 @@ impl Policy {
     }
 }
 
+/// The user's checkout, as the commands in one of its worktrees see it.
+#[derive(Clone)]
+pub struct HiddenCheckout {
+    /// No file in it can be read.
+    pub folder: PathBuf,
+    /// But for these files and folders.
+    pub except: Vec<PathBuf>,
+}
+
 struct Setup {
     variables: Vec<(OsString, OsString)>,
     rules: Option<linux::Rules>,
@@ -98,6 +108,7 @@ struct Setup {
 /// Starts commands under a [`Policy`]. Nothing is set up until the first one.
 pub struct Sandbox {
     policy: Policy,
+    checkout: Option<HiddenCheckout>,
     setup: Mutex<Option<Arc<Setup>>>,
 }
 
@@ -106,7 +117,16 @@ impl Sandbox {
     pub fn new(policy: Policy) -> Self {
         Self {
             policy,
+            checkout: None,
             setup: Mutex::default(),
+        }
+    }
+
+    /// A sandbox for commands in a worktree, which must not use the checkout's code.
+    pub fn for_a_worktree(policy: Policy, checkout: HiddenCheckout) -> Self {
+        Self {
+            checkout: Some(checkout),
+            ..Self::new(policy)
         }
     }
 
@@ -122,14 +142,19 @@ impl Sandbox {
         let policy = &self.policy;
         policy.make_missing_folders()?;
         let rules = if policy.enforced {
-            Some(linux::Rules::new(policy, &policy.hidden_paths())?)
+            Some(linux::Rules::new(
+                policy,
+                &policy.hidden_paths(),
+                self.checkout.as_ref(),
+            )?)
         } else {
             None
         };
-        let setup = Arc::new(Setup {
-            variables: variables::for_commands(policy),
-            rules,
-        });
+        let mut variables = variables::for_commands(policy);
+        if policy.enforced && self.checkout.is_some() {
+            variables.extend(cargo::wrap(policy)?);
+        }
+        let setup = Arc::new(Setup { variables, rules });
         *slot = Some(setup.clone());
         Ok(setup)
     }

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use super::Policy;
+use super::{HiddenCheckout, Policy};
 
 const REASON: &str = "the sandbox needs Linux";
 
@@ -15,7 +15,11 @@ pub fn sandbox_support(_network: bool) -> Result<(), String> {
 pub(super) enum Rules {}
 
 impl Rules {
-    pub fn new(_policy: &Policy, _hidden: &[PathBuf]) -> io::Result<Self> {
+    pub fn new(
+        _policy: &Policy,
+        _hidden: &[PathBuf],
+        _checkout: Option<&HiddenCheckout>,
+    ) -> io::Result<Self> {
         Err(io::Error::other(REASON))
     }
 
