@@ -19,6 +19,8 @@ use crate::workspace::{Git, Workdir};
 
 const TEAMMATES: &str = "- Teammates may be editing other files in this folder right now. Leave their changes alone, \
     and do not stash, reset or check out over them.\n";
+const WORKTREE: &str = "It is a git worktree made for this work, apart from the user's checkout and from teammates. \
+    The files as you leave them are committed for you, and checked without any ignored file that you made.";
 const BLOCKED: &str = "- If the task cannot be done, say why, and end your answer with a line that has only BLOCKED.\n";
 
 pub(crate) struct Surroundings {
@@ -51,7 +53,9 @@ impl Surroundings {
             ));
         }
         let is_a_task = ask.may_block && !team.is_coordinator(ask.agent);
-        let may_have_company = team.tasks.len() != 1 && team.limits.tasks_at_once() > 1;
+        let may_have_company = ask.workdir.isolation.is_none()
+            && team.tasks.len() != 1
+            && team.limits.tasks_at_once() > 1;
         if is_a_task && may_have_company && WRITING.iter().any(|tool| ask.agent.has_tool(tool)) {
             text.push_str(TEAMMATES);
         }
@@ -94,8 +98,8 @@ impl Surroundings {
         }
         let state = if workdir.root() == self.main.root() {
             self.state_of_the_checkout().await?
-        } else if workdir.writable.join(".git").exists() {
-            "It is a git worktree made for this work, apart from the user's checkout.".to_owned()
+        } else if workdir.isolation.is_some() {
+            WORKTREE.to_owned()
         } else {
             "It was made for this work, and is not in git.".to_owned()
         };

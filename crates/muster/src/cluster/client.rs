@@ -33,13 +33,17 @@ impl Launcher for FleetLauncher {
         &self,
         engine: &Engine,
         mut row: RunRow,
-        definition: Definition,
+        mut definition: Definition,
     ) -> Result<Run, Error> {
         let Some(address) = self.0.address().await.map_err(Error::Fleet)? else {
             return InProcess.start(engine, row, definition).await;
         };
         require_shared_store(engine)?;
         row.fleet = address;
+        if let Some(worktrees) = &mut definition.team.worktrees {
+            // The workspace is the one folder that every worker has.
+            worktrees.dir.get_or_insert_with(|| "runs".to_owned());
+        }
         engine.0.create(&row, &definition).await?;
         self.wake(&row).await?;
         Ok(self.watch(engine, row))

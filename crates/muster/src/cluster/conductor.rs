@@ -109,6 +109,11 @@ impl RemoteExecutor {
             form: ask.form.clone(),
             folder: ask.workdir.root().to_owned(),
             writable: ask.workdir.writable.clone(),
+            slot: ask
+                .workdir
+                .isolation
+                .as_ref()
+                .map(|isolation| isolation.slot),
             timeout: assignment.timeout,
             checks: assignment.checks.to_vec(),
             may_block: ask.may_block,

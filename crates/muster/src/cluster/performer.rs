@@ -124,7 +124,7 @@ impl Performer {
             .last(&Log::assignment(&order.assignment))
             .await?;
         let record = stored.ok_or_else(|| Halt::failed("the journal has no such order"))?;
-        let workdir = self.workdir_of(&record)?;
+        let workdir = self.workdir_of(&record).await?;
         let AssignmentRecord {
             key,
             task,
@@ -164,10 +164,15 @@ impl Performer {
         }
     }
 
-    fn workdir_of(&self, record: &AssignmentRecord) -> Result<Workdir, Halt> {
+    async fn workdir_of(&self, record: &AssignmentRecord) -> Result<Workdir, Halt> {
         let workdirs = &self.run.workdirs;
         if record.folder == workdirs.main.root() {
             return Ok(workdirs.main.clone());
+        }
+        if let Some(slot) = record.slot {
+            return workdirs
+                .in_worktree(&record.folder, &record.writable, slot)
+                .await;
         }
         let opened = workdirs.narrowed(&record.folder, &record.writable);
         opened.map_err(|error| Halt::caused_by(record.folder.display().to_string(), error))

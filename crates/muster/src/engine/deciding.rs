@@ -6,9 +6,9 @@ use muster_journal::Durability;
 
 use super::Engine;
 use crate::store::records::{ControlRecord, Ending};
-use crate::store::{Change, Log, Transition};
+use crate::store::{Change, Log, Transition, status_of};
 use crate::types::text::quoted;
-use crate::types::{Budget, Decision, Error, Gate, GateKind, Report, RunSummary};
+use crate::types::{Budget, Decision, Error, Gate, GateKind, Report, RunStatus, RunSummary};
 use crate::workspace::{remove_folder, snapshot_folder, temp_folder};
 
 const LISTED_GATES: usize = 20;
@@ -67,6 +67,9 @@ impl Engine {
                 if !shared.journal.is_owned(&row.id).await? {
                     remove_folder(temp_folder(&shared.home, &row.id)).await;
                     remove_folder(snapshot_folder(&shared.home, &row.id)).await;
+                    if row.fleet.is_empty() || status_of(&row) != RunStatus::Running {
+                        shared.close_worktrees(&row).await?;
+                    }
                     break;
                 }
                 tokio::time::sleep(CANCEL_POLL).await;

@@ -132,7 +132,14 @@ impl Driver {
             () = self.interrupt.notified() => (RunStatus::Interrupted, None),
             result = self.replay_until_settled(&mut decisions_seen) => status_after(result)?,
         };
-        run.end_commands(status.has_ended()).await;
+        run.end_commands(false).await;
+        run.periods.stop().await?;
+        if status.has_ended() {
+            if let Some(queue) = &run.queue {
+                queue.remove_worktrees().await;
+            }
+            run.end_commands(true).await;
+        }
         run.agent_loop.tamper_watch.look().await;
         run.recorder.flush().await;
         Ok(Stop {
@@ -158,6 +165,7 @@ impl Driver {
                 Err(pause) => {
                     // The next pass reads the journal.
                     run.recorder.flush().await;
+                    run.periods.stop().await?;
                     if !run.gates.decider_gives_more(*decisions_seen).await {
                         return Err(pause);
                     }

@@ -9,16 +9,20 @@ use super::Engine;
 use super::prepare::Resources;
 use crate::agent::{AgentLoop, Converse, Setups, Surroundings};
 use crate::flows::{FlowServices, Steps};
-use crate::graph::{Checker, Execute, GraphRunner, LocalExecutor, Verifier};
+use crate::graph::{
+    Checker, Execute, GraphRunner, LocalExecutor, MergeQueue, QueueServices, Verifier,
+};
 use crate::runtime::{
     Account, Blackboard, Bus, Decider, DurableSteps, Gates, LocalMessages, Memories, Risks,
-    RunChanges, TamperWatch,
+    RunChanges, TamperWatch, WorkPeriods,
 };
 use crate::store::records::Definition;
-use crate::store::{Change, Committer, ControlState, Hook, Recorder, Transition};
+use crate::store::{Change, Committer, ControlState, Hook, QueueState, Recorder, Transition};
 use crate::team::{Flow, Protection};
 use crate::types::{Error, EventKind, Gate, GateKind, RunStatus};
-use crate::workspace::{Changes, Git, Sessions, Tripwire, Workdirs, snapshot_folder};
+use crate::workspace::{
+    Changes, RunRefs, Sessions, Snapshots, Tripwire, Workdirs, WorktreeSource, snapshot_folder,
+};
 
 /// How a process is connected to a run.
 pub(crate) struct Wiring {
@@ -39,9 +43,11 @@ pub(crate) struct LiveRun {
     pub agent_loop: AgentLoop,
     /// The names of the agents that the coordinator can give tasks to.
     pub roster: Vec<String>,
+    pub(super) periods: Arc<WorkPeriods>,
+    pub(super) queue: Option<Arc<MergeQueue>>,
     checker: Arc<Checker>,
     changes: Arc<RunChanges>,
-    git: Git,
+    source: WorktreeSource,
     was_under_way: bool,
 }
 
@@ -72,6 +78,9 @@ impl LiveRun {
             ))
         })?;
         let tripwire = Tripwire::set(&row.id, root, &definition, &shared.home);
+        let workdirs = Arc::new(workdirs);
+        let source = shared.worktree_source(&definition.team, workdirs.main.root());
+        let has_a_queue = definition.has_a_queue();
         let team = Arc::new(definition.team);
         let flow = Arc::new(definition.flow);
 
@@ -100,6 +109,7 @@ impl LiveRun {
         let toolbox = Arc::new(resources.toolbox);
 
         let checker = Arc::new(Checker {
+            recorder: recorder.clone(),
             steps: Arc::new(DurableSteps::load(epoch, recorder.clone(), gates.clone()).await?),
             sessions: Arc::new(Sessions::default()),
             tamper_watch: Arc::new(TamperWatch {
@@ -130,25 +140,47 @@ impl LiveRun {
             blackboard: blackboard.clone(),
             recorder: recorder.clone(),
         };
-        let git = Git::new(shared.environment.clone(), workdirs.main.root().to_owned());
-        let changes = Changes::new(
-            git.clone(),
-            workdirs.main.clone(),
-            snapshot_folder(&shared.home, &row.id),
-        );
+        let changes = Changes {
+            snapshots: Snapshots::new(workdirs.git.clone(), snapshot_folder(&shared.home, &row.id)),
+            workdir: workdirs.main.clone(),
+        };
+        let changes = Arc::new(RunChanges::new(changes, checker.secrets.clone()));
+        let periods = WorkPeriods {
+            changes: changes.clone(),
+            refs: RunRefs::new(workdirs.git.clone(), &row.id),
+            recorder: recorder.clone(),
+        };
+        let protection =
+            Arc::new(Protection::new(&team.protect).map_err(|problem| team.explain(problem))?);
+        let mut queue = None;
+        if has_a_queue {
+            let services = QueueServices {
+                team: team.clone(),
+                protection: protection.clone(),
+                pools: source.pools_folder(),
+                source: source.clone(),
+                workdirs: workdirs.clone(),
+                checker: checker.clone(),
+                changes: changes.clone(),
+                risks: risks.clone(),
+                recorder: recorder.clone(),
+            };
+            queue = Some(Arc::new(MergeQueue::new(
+                services,
+                QueueState::read(&store).await?,
+            )));
+        }
         let surroundings = Surroundings {
             team: team.clone(),
             is_sandboxed: definition.sandboxed,
             main: workdirs.main.clone(),
-            git: git.clone(),
+            git: workdirs.git.clone(),
             store,
             git_states: Default::default(),
         };
         let agent_loop = AgentLoop {
             surroundings: Arc::new(surroundings),
-            protection: Arc::new(
-                Protection::new(&team.protect).map_err(|problem| team.explain(problem))?,
-            ),
+            protection,
             team,
             epoch,
             recorder: recorder.clone(),
@@ -172,12 +204,14 @@ impl LiveRun {
             gates,
             account,
             blackboard,
-            workdirs: Arc::new(workdirs),
+            workdirs,
             agent_loop,
             roster: resources.roster,
-            changes: Arc::new(RunChanges::new(changes, checker.secrets.clone())),
+            periods: Arc::new(periods),
+            queue,
+            changes,
             checker,
-            git,
+            source,
             was_under_way: row.totals.input_tokens > 0 || row.totals.held_tokens > 0,
         })
     }
@@ -224,6 +258,7 @@ impl LiveRun {
             workdir: self.workdirs.main.clone(),
             checker: self.checker.clone(),
             changes: self.changes.clone(),
+            periods: self.periods.clone(),
             toolbox: toolbox.clone(),
             risks: risks.clone(),
             recorder: self.recorder.clone(),
@@ -238,6 +273,7 @@ impl LiveRun {
             memories: memories.clone(),
             changes: self.changes.clone(),
             workspace: self.workdirs.main.root().to_owned(),
+            queue: self.queue.clone(),
         };
         Steps::new(FlowServices {
             team: team.clone(),
@@ -251,7 +287,7 @@ impl LiveRun {
             checker: self.checker.clone(),
             graphs,
             workdirs: self.workdirs.clone(),
-            git: self.git.clone(),
+            source: self.source.clone(),
             verifier,
             changes: self.changes.clone(),
             models: models.clone(),
@@ -323,7 +359,7 @@ impl LiveRun {
         self.agent_loop.sessions.end_all().await;
         if run_has_ended {
             self.workdirs.remove_temp_folder().await;
-            self.changes.changes.remove_git_dir().await;
+            self.changes.changes.snapshots.remove_git_dir().await;
         }
     }
 }

@@ -1,6 +1,8 @@
 //! The public face: starting, resuming, deciding and reading runs.
 
+mod branches;
 mod builder;
+mod changes;
 mod deciding;
 mod diagnosis;
 mod driver;
@@ -18,7 +20,9 @@ mod watching;
 
 use std::sync::Arc;
 
+pub use self::branches::Merged;
 pub use self::builder::EngineBuilder;
+pub use self::changes::Undone;
 pub use self::diagnosis::{Finding, FindingStatus};
 pub(crate) use self::driver::{Driver, Lease};
 pub use self::handle::{Control, Run};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Engine;
 use crate::flows::Commit;
 use crate::store::records::RunFolderRecord;
-use crate::store::{Log, Logs, StepKey};
+use crate::store::{Logs, StepKey, read_delivery_folder};
 use crate::types::Error;
 
 const PAPER_BYTES: u64 = 1 << 20;
@@ -30,10 +30,7 @@ impl Engine {
     pub async fn papers(&self, run: &str) -> Result<Papers, Error> {
         let row = self.0.find(run).await?;
         let store = self.0.store(&row.id);
-        let Some(RunFolderRecord { folder, .. }) = store
-            .last(&Log::result(&StepKey::new("deliver/site")))
-            .await?
-        else {
+        let Some(RunFolderRecord { folder, .. }) = read_delivery_folder(&store).await? else {
             return Ok(Papers::default());
         };
         let workspace = Workspace::open(row.workspace.as_ref()).ok();

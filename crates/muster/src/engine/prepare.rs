@@ -283,7 +283,12 @@ impl Shared {
         let has_checks = !team.checks.is_empty()
             || team.tasks.iter().any(|task| !task.checks.is_empty())
             || matches!(flow, Flow::Deliver(delivery) if !delivery.checks.is_empty());
-        let runs_commands = uses("bash") || has_checks;
+        let runs_commands = uses("bash")
+            || has_checks
+            || team
+                .worktrees
+                .as_ref()
+                .is_some_and(|settings| settings.setup.is_some());
         if runs_commands {
             sandbox_support(team.sandbox.allows_network())
                 .map_err(|why| Error::NoSandbox(format!("this team runs commands, and {why}")))?;

@@ -37,6 +37,12 @@ impl Engine {
         Ok(read_summary(&self.0.store(&row.id), row).await?)
     }
 
+    /// The whole goal, prompt or task that a run was given, where [`RunSummary::title`] has its start.
+    pub async fn goal(&self, run: &str) -> Result<Option<String>, Error> {
+        let (definition, _) = self.0.stored(&self.0.find(run).await?.id).await?;
+        Ok(definition.flow.subject().map(str::to_owned))
+    }
+
     /// Where a run stands.
     pub async fn report(&self, run: &str) -> Result<Report, Error> {
         let row = self.0.find(run).await?;

@@ -108,7 +108,8 @@ impl Engine {
     /// Starts a job. An error means that nothing was stored and no model was called.
     pub async fn start(&self, team: Team, job: Job) -> Result<Run, Error> {
         job.check(&team)?;
-        let definition = self.0.define(team, job.0).await?;
+        let mut definition = self.0.define(team, job.0).await?;
+        self.0.settle_worktrees(&mut definition).await?;
         let row = new_row(&self.0.workspace, &definition);
         self.0.launcher.start(self, row, definition).await
     }

@@ -234,6 +234,7 @@ impl Steps {
                 &self.workdir,
             )
         };
+        let _git = self.lend_git()?;
         let executed = self
             .services
             .executor

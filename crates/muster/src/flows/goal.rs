@@ -7,7 +7,7 @@ use super::Steps;
 use super::plan::{AgreedPlan, agree_on_a_plan};
 use super::review::{Review, Reviewed};
 use crate::graph::TaskGraph;
-use crate::store::records::{Ending, StartRecord};
+use crate::store::records::{Ending, StartRecord, Verification};
 use crate::team::Task;
 use crate::types::text::{brief, quoted};
 use crate::types::{Halt, TaskReport, TaskStatus};
@@ -16,8 +16,14 @@ pub(super) async fn run(steps: &Steps, goal: Option<&str>) -> Result<Ending, Hal
     let services = &steps.services;
     // The plan follows from the goal and from stored steps, so the goal is all that could differ.
     let steps = &steps.with_inputs(&goal)?;
-    let start = services.verifier.start().await?;
-    let AgreedPlan { tasks, note } = agree_on_a_plan(steps, goal, &start.checks).await?;
+    let start = start(steps, goal).await?;
+    let is_to_plan = goal.is_some() && steps.team().tasks.is_empty();
+    let planning = if is_to_plan {
+        for_the_coordinator(steps).await?
+    } else {
+        steps.clone()
+    };
+    let AgreedPlan { tasks, note } = agree_on_a_plan(&planning, goal, &start.checks).await?;
     let noted = note.map(|note| {
         format!(
             "{}\nThe person who approved the plan adds: {note}",
@@ -31,7 +37,7 @@ pub(super) async fn run(steps: &Steps, goal: Option<&str>) -> Result<Ending, Hal
     graph.tasks.take_stored_additions(steps.team())?;
     loop {
         let reports = graph.run_towards(goal_as_told).await?;
-        let verification = services.verifier.verify(&start, Some(&graph.tasks)).await?;
+        let verification = verify(steps, &start, Some(&graph.tasks)).await?;
         let used = graph.tasks.additions_in(services.durable.epoch);
         let review = Review {
             goal: goal_as_told,
@@ -46,7 +52,7 @@ pub(super) async fn run(steps: &Steps, goal: Option<&str>) -> Result<Ending, Hal
         let is_asked = goal.is_some() || (review.has_failed && review.replans_left > 0);
         let mut ending = last_outputs(&graph.tasks.tasks, &reports);
         if is_asked {
-            match review.ask(steps).await? {
+            match review.ask(&for_the_coordinator(steps).await?).await? {
                 Reviewed::Added(tasks) => {
                     graph
                         .tasks
@@ -61,6 +67,33 @@ pub(super) async fn run(steps: &Steps, goal: Option<&str>) -> Result<Ending, Hal
     }
 }
 
+async fn start(steps: &Steps, goal: Option<&str>) -> Result<StartRecord, Halt> {
+    let Some(queue) = &steps.services.graphs.queue else {
+        return steps.services.verifier.start().await;
+    };
+    let first_task = steps.team().tasks.first().map(Task::description);
+    queue.start(goal.or(first_task).unwrap_or_default()).await
+}
+
+async fn verify(
+    steps: &Steps,
+    start: &StartRecord,
+    graph: Option<&TaskGraph>,
+) -> Result<Verification, Halt> {
+    match &steps.services.graphs.queue {
+        Some(queue) => queue.verify(graph).await,
+        None => steps.services.verifier.verify(start, graph).await,
+    }
+}
+
+/// Steps in the folder that has the work so far.
+async fn for_the_coordinator(steps: &Steps) -> Result<Steps, Halt> {
+    match &steps.services.graphs.queue {
+        Some(queue) => Ok(steps.in_workdir(queue.workdir_at_the_tip().await?)),
+        None => Ok(steps.clone()),
+    }
+}
+
 /// Adds what the checks say of the files as they finally stand. An ending without an error is `done`.
 pub(super) async fn conclude(
     steps: &Steps,
@@ -68,7 +101,7 @@ pub(super) async fn conclude(
     graph: Option<&TaskGraph>,
     ending: Ending,
 ) -> Result<Ending, Halt> {
-    let verification = steps.services.verifier.verify(start, graph).await?;
+    let verification = verify(steps, start, graph).await?;
     let errors: Vec<String> = ending
         .error
         .into_iter()

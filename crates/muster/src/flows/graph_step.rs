@@ -64,6 +64,7 @@ impl Graph {
         goal: Option<&str>,
     ) -> Result<Vec<TaskReport>, Halt> {
         let steps = &self.steps;
+        let _git = steps.lend_git()?;
         steps
             .services
             .graphs

@@ -70,5 +70,6 @@ fn order_of(delivery: &Delivery) -> deliver::Order<'_> {
         checks: &delivery.checks,
         plan_rounds: delivery.plan_rounds,
         verify_rounds: delivery.verify_rounds,
+        is_unattended: delivery.is_unattended,
     }
 }

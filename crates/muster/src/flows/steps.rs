@@ -16,7 +16,7 @@ use crate::runtime::{
 use crate::store::{Change, Log, Recorder, StepKey, StepKind};
 use crate::team::Team;
 use crate::types::{Check, Decision, GateKind, Halt};
-use crate::workspace::{Git, Workdir, Workdirs};
+use crate::workspace::{LinkedWorktree, PrivateGit, Workdir, Workdirs, WorktreeSource, halt_for};
 
 /// The services that steps are carried out by.
 pub(crate) struct FlowServices {
@@ -37,7 +37,7 @@ pub(crate) struct FlowServices {
     /// The names of the agents that the coordinator can give tasks to.
     pub roster: Vec<String>,
     pub workdirs: Arc<Workdirs>,
-    pub git: Git,
+    pub source: WorktreeSource,
 }
 
 /// What a flow is written with.
@@ -52,6 +52,8 @@ pub(crate) struct FlowServices {
 pub struct Steps {
     pub(super) services: Arc<FlowServices>,
     pub(super) workdir: Workdir,
+    /// The run folder's, where the workdir is in it.
+    pub(super) worktree: Option<Arc<LinkedWorktree>>,
     /// In place of each step's own.
     inputs: Option<Inputs>,
 }
@@ -61,6 +63,7 @@ impl Steps {
         Self {
             workdir: services.workdirs.main.clone(),
             services: Arc::new(services),
+            worktree: None,
             inputs: None,
         }
     }
@@ -102,6 +105,16 @@ impl Steps {
             workdir,
             ..self.clone()
         }
+    }
+
+    /// Hold the result while commands may run in the workdir.
+    pub(super) fn lend_git(&self) -> Result<Option<PrivateGit<'_>>, Halt> {
+        let lent = self
+            .worktree
+            .as_deref()
+            .map(LinkedWorktree::lend_private_git)
+            .transpose();
+        lent.map_err(|error| halt_for("the worktree's git folder cannot be used", error))
     }
 
     /// The key under which this step stands now.
@@ -184,13 +197,8 @@ impl Steps {
             key,
             &(&commands, self.services.durable.epoch),
         )?;
-        let site = CheckSite {
-            key: &current.key,
-            task: key,
-            agent: "muster",
-            workdir: &self.workdir,
-            clock: None,
-        };
+        let site = CheckSite::of_the_engine(&current.key, key, &self.workdir);
+        let _git = self.lend_git()?;
         self.services.checker.check_all(&site, &commands).await
     }
 

@@ -2,6 +2,7 @@
 
 use muster_tools::excerpt;
 
+use super::queue::WorktreeAttempt;
 use super::{Assignment, Executed, GraphRunner, TaskGraph};
 use crate::agent::Ask;
 use crate::runtime::result_key;
@@ -21,6 +22,10 @@ pub(super) struct Attempt<'a> {
     task: &'a Task,
     agent: &'a Agent,
     workdir: &'a Workdir,
+    /// Its worktree, where tasks have their own.
+    slot: Option<u32>,
+    /// The failed task whose work it takes over.
+    heir_of: Option<String>,
     prompt: Prompt,
     /// Earlier attempts that failed since the task's last fresh start.
     failures: u32,
@@ -69,6 +74,8 @@ impl<'a> Attempt<'a> {
             task,
             agent,
             workdir,
+            slot: progress.slot,
+            heir_of: progress.replaces.clone().filter(|_| progress.attempts == 1),
             prompt: task_prompt(graph, index, goal),
             failures: progress.failures,
             follows_a_failure: progress.error.is_some() || progress.replaces.is_some(),
@@ -94,12 +101,14 @@ impl<'a> Attempt<'a> {
                 .collect(),
             ..Ask::new(self.key.clone(), &task.id, agent, prompt, self.workdir)
         };
-        let assignment = Assignment {
-            ask,
-            checks: &task.checks,
-            timeout: task.get_timeout(),
+        let Some(Executed { outcome, error }) = self.execute(ask).await? else {
+            return Ok(TaskChange::Failed {
+                error: "its worktree was removed while it was at work".to_owned(),
+                report: String::new(),
+                is_last: false,
+                epoch: runner.epoch,
+            });
         };
-        let Executed { outcome, error } = runner.executor.execute(assignment).await?;
         if outcome.acted || !task.checks.is_empty() || agent.asks_teammates() {
             runner.changes.invalidate();
         }
@@ -133,12 +142,40 @@ impl<'a> Attempt<'a> {
         })
     }
 
+    /// `None` where it has to start again, through no fault of its own.
+    async fn execute(&self, ask: Ask<'_>) -> Result<Option<Executed>, Halt> {
+        let (executor, task) = (&*self.runner.executor, self.task);
+        let Some((queue, slot)) = self.runner.queue.as_deref().zip(self.slot) else {
+            let assignment = Assignment {
+                ask,
+                checks: &task.checks,
+                timeout: task.get_timeout(),
+            };
+            return executor.execute(assignment).await.map(Some);
+        };
+        let heir_of = self.heir_of.as_deref();
+        // Boxed, so that tasks in a shared folder do not each have room for it.
+        Box::pin(async move {
+            WorktreeAttempt {
+                queue,
+                executor,
+                task,
+                heir_of,
+                slot,
+                ask,
+            }
+            .make()
+            .await
+        })
+        .await
+    }
+
     /// An agent that mends work or judges it gets the diff. One that judges has no tool to edit with.
     async fn with_changes(&self, prompt: Prompt) -> Prompt {
         let edits = self.agent.has_tool("file_write") || self.agent.has_tool("file_edit");
         let judges = !edits && !self.task.depends_on.is_empty();
-        let needs_them =
-            (judges || self.follows_a_failure) && self.runner.team.sees_files(self.agent);
+        let needs_them = (judges || (self.follows_a_failure && self.slot.is_none()))
+            && self.runner.team.sees_files(self.agent);
         if !needs_them || self.workdir.root() != self.runner.workspace {
             return prompt;
         }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use muster_tools::output_excerpt;
 
 use crate::runtime::{DurableSteps, Secrets, TamperWatch, WorkClock};
-use crate::store::{Change, Log, StepKey};
+use crate::store::{Change, Log, Recorder, StepKey};
 use crate::types::text::brief;
 use crate::types::{Check, EventKind, Halt};
 use crate::workspace::{Sessions, Workdir};
@@ -25,7 +25,32 @@ pub(crate) struct CheckSite<'a> {
     pub clock: Option<&'a WorkClock<'a>>,
 }
 
+impl<'a> CheckSite<'a> {
+    /// For checks that follow no conversation.
+    pub fn of_the_engine(key: &'a StepKey, task: &'a str, workdir: &'a Workdir) -> Self {
+        Self {
+            key,
+            task,
+            agent: "muster",
+            workdir,
+            clock: None,
+        }
+    }
+
+    fn event(&self, tool: &str, check: &Check, started: Instant) -> Change {
+        Change::default().event(EventKind::ToolCall {
+            task: self.task.to_owned(),
+            agent: self.agent.to_owned(),
+            tool: tool.to_owned(),
+            subject: brief(&check.command, 120),
+            is_error: !check.passed,
+            duration_ms: started.elapsed().as_millis() as u64,
+        })
+    }
+}
+
 pub(crate) struct Checker {
+    pub recorder: Arc<Recorder>,
     pub steps: Arc<DurableSteps>,
     pub sessions: Arc<Sessions>,
     pub tamper_watch: Arc<TamperWatch>,
@@ -57,17 +82,22 @@ impl Checker {
         let work = async {
             let started = Instant::now();
             let check = self.run(site, command).await?;
-            let event = EventKind::ToolCall {
-                task: site.task.to_owned(),
-                agent: site.agent.to_owned(),
-                tool: "check".to_owned(),
-                subject: brief(command, 120),
-                is_error: !check.passed,
-                duration_ms: started.elapsed().as_millis() as u64,
-            };
-            Ok((check, Change::default().event(event)))
+            let event = site.event("check", &check, started);
+            Ok((check, event))
         };
         self.steps.once(&Log::check(site.key, index), work).await
+    }
+
+    /// Only an event tells of it.
+    pub(super) async fn run_setup(
+        &self,
+        site: &CheckSite<'_>,
+        command: &str,
+    ) -> Result<Check, Halt> {
+        let started = Instant::now();
+        let ran = self.run(site, command).await?;
+        self.recorder.record(site.event("setup", &ran, started));
+        Ok(ran)
     }
 
     async fn run(&self, site: &CheckSite<'_>, command: &str) -> Result<Check, Halt> {
@@ -75,17 +105,32 @@ impl Checker {
         let _armed = self.tamper_watch.arm().await;
         let timeout = site.clock.map_or(DEFAULT_TIMEOUT, WorkClock::left);
         let session = self.sessions.open(site.key, site.workdir);
-        let finished = session.run(command, Path::new("."), timeout).await;
+        let isolation = site.workdir.isolation.as_deref();
+        let localized = isolation.map(|isolation| isolation.localize(command));
+        let finished = session
+            .run(
+                localized.as_deref().unwrap_or(command),
+                Path::new("."),
+                timeout,
+            )
+            .await;
         self.tamper_watch.look().await;
         let output = match &finished {
             Ok(finished) => self.secrets.redact(finished.describe()),
             Err(error) => format!("it did not start: {error}"),
         };
         // Agents name files by relative paths, so that is how they should read of them.
-        let output = output.replace(&format!("{}/", site.workdir.root().display()), "");
+        let mut output = output.replace(&format!("{}/", site.workdir.root().display()), "");
+        let passed = finished.is_ok_and(|finished| finished.succeeded());
+        if let Some(hint) = isolation
+            .filter(|_| !passed)
+            .and_then(|isolation| isolation.hint_for(&output))
+        {
+            output.extend(["\n", hint]);
+        }
         Ok(Check {
             command: command.to_owned(),
-            passed: finished.is_ok_and(|finished| finished.succeeded()),
+            passed,
             output: output_excerpt(&output, OUTPUT_BYTES).into_owned(),
         })
     }

@@ -6,16 +6,19 @@ mod checks;
 mod executor;
 mod history;
 mod parked;
+mod queue;
 mod rounds;
 mod schedule;
 mod task_graph;
 mod verifier;
+mod worktree_checks;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) use self::checks::{CheckSite, Checker};
 pub(crate) use self::executor::{Assignment, Execute, Executed, LocalExecutor};
+pub(crate) use self::queue::{MergeQueue, QueueServices};
 pub(crate) use self::task_graph::TaskGraph;
 pub(crate) use self::verifier::Verifier;
 use crate::runtime::{Blackboard, Gates, Memories, RunChanges};
@@ -34,6 +37,8 @@ pub(crate) struct GraphRunner {
     pub changes: Arc<RunChanges>,
     /// The folder that `changes` is about.
     pub workspace: PathBuf,
+    /// Set where each task has a worktree.
+    pub queue: Option<Arc<MergeQueue>>,
 }
 
 impl GraphRunner {

@@ -9,6 +9,7 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use super::assign::Assigner;
 use super::attempt::Attempt;
 use super::parked::Parked;
+use super::queue::Slots;
 use super::rounds::Rounds;
 use super::{GraphRunner, TaskGraph};
 use crate::runtime::result_key;
@@ -50,6 +51,8 @@ pub(super) struct Schedule<'a> {
     ready: BinaryHeap<Ready>,
     in_progress: FuturesUnordered<BoxFuture<'a, Woken>>,
     free_slots: usize,
+    /// Set where each task has a worktree.
+    worktrees: Option<Slots>,
     parked: Parked<'a>,
     rounds: Rounds,
 }
@@ -82,6 +85,10 @@ impl<'a> Schedule<'a> {
             ready: BinaryHeap::new(),
             in_progress: FuturesUnordered::new(),
             free_slots: team.limits.tasks_at_once(),
+            worktrees: runner
+                .queue
+                .as_ref()
+                .map(|_| Slots::new(graph, team.limits.tasks_at_once())),
             parked: Parked::new(&runner.gates),
             rounds: Rounds::new(runner, graph),
             runner,
@@ -98,7 +105,7 @@ impl<'a> Schedule<'a> {
             for task in self.parked.take_decided() {
                 self.make_ready(task);
             }
-            while self.free_slots > 0
+            while self.may_start_another()
                 && let Some(Ready {
                     task: Reverse(task),
                     ..
@@ -122,6 +129,12 @@ impl<'a> Schedule<'a> {
                 return Ok(());
             }
         }
+    }
+
+    fn may_start_another(&self) -> bool {
+        let has_its_worktree = self.ready.peek().is_some_and(|next| next.is_under_way);
+        self.free_slots > 0
+            && (has_its_worktree || self.worktrees.as_ref().is_none_or(Slots::has_room))
     }
 
     /// Goes on from what the journal holds, which may end in the middle of any of these steps.
@@ -169,8 +182,10 @@ impl<'a> Schedule<'a> {
         if self.rounds.holds_back(self.graph, task) {
             return;
         }
+        let progress = self.graph.progress(task);
         self.ready.push(Ready {
-            is_under_way: self.graph.progress(task).attempts > 0,
+            is_under_way: progress.attempts > 0
+                && (self.worktrees.is_none() || progress.slot.is_some()),
             work_behind: self.work_behind.get(task).copied().unwrap_or_default(),
             task: Reverse(task),
         });
@@ -202,7 +217,9 @@ impl<'a> Schedule<'a> {
         }
         let runner = self.runner;
         if self.graph.status(task) != TaskStatus::Running {
+            let own = self.graph.progress(task).slot;
             let started = TaskChange::Started {
+                slot: own.or_else(|| self.worktrees.as_mut().map(Slots::take)),
                 agent: runner.team.agents[agent].name.clone(),
             };
             self.graph.record(task, started, Change::default());
@@ -260,7 +277,13 @@ impl<'a> Schedule<'a> {
                 .post(&agent.name, &result_key(&self.tasks[task].id), output),
             _ => Change::default(),
         };
+        let slot = self.graph.progress(task).slot;
         self.graph.record(task, task_change, change);
+        if let Some((worktrees, slot)) = self.worktrees.as_mut().zip(slot)
+            && self.graph.progress(task).slot.is_none()
+        {
+            worktrees.release(slot);
+        }
         match self.graph.status(task) {
             TaskStatus::Pending => self.wait_to_retry(task),
             TaskStatus::Done => self.release_dependants(task),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::history::History;
 use super::{CheckSite, Checker, TaskGraph};
-use crate::runtime::{Risks, RunChanges, Toolbox};
+use crate::runtime::{Risks, RunChanges, Toolbox, WorkPeriods};
 use crate::store::records::{StartRecord, Verification, VerificationPlan};
 use crate::store::{Change, Log, Recorder, StepKey};
 use crate::team::{Protection, Team};
@@ -21,6 +21,7 @@ pub(crate) struct Verifier {
     pub workdir: Workdir,
     pub checker: Arc<Checker>,
     pub changes: Arc<RunChanges>,
+    pub periods: Arc<WorkPeriods>,
     pub toolbox: Arc<Toolbox>,
     pub risks: Arc<Risks>,
     pub recorder: Arc<Recorder>,
@@ -78,6 +79,7 @@ impl Verifier {
         };
         let start = self.checker.steps.once(&Log::start(), work).await?;
         self.changes.start.get_or_init(|| start.files.clone());
+        self.periods.begin().await?;
         Ok(start)
     }
 
@@ -221,13 +223,7 @@ impl Verifier {
     }
 
     async fn run_checks(&self, key: &StepKey, commands: &[String]) -> Result<Vec<Check>, Halt> {
-        let site = CheckSite {
-            key,
-            task: key.as_str(),
-            agent: "muster",
-            workdir: &self.workdir,
-            clock: None,
-        };
+        let site = CheckSite::of_the_engine(key, key.as_str(), &self.workdir);
         self.checker.check_all(&site, commands).await
     }
 }

@@ -15,6 +15,7 @@ mod secrets;
 mod tamper_watch;
 mod toolbox;
 mod work_clock;
+mod work_periods;
 
 pub(crate) use self::blackboard::{Blackboard, POST_BYTES, result_key};
 pub(crate) use self::budget::{Account, Demand, Reservation, Reserve};
@@ -33,3 +34,4 @@ pub(crate) use self::secrets::Secrets;
 pub(crate) use self::tamper_watch::TamperWatch;
 pub(crate) use self::toolbox::{Grant, Toolbox};
 pub(crate) use self::work_clock::WorkClock;
+pub(crate) use self::work_periods::WorkPeriods;

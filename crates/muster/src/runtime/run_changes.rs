@@ -4,12 +4,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use muster_tools::excerpt;
+use muster_tools::{excerpt, lock};
 use tokio::sync::Mutex;
 
 use super::Secrets;
 use crate::store::records::StartingFiles;
-use crate::workspace::{Changed, Changes};
+use crate::workspace::{Changed, Changes, Repository};
 
 const DIFF_BYTES: usize = 100_000;
 const LISTED_FILES: usize = 200;
@@ -24,6 +24,8 @@ pub(crate) struct ChangesSoFar {
 pub(crate) struct RunChanges {
     pub changes: Changes,
     pub start: OnceLock<StartingFiles>,
+    /// With worktrees, the branch's tip stands for the folder.
+    tip: std::sync::Mutex<Option<(Arc<Repository>, String)>>,
     secrets: Arc<Secrets>,
     last_look: Mutex<Option<ChangesSoFar>>,
     is_stale: AtomicBool,
@@ -34,6 +36,7 @@ impl RunChanges {
         Self {
             changes,
             start: OnceLock::new(),
+            tip: Default::default(),
             secrets,
             last_look: Mutex::default(),
             is_stale: true.into(),
@@ -50,13 +53,23 @@ impl RunChanges {
         let mut last_look = self.last_look.lock().await;
         if self.is_stale.swap(false, Relaxed) {
             *last_look = None;
-            *last_look = self
-                .changes
-                .since(self.start.get()?)
-                .await
-                .map(|changed| self.describe(changed));
+            *last_look = self.look().await.map(|changed| self.describe(changed));
         }
         last_look.clone()
+    }
+
+    pub fn follow_branch(&self, repository: Arc<Repository>, tip: String) {
+        *lock(&self.tip) = Some((repository, tip));
+        self.invalidate();
+    }
+
+    async fn look(&self) -> Option<Changed> {
+        let Some((repository, tip)) = lock(&self.tip).clone() else {
+            return self.changes.since(self.start.get()?).await;
+        };
+        Changed::between(&repository.git, &repository.prefix, &repository.base, &tip)
+            .await
+            .ok()
     }
 
     pub async fn now(&self) -> Option<ChangesSoFar> {

@@ -22,6 +22,8 @@ pub(crate) struct TaskProgress {
     pub failed_in_epoch: u32,
     /// What the agent answered in its last failed attempt.
     pub last_report: String,
+    /// The worktree that it holds until it ends.
+    pub slot: Option<u32>,
     pub replaces: Option<String>,
     pub replaced_by: Option<String>,
 }
@@ -29,7 +31,8 @@ pub(crate) struct TaskProgress {
 impl TaskProgress {
     fn apply(&mut self, change: TaskChange) {
         match change {
-            TaskChange::Started { agent } => {
+            TaskChange::Started { agent, slot } => {
+                self.slot = slot;
                 self.agent = Some(agent);
                 self.attempts += 1;
                 self.status = TaskStatus::Running;
@@ -62,6 +65,9 @@ impl TaskProgress {
                 self.failures = 0;
                 self.status = TaskStatus::Pending;
             }
+        }
+        if !matches!(self.status, TaskStatus::Pending | TaskStatus::Running) {
+            self.slot = None;
         }
     }
 }

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::records::{
     AssignmentRecord, ControlRecord, ConversationRecord, Definition, GraphRecord, InputsRecord,
-    SentMail, Setup, StartRecord, Verification, VerificationPlan,
+    OpenedWorktree, PeriodRecord, QueueRecord, SavedWork, SentMail, Setup, StartRecord,
+    Verification, VerificationPlan,
 };
 use crate::types::{Check, GateKind, Post};
 
@@ -50,6 +51,19 @@ impl StepKey {
     /// The run's own checks: `start`, or the number of a later verification.
     pub fn run_checks(which: impl fmt::Display) -> Self {
         Self(format!("checks/{which}"))
+    }
+
+    /// For commands that run afresh each time.
+    pub fn unique(kind: &str) -> Self {
+        Self(format!("{kind}/{}", unique_segment()))
+    }
+
+    /// Of an attempt: its conversation after the merge queue has sent it back so many times.
+    pub fn sent_back(&self, times: u32) -> Self {
+        match times {
+            0 => self.clone(),
+            _ => Self(format!("{self}/back/{times}")),
+        }
     }
 
     /// Of a graph.
@@ -204,8 +218,32 @@ impl Log<VerificationPlan> {
 }
 
 impl Log<Verification> {
-    pub fn verification(number: usize) -> Self {
-        Self::named(format!("verification/result/{number}"))
+    pub fn verification(which: impl fmt::Display) -> Self {
+        Self::named(format!("verification/result/{which}"))
+    }
+}
+
+impl Log<PeriodRecord> {
+    pub fn periods() -> Self {
+        Self::named("verification/periods")
+    }
+}
+
+impl Log<QueueRecord> {
+    pub fn queue() -> Self {
+        Self::named("queue")
+    }
+}
+
+impl Log<OpenedWorktree> {
+    pub fn opened_worktree(conversation: &StepKey) -> Self {
+        Self::named(format!("opened/{conversation}"))
+    }
+}
+
+impl Log<SavedWork> {
+    pub fn saved_work(conversation: &StepKey) -> Self {
+        Self::named(format!("saved/{conversation}"))
     }
 }
 

@@ -1,22 +1,26 @@
 //! What a run stores: typed keys, the records under them, the recorder that writes them, and the
 //! views that are folded from them.
 
+mod branch;
 mod change;
 mod control_state;
 mod graph_progress;
 mod key;
 mod passages;
+mod queue_state;
 mod recorder;
 pub(crate) mod records;
 mod reports;
 mod run_store;
 pub(crate) mod view;
 
+pub(crate) use self::branch::{read_branch, read_delivery_folder};
 pub(crate) use self::change::{Change, Transition};
 pub(crate) use self::control_state::ControlState;
 pub(crate) use self::graph_progress::{GraphProgress, TaskProgress};
 pub(crate) use self::key::{Log, Logs, MailId, StepKey, StepKind};
 pub(crate) use self::passages::read_passages;
+pub(crate) use self::queue_state::QueueState;
 pub(crate) use self::recorder::{Committer, Hook, Recorder};
 pub(crate) use self::reports::{held_in, read_report, read_summary, status_of};
 pub(crate) use self::run_store::RunStore;

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::value::{Error as NameError, StrDeserializer};
 
 use super::records::{Ending, GraphRecord};
-use super::{ControlState, GraphProgress, Log, Logs, RunStore};
+use super::{ControlState, GraphProgress, Log, Logs, RunStore, read_branch};
 use crate::types::time::time_of;
 use crate::types::{Held, Report, RunStatus, RunSummary, Spend, TaskReport, TaskStatus};
 
@@ -66,6 +66,8 @@ pub(crate) async fn read_report(store: &RunStore, row: RunRow) -> Result<Report,
     let summary = read_summary(store, row).await?;
     let control = ControlState::read(store).await?;
     let mut tasks = read_tasks(store).await?;
+    let branch = read_branch(store, &summary.flow).await?;
+    let (branch, commit) = branch.map(|branch| (branch.name, branch.commit)).unzip();
     let mut gates = Vec::new();
     let mut ending = Ending::default();
     if summary.status.has_ended() {
@@ -87,6 +89,8 @@ pub(crate) async fn read_report(store: &RunStore, row: RunRow) -> Result<Report,
         tasks,
         checks: ending.checks,
         files_changed: ending.files_changed,
+        branch,
+        commit,
         usage: summary.usage,
         held: summary.held,
         gates,

@@ -106,6 +106,7 @@ impl Job {
         let problem = match flow {
             Flow::Team { goal: None }
                 if team.tasks.is_empty()
+                    && team.backlog.is_empty()
                     && team
                         .goal
                         .as_deref()
@@ -172,6 +173,8 @@ pub struct Delivery {
     pub(crate) checks: Vec<String>,
     pub(crate) plan_rounds: u32,
     pub(crate) verify_rounds: u32,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_unattended: bool,
 }
 
 impl Delivery {
@@ -183,6 +186,7 @@ impl Delivery {
             checks: Vec::new(),
             plan_rounds: 5,
             verify_rounds: 8,
+            is_unattended: false,
         }
     }
 
@@ -201,6 +205,15 @@ impl Delivery {
     pub fn check(mut self, command: impl Into<String>) -> Self {
         self.checks.push(command.into());
         self
+    }
+
+    /// Approves the plan without a person, and the delivery if its checks pass. Other gates still wait.
+    #[must_use]
+    pub fn unattended(self) -> Self {
+        Self {
+            is_unattended: true,
+            ..self
+        }
     }
 
     /// How often planner and reviewer may go round before a person is asked. Default 5.

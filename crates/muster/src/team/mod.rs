@@ -3,6 +3,7 @@
 mod addition;
 mod agent;
 mod agent_file;
+mod backlog;
 mod diagram;
 mod file;
 mod job;
@@ -17,6 +18,7 @@ mod shape;
 mod task;
 pub(crate) mod tool_names;
 mod validate;
+mod worktrees;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -43,6 +45,7 @@ pub(crate) use self::settings::{Limits, OnUnknown, Provider, SandboxSettings};
 pub(crate) use self::shape::{Shape, WorkBehind};
 pub use self::task::Task;
 pub(crate) use self::validate::check_tasks;
+pub(crate) use self::worktrees::WorktreeSettings;
 use crate::types::text::{quoted, suggestion};
 use crate::types::{Budget, TeamError};
 
@@ -99,6 +102,13 @@ pub struct Team {
     /// How often the coordinator may add tasks. Default 3, or 0 where this file lists the tasks.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) replans: Option<u32>,
+    /// Gives each task a git worktree, and lands the work on one branch. Its keys also hold for `deliver`.
+    #[serde(
+        deserialize_with = "worktrees::switch_or_settings",
+        skip_serializing_if = "is_default"
+    )]
+    #[schemars(with = "Option<worktrees::SwitchOrSettings>")]
+    pub(crate) worktrees: Option<WorktreeSettings>,
     /// How tasks are ordered and given to agents.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) scheduler: Scheduler,
@@ -150,6 +160,9 @@ pub struct Team {
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
     #[schemars(with = "lenient::Texts")]
     pub(crate) agent_files: Vec<String>,
+    /// Tasks for an agent that can write, once the agents are known.
+    #[serde(skip)]
+    pub(crate) backlog: Vec<Task>,
     /// Not a key, so that no file can turn the sandbox off.
     #[serde(skip)]
     pub(crate) unsandboxed: bool,
@@ -245,6 +258,31 @@ impl Team {
             replans: Some(replans),
             ..self
         }
+    }
+
+    /// Gives each task a git worktree, and lands the work on one branch. The checkout is not touched.
+    #[must_use]
+    pub fn worktrees(mut self) -> Self {
+        self.worktrees.get_or_insert_default();
+        self
+    }
+
+    /// As [`Self::worktrees`], starting from this git revision and not from HEAD.
+    #[must_use]
+    pub fn base(mut self, revision: impl Into<String>) -> Self {
+        self.worktrees.get_or_insert_default().base = Some(revision.into());
+        self
+    }
+
+    /// Replaces its tasks with the open items of a Markdown checklist, or of a JSON array of `{number, title, body}`.
+    pub fn backlog(self, text: &str) -> Result<Self, TeamError> {
+        let backlog = backlog::tasks_in(text).map_err(|message| TeamError {
+            file: None,
+            position: None,
+            message,
+            hint: None,
+        })?;
+        Ok(Self { backlog, ..self })
     }
 
     /// Sets how tasks are ordered and given to agents.
@@ -371,6 +409,28 @@ impl Team {
         } else {
             0
         })
+    }
+
+    /// What a person should know when the work is done in a worktree.
+    pub(crate) fn worktree_warnings(&self) -> Vec<String> {
+        let in_use = self
+            .agents
+            .iter()
+            .flat_map(Agent::tool_names)
+            .filter_map(|tool| self.server_of(tool));
+        let commands = in_use.filter(|(name, _)| {
+            self.mcp
+                .get(*name)
+                .is_some_and(|server| server.command.is_some())
+        });
+        commands
+            .map(|(name, _)| {
+                format!(
+                    "the MCP server {} works on your checkout, and not in a worktree",
+                    quoted(name)
+                )
+            })
+            .collect()
     }
 
     pub(crate) fn is_coordinator(&self, agent: &Agent) -> bool {

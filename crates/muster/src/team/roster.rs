@@ -120,6 +120,7 @@ pub(crate) fn add_built_ins(flow: &mut Flow, team: &mut Team) -> Result<(), Prob
         Flow::Team { goal } => {
             let own_goal = team.goal.take().filter(|goal| !goal.trim().is_empty());
             *goal = goal.take().or(own_goal);
+            team.take_up_backlog()?;
         }
         Flow::Agent { agent, prompt } => {
             let name = agent.as_deref().unwrap_or(GENERAL_AGENT);

@@ -22,6 +22,17 @@ impl Team {
             ));
         }
         Protection::new(&self.protect)?;
+        if self
+            .worktrees
+            .iter()
+            .flat_map(|settings| settings.setup.iter().flatten())
+            .any(|command| command.trim().is_empty())
+        {
+            return Err(Problem::at(
+                &["worktrees", "setup"],
+                "a setup command is empty",
+            ));
+        }
         self.mcp
             .iter()
             .try_for_each(|(name, server)| server.check(name, tools))?;

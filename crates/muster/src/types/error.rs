@@ -51,6 +51,9 @@ pub enum Error {
     /// Temporal cannot be reached.
     #[error("{0}")]
     Fleet(String),
+    /// Git refused, or the repository is not as the request needs it. No work was lost.
+    #[error("{0}")]
+    Repository(String),
     /// The store cannot be read or written. All that it had committed is kept.
     #[error("{0}")]
     Store(String),

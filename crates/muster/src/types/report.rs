@@ -75,6 +75,10 @@ pub struct Report {
     pub checks: Vec<Check>,
     /// How many files it changed, added or deleted. `None` until it ends, or where that is not known.
     pub files_changed: Option<usize>,
+    /// The git branch that its work is on, with worktrees and in a delivery.
+    pub branch: Option<String>,
+    /// The hash of the commit that it has brought that branch to.
+    pub commit: Option<String>,
     /// Every reply of every attempt.
     pub usage: Spend,
     /// What counts against the budget besides.

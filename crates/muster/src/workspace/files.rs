@@ -42,6 +42,11 @@ fn changed_at(metadata: &Metadata) -> SystemTime {
         )
 }
 
+pub(super) fn was_written_after(file: &Path, time: SystemTime) -> bool {
+    file.symlink_metadata()
+        .is_ok_and(|metadata| changed_at(&metadata) > time)
+}
+
 fn stamp(metadata: &Metadata) -> String {
     format!(
         "{:x}.{:x}.{:x}",

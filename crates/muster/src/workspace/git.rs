@@ -1,13 +1,21 @@
-//! The engine's own git calls, which run no hook.
+//! The engine's own git calls, which run no hook, have a time limit, and end when muster does.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
 
+use futures_util::future::BoxFuture;
+use muster_journal::JournalError;
 use muster_model::Environment;
+use muster_tools::ProcessGroup;
 use tokio::io::AsyncWriteExt;
 
-use crate::types::Halt;
+use super::free_bytes;
+use crate::types::{Error, Halt};
 
 const SETTINGS: [&str; 10] = [
     "core.bigFileThreshold=4m",
@@ -21,180 +29,218 @@ const SETTINGS: [&str; 10] = [
     "submodule.recurse=false",
     "diff.ignoreSubmodules=dirty",
 ];
-const IDENTITY: [(&str, &str); 4] = [
-    ("GIT_AUTHOR_NAME", "muster"),
-    ("GIT_AUTHOR_EMAIL", "muster@localhost"),
-    ("GIT_COMMITTER_NAME", "muster"),
-    ("GIT_COMMITTER_EMAIL", "muster@localhost"),
-];
 /// When muster is itself started from a hook, these point at another repository or index.
-const REPOSITORY_VARIABLES: [&str; 3] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"];
+pub(super) const REPOSITORY_VARIABLES: [&str; 4] = [
+    "GIT_DIR",
+    "GIT_COMMON_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+];
+/// Long enough for a large checkout through LFS.
+const TIMEOUT: Duration = Duration::from_secs(20 * 60);
+/// Git has many wordings for a write that failed, and not all of them give the reason.
+const NEARLY_FULL_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum GitError {
-    #[error("it did not start: {0}")]
-    NotStarted(#[from] std::io::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
     #[error("{subcommand}: {stderr}")]
     Refused { subcommand: String, stderr: String },
-    #[error("{} is no longer a worktree; delete it, and retry the run", .0.display())]
-    NotAWorktree(PathBuf),
+    /// It may well work when it is tried again.
+    #[error("git {subcommand} {why}")]
+    Cut { subcommand: String, why: String },
+    #[error("{0}")]
+    Unusable(String),
+}
+
+/// A full disk does not fail a run. It stops it as a store does that cannot be written.
+pub(crate) fn halt_for(what: &str, error: io::Error) -> Halt {
+    match error.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+            JournalError::Unavailable(format!("{what}: {error}")).into()
+        }
+        _ => Halt::caused_by(what, error),
+    }
 }
 
 impl From<GitError> for Halt {
     fn from(error: GitError) -> Self {
-        Self::caused_by("git failed", error)
+        match error {
+            GitError::Io(error) => halt_for("git's files cannot be used", error),
+            GitError::Cut { .. } => JournalError::Unavailable(error.to_string()).into(),
+            GitError::Unusable(why) => Self::failed(why),
+            GitError::Refused { .. } => Self::caused_by("git failed", error),
+        }
     }
 }
 
-/// What there is to start a branch from.
-pub(crate) enum Head {
-    /// The workspace is in no repository, or is ignored by it.
-    NoRepository,
-    NoCommit,
-    Commit(String),
+impl From<GitError> for Error {
+    fn from(error: GitError) -> Self {
+        Self::Repository(Halt::from(error).to_string())
+    }
 }
 
+/// Git in one folder, with some variables of its own.
 #[derive(Clone)]
 pub(crate) struct Git {
-    environment: Environment,
-    workspace: PathBuf,
+    environment: Arc<Environment>,
+    folder: PathBuf,
+    variables: Vec<(&'static str, OsString)>,
+}
+
+pub(super) struct Output {
+    pub succeeded: bool,
+    pub stdout: Vec<u8>,
+    pub error: GitError,
 }
 
 impl Git {
-    pub fn new(environment: Environment, workspace: PathBuf) -> Self {
+    pub fn new(environment: Environment, folder: PathBuf) -> Self {
         Self {
-            environment,
-            workspace,
+            environment: Arc::new(environment),
+            folder,
+            variables: Vec::new(),
         }
     }
 
-    pub(super) async fn run(
-        &self,
-        folder: &Path,
-        variables: &[(&str, &OsStr)],
-        arguments: &[&str],
-    ) -> Result<String, GitError> {
-        self.run_with_input(folder, variables, arguments, "").await
+    pub(super) fn folder(&self) -> &Path {
+        &self.folder
     }
 
-    pub(super) async fn run_with_input(
+    pub(super) fn environment(&self) -> &Environment {
+        &self.environment
+    }
+
+    pub(super) fn at(&self, folder: &Path) -> Self {
+        Self {
+            folder: folder.to_owned(),
+            ..self.clone()
+        }
+    }
+
+    pub(super) fn with(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
+        self.variables.push((name, value.into()));
+        self
+    }
+
+    /// Without the newline at its end.
+    pub(super) async fn text(&self, arguments: &[&str]) -> Result<String, GitError> {
+        let output = self.bytes(arguments, &[]).await?;
+        Ok(String::from_utf8_lossy(&output).trim_end().to_owned())
+    }
+
+    /// For a command that is given `-z`.
+    pub(super) async fn paths(&self, arguments: &[&str]) -> Result<Vec<PathBuf>, GitError> {
+        let output = self.bytes(arguments, &[]).await?;
+        let names = output
+            .split(|byte| *byte == 0)
+            .filter(|name| !name.is_empty());
+        Ok(names.map(|name| OsStr::from_bytes(name).into()).collect())
+    }
+
+    pub(super) async fn bytes(
         &self,
-        folder: &Path,
-        variables: &[(&str, &OsStr)],
         arguments: &[&str],
-        input: &str,
-    ) -> Result<String, GitError> {
-        let subcommand = arguments.first().copied().unwrap_or_default();
+        input: &[u8],
+    ) -> Result<Vec<u8>, GitError> {
+        let output = self.output(arguments, input).await?;
+        if output.succeeded {
+            Ok(output.stdout)
+        } else {
+            Err(output.error)
+        }
+    }
+
+    /// For a command that answers with its exit status.
+    pub(super) async fn holds(&self, arguments: &[&str]) -> Result<bool, GitError> {
+        Ok(self.output(arguments, &[]).await?.succeeded)
+    }
+
+    /// Boxed, since every step that calls git would otherwise have room for a process.
+    pub(super) fn output<'a>(
+        &'a self,
+        arguments: &'a [&str],
+        input: &'a [u8],
+    ) -> BoxFuture<'a, Result<Output, GitError>> {
+        Box::pin(self.run(arguments, input))
+    }
+
+    async fn run(&self, arguments: &[&str], input: &[u8]) -> Result<Output, GitError> {
+        let subcommand = arguments.first().copied().unwrap_or_default().to_owned();
+        let spawned = ProcessGroup::spawn(&mut self.command(arguments));
+        let (group, mut child) = spawned.map_err(|error| {
+            GitError::Unusable(format!(
+                "git did not start in {}: {error}",
+                self.folder.display()
+            ))
+        })?;
+        let stdin = child.stdin.take();
+        let feed = async move {
+            if let Some(mut stdin) = stdin {
+                // If git stops reading, its exit status says why.
+                let _ = stdin.write_all(input).await;
+            }
+        };
+        let running = async { tokio::join!(feed, child.wait_with_output()).1 };
+        let Some(output) = muster_clock::timeout(TIMEOUT, running).await.ok() else {
+            let why = format!("did not end in {}", humantime::format_duration(TIMEOUT));
+            return Err(GitError::Cut { subcommand, why });
+        };
+        let output = output?;
+        group.release().await;
+        tracing::debug!(subcommand, status = output.status.code(), "git ended");
+        let stderr = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+        if output.status.code().is_none() {
+            return Err(GitError::Cut {
+                subcommand,
+                why: "was killed".to_owned(),
+            });
+        }
+        if !output.status.success() && self.met_a_full_disk(&stderr) {
+            return Err(GitError::Cut {
+                subcommand,
+                why: format!("found the disk full: {stderr}"),
+            });
+        }
+        Ok(Output {
+            succeeded: output.status.success(),
+            stdout: output.stdout,
+            error: GitError::Refused { subcommand, stderr },
+        })
+    }
+
+    fn command(&self, arguments: &[&str]) -> tokio::process::Command {
         let is_inherited = |name: &OsStr| !REPOSITORY_VARIABLES.iter().any(|other| name == *other);
-        let mut child = tokio::process::Command::new("git")
+        let mut command = tokio::process::Command::new("git");
+        command
             .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
             .args(arguments)
-            .current_dir(folder)
+            .current_dir(&self.folder)
             .env_clear()
             .envs(
                 self.environment
                     .iter()
                     .filter(|(name, _)| is_inherited(name)),
             )
-            .envs(IDENTITY)
-            .envs(variables.iter().copied())
+            .envs([
+                ("LC_ALL", "C"),
+                ("GIT_TERMINAL_PROMPT", "0"),
+                ("GIT_OPTIONAL_LOCKS", "0"),
+            ])
+            .envs(self.variables.iter().cloned())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?;
-        let stdin = child.stdin.take();
-        let feed = async move {
-            if let Some(mut stdin) = stdin {
-                // If git stops reading, its exit status says why.
-                let _ = stdin.write_all(input.as_bytes()).await;
-            }
-        };
-        let ((), output) = tokio::join!(feed, child.wait_with_output());
-        let output = output?;
-        tracing::debug!(subcommand, status = output.status.code(), "git ended");
-        if !output.status.success() {
-            let stderr = String::from_utf8_lossy(&output.stderr).trim().to_owned();
-            return Err(GitError::Refused {
-                subcommand: subcommand.to_owned(),
-                stderr,
-            });
-        }
-        Ok(String::from_utf8_lossy(&output.stdout)
-            .trim_end()
-            .to_owned())
+            .stderr(Stdio::piped());
+        command
     }
 
-    pub(super) async fn in_checkout(&self, arguments: &[&str]) -> Result<String, GitError> {
-        self.run(&self.workspace, &[], arguments).await
-    }
-
-    pub async fn head(&self) -> Result<Head, GitError> {
-        let Some(top) = self
-            .workspace
-            .ancestors()
-            .find(|folder| folder.join(".git").exists())
-        else {
-            return Ok(Head::NoRepository);
-        };
-        if top != self.workspace
-            && self
-                .in_checkout(&["check-ignore", "--quiet", "."])
-                .await
-                .is_ok()
-        {
-            return Ok(Head::NoRepository);
-        }
-        let commit = self
-            .in_checkout(&["rev-list", "-1", "--ignore-missing", "HEAD", "--"])
-            .await?;
-        Ok(if commit.is_empty() {
-            Head::NoCommit
-        } else {
-            Head::Commit(commit)
-        })
-    }
-
-    /// Where the checkout stands, such as `on the branch main at 1a2b3c4`, if it is a repository.
-    pub async fn position(&self) -> Option<String> {
-        let commit = match self.head().await.ok()? {
-            Head::NoRepository => return None,
-            Head::NoCommit => return Some("with no commit yet".to_owned()),
-            Head::Commit(commit) => commit,
-        };
-        Some(
-            match self
-                .in_checkout(&["symbolic-ref", "--short", "--quiet", "HEAD"])
-                .await
-            {
-                Ok(branch) => format!("on the branch {branch} at {commit:.7}"),
-                Err(_) => format!("on no branch, at {commit:.7}"),
-            },
-        )
-    }
-
-    /// What the names of muster's branches start with. Git cannot keep `muster/x` beside `muster`.
-    pub async fn branch_prefix(&self) -> &'static str {
-        let in_the_way = self
-            .in_checkout(&["show-ref", "--verify", "--quiet", "refs/heads/muster"])
-            .await;
-        if in_the_way.is_ok() {
-            "muster-"
-        } else {
-            "muster/"
-        }
-    }
-
-    pub async fn has_branch(&self, branch: &str) -> Result<bool, GitError> {
-        let found = self
-            .in_checkout(&["for-each-ref", &format!("refs/heads/{branch}")])
-            .await?;
-        Ok(!found.is_empty())
-    }
-
-    pub async fn has_uncommitted_changes(&self) -> Result<bool, GitError> {
-        let status = self
-            .in_checkout(&["--no-optional-locks", "status", "--porcelain"])
-            .await?;
-        Ok(!status.is_empty())
+    fn met_a_full_disk(&self, stderr: &str) -> bool {
+        let says_so = ["No space left", "Disk quota", "Out of diskspace"]
+            .iter()
+            .any(|words| stderr.contains(words));
+        says_so
+            || (stderr.contains("write")
+                && free_bytes(&self.folder).is_some_and(|free| free < NEARLY_FULL_BYTES))
     }
 }

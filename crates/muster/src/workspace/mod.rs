@@ -1,39 +1,54 @@
 //! Where work happens: folders with their sandboxes, command sessions, git and worktrees.
 
+mod attributes;
 mod changes;
+mod checkout;
+mod commit_message;
+mod compare;
+mod disk;
 mod files;
 mod git;
+mod git_folder;
+mod ignored_files;
+mod isolation;
+mod linked_worktree;
+mod merge;
+mod pool;
 mod protected;
+mod refs;
+mod relocation;
+mod repository;
 mod run_folder;
 mod sessions;
+mod setup;
+mod snapshots;
+mod source;
+mod staging;
 mod tripwire;
 mod trust;
+mod undo;
 mod workdir;
 mod worktree;
 
-use std::path::PathBuf;
-
-pub(crate) use self::changes::{Changed, Changes, snapshot_folder};
-pub(crate) use self::git::{Git, GitError, Head};
+pub(crate) use self::changes::{Changed, Changes};
+pub(crate) use self::checkout::Head;
+pub(crate) use self::commit_message::{SUBJECT_REQUEST, commit_message};
+pub(crate) use self::compare::DiffForm;
+use self::disk::{free_bytes, remove_entry};
+pub(crate) use self::disk::{off_thread, remove_folder};
+pub(crate) use self::git::{Git, GitError, halt_for};
+pub(crate) use self::linked_worktree::{LinkedWorktree, PrivateGit};
+pub(crate) use self::pool::{Pool, kept_folders};
+pub(crate) use self::refs::RunRefs;
+pub(crate) use self::repository::Repository;
 pub(crate) use self::run_folder::{claim_run_folder, slug_of};
 pub(crate) use self::sessions::Sessions;
+pub(crate) use self::snapshots::{Snapshots, snapshot_folder};
+pub(crate) use self::source::WorktreeSource;
 pub(crate) use self::tripwire::{Armed, Tripwire};
 pub(crate) use self::trust::Trust;
+pub(crate) use self::undo::Undo;
 pub(crate) use self::workdir::{
     Workdir, Workdirs, extra_writable_folders, temp_folder, temp_folders,
 };
 pub(crate) use self::worktree::Worktree;
-
-/// Hashes, syncs or deletes off the thread that serves the other agents.
-pub(crate) async fn off_thread<T: Send + 'static>(
-    work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
-) -> std::io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
-}
-
-/// Removes as much of a folder as can be removed. What is left only takes space.
-pub(crate) async fn remove_folder(folder: PathBuf) {
-    if folder.exists() {
-        let _ = off_thread(|| std::fs::remove_dir_all(folder)).await;
-    }
-}

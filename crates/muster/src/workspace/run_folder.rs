@@ -5,6 +5,7 @@ use std::path::Path;
 
 use muster_tools::Workspace;
 
+const MARK: &str = "# Written by muster run";
 const SLUG_WORDS: usize = 6;
 const SLUG_BYTES: usize = 40;
 
@@ -19,13 +20,22 @@ pub(crate) fn slug_of(text: &str) -> String {
     if slug.is_empty() { "task" } else { slug }.to_owned()
 }
 
+/// The `.gitignore` of a folder that belongs to a run.
+pub(super) fn mark_of(run: &str) -> String {
+    format!("{MARK} {run}\n*\n")
+}
+
+pub(super) fn is_a_run_folder(folder: &Path) -> bool {
+    std::fs::read_to_string(folder.join(".gitignore")).is_ok_and(|text| text.starts_with(MARK))
+}
+
 /// Makes the folder in one step with the run's mark in it, and says whether the folder is that run's.
 pub(crate) fn claim_run_folder(
     workspace: &Workspace,
     run: &str,
     folder: &Path,
 ) -> io::Result<bool> {
-    let mark = format!("# Written by muster run {run}\n*\n");
+    let mark = mark_of(run);
     if folder.symlink_metadata().is_err() {
         let draft = Path::new("runs").join(format!(".{run}"));
         workspace.write(&draft.join(".gitignore"), mark.as_bytes())?;

@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use muster_model::Environment;
 use muster_tools::{Policy, Sandbox, Session, Workspace, digest};
+use tokio::sync::OnceCell;
 
-use super::remove_folder;
+use super::isolation::{Checkout, Isolation};
+use super::{Git, halt_for, remove_folder};
 use crate::store::records::Definition;
 use crate::types::Halt;
 
@@ -39,18 +41,33 @@ pub(crate) struct Workdir {
     pub files: Arc<Workspace>,
     /// The folder that its commands may write.
     pub writable: PathBuf,
+    /// Set in a worktree.
+    pub isolation: Option<Arc<Isolation>>,
     sandbox: Arc<Sandbox>,
 }
 
 impl Workdir {
-    fn open(root: &Path, writable: &Path, policy: &Policy) -> io::Result<Self> {
+    fn open(
+        root: &Path,
+        writable: &Path,
+        policy: &Policy,
+        isolation: Option<Isolation>,
+    ) -> io::Result<Self> {
         let mut policy = policy.clone();
         policy.writable.push(writable.to_owned());
         policy.never_made.push(writable.to_owned());
+        let sandbox = match &isolation {
+            Some(isolation) => {
+                isolation.adapt(&mut policy);
+                Sandbox::for_a_worktree(policy, isolation.hidden_checkout())
+            }
+            None => Sandbox::new(policy),
+        };
         Ok(Self {
             files: Arc::new(Workspace::open(root)?),
             writable: writable.to_owned(),
-            sandbox: Arc::new(Sandbox::new(policy)),
+            isolation: isolation.map(Arc::new),
+            sandbox: Arc::new(sandbox),
         })
     }
 
@@ -73,7 +90,9 @@ impl Workdir {
 pub(crate) struct Workdirs {
     /// The run's workspace.
     pub main: Workdir,
+    pub git: Git,
     policy: Policy,
+    checkout: OnceCell<Arc<Checkout>>,
 }
 
 impl Workdirs {
@@ -105,15 +124,38 @@ impl Workdirs {
             keys: keys.to_vec(),
             passed: settings.env.clone(),
         };
+        let main = Workdir::open(root, root, &policy, None)?;
         Ok(Self {
-            main: Workdir::open(root, root, &policy)?,
+            git: Git::new(environment.clone(), main.root().to_owned()),
+            main,
             policy,
+            checkout: OnceCell::new(),
         })
     }
 
     /// A workdir in `root` whose commands can write `writable`, and not the rest of the workspace.
     pub fn narrowed(&self, root: &Path, writable: &Path) -> io::Result<Workdir> {
-        Workdir::open(root, writable, &self.policy)
+        Workdir::open(root, writable, &self.policy, None)
+    }
+
+    /// A workdir in `root`, which lies in the worktree `top`.
+    pub async fn in_worktree(&self, root: &Path, top: &Path, slot: u32) -> Result<Workdir, Halt> {
+        let survey = async || Checkout::survey(&self.git).await.map(Arc::new);
+        let checkout = self.checkout.get_or_try_init(survey).await?.clone();
+        let isolation = Isolation {
+            checkout,
+            worktree: top.to_owned(),
+            slot,
+        };
+        let opened = Workdir::open(root, top, &self.policy, Some(isolation));
+        let workdir = opened.map_err(|error| halt_for(&root.to_string_lossy(), error))?;
+        if !workdir.root().starts_with(top) {
+            return Err(Halt::failed(format!(
+                "{} is a symlink that leads out of its worktree",
+                root.display()
+            )));
+        }
+        Ok(workdir)
     }
 
     /// For a run that has ended. Until then, its commands may come back to their temporary files.

@@ -1,322 +1,349 @@
-//! A worktree that agents build in. Nothing that they can write is trusted: not its `.git` file,
-//! its attributes, or repositories nested in it.
+//! A folder that is the user's checkout as it would be at some commit.
+//!
+//! Nothing that agents can write in it is trusted: not its `.git`, its attributes, or repositories
+//! nested in it. What muster knows of it is in a folder of notes, out of their reach.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
 
-use super::{Git, GitError, remove_folder};
-use crate::store::records::WorktreeRecord;
+use super::files::{is_bytecode, was_written_after};
+use super::git_folder::{GitFolder, ignore_pattern};
+use super::repository::Submodule;
+use super::setup::{Setup, is_a_manifest};
+use super::staging::{Staged, copy_index};
+use super::{Git, GitError, Repository, off_thread, remove_entry};
 
-struct Submodule {
-    commit: String,
-    path: String,
-    /// The user's own copy, which is used because the network may not be.
-    git_dir: PathBuf,
-}
+/// Written once the folder is whole.
+const READY: &str = "ready";
+/// The tree that `setup` last ran for.
+const SET_UP_FOR: &str = "set-up-for";
+/// What `setup` made, which is no task's work.
+const MADE_BY_SETUP: &str = "made-by-setup";
 
 pub(crate) struct Worktree {
-    git: Git,
-    pub record: WorktreeRecord,
+    pub repository: Arc<Repository>,
+    pub folder: PathBuf,
+    /// Its `MUSTER_SLOT`.
+    pub slot: u32,
+    pub(super) notes: PathBuf,
+    pub(super) index: PathBuf,
 }
 
 impl Worktree {
-    pub fn new(git: Git, record: WorktreeRecord) -> Self {
-        Self { git, record }
-    }
-
-    /// Points `branch` at `base`, and clears whatever an interrupted try left in `folder`.
-    pub async fn prepare(
-        git: Git,
-        folder: &Path,
-        branch: String,
-        base: String,
-    ) -> Result<Self, GitError> {
-        remove_folder(folder.to_owned()).await;
-        git.in_checkout(&["update-ref", &format!("refs/heads/{branch}"), &base])
-            .await?;
-        let prefix = git.in_checkout(&["rev-parse", "--show-prefix"]).await?;
-        let record = WorktreeRecord {
-            branch,
-            base,
-            prefix,
-            folder: folder.to_owned(),
-            git_dir: PathBuf::new(),
-        };
-        Ok(Self { git, record })
-    }
-
-    /// Checks the branch out unless its folder is there. Gives the submodules that had to stay empty.
-    pub async fn open(&mut self) -> Result<Vec<String>, GitError> {
-        if !self.record.folder.exists() {
-            return self.check_out().await;
-        }
-        // If it was ever checked out again, git may keep its records under another name.
-        let siblings = std::fs::read_dir(self.record.git_dir.with_file_name(""))
-            .into_iter()
-            .flatten()
-            .flatten();
-        let found = siblings
-            .map(|entry| entry.path())
-            .find(|git_dir| self.is_described_by(git_dir));
-        self.record.git_dir =
-            found.ok_or_else(|| GitError::NotAWorktree(self.record.folder.clone()))?;
-        Ok(Vec::new())
-    }
-
-    fn is_described_by(&self, git_dir: &Path) -> bool {
-        let dot_git = std::fs::read_to_string(git_dir.join("gitdir")).unwrap_or_default();
-        let described = git_dir.join(dot_git.trim_end()).with_file_name("");
-        match (described.canonicalize(), self.record.folder.canonicalize()) {
-            (Ok(described), Ok(ours)) => described == ours,
-            _ => false,
+    pub(super) fn new(
+        repository: Arc<Repository>,
+        folder: PathBuf,
+        notes: PathBuf,
+        slot: u32,
+    ) -> Self {
+        Self {
+            repository,
+            folder,
+            slot,
+            index: notes.join("index"),
+            notes,
         }
     }
 
-    async fn check_out(&mut self) -> Result<Vec<String>, GitError> {
-        let WorktreeRecord { folder, branch, .. } = &self.record;
-        let add = [
-            "worktree",
-            "add",
-            "--force",
-            "--force",
-            &folder.to_string_lossy(),
-            branch,
-        ];
-        self.git.in_checkout(&add).await?;
-        let git_dir = self
+    /// The workspace's place in it.
+    pub fn workspace(&self) -> PathBuf {
+        self.folder.join(&self.repository.prefix)
+    }
+
+    pub fn exists(&self) -> bool {
+        self.notes.join(READY).exists() && self.folder.exists()
+    }
+
+    /// Only muster uses the index, so a lock on it is from a git that was killed.
+    fn git(&self) -> Git {
+        let _ = std::fs::remove_file(self.index.with_extension("lock"));
+        self.repository
             .git
-            .run(folder, &[], &["rev-parse", "--absolute-git-dir"])
-            .await?;
-        self.record.git_dir = git_dir.into();
+            .at(&self.folder)
+            .with("GIT_WORK_TREE", &self.folder)
+            .with("GIT_INDEX_FILE", &self.index)
+            .with("GIT_ATTR_SOURCE", &self.repository.base)
+            .with("GIT_CONFIG_COUNT", "1")
+            .with("GIT_CONFIG_KEY_0", "core.excludesFile")
+            .with("GIT_CONFIG_VALUE_0", self.notes.join(MADE_BY_SETUP))
+    }
 
+    /// Makes it hold `files`, a tree or a commit. Ignored files stay if it was there already.
+    ///
+    /// Gives the submodules that had to stay empty.
+    pub async fn check_out(&self, files: &str) -> Result<Vec<String>, GitError> {
+        if !self.exists() {
+            self.remove().await?;
+            return self.fill(files).await;
+        }
+        let git = self.git();
+        // Python takes a cached module for current if its size and its time in seconds are the same.
+        let modules = [
+            "diff-index",
+            "--cached",
+            "-z",
+            "--name-only",
+            files,
+            "--",
+            "*.py",
+        ];
+        let folders: BTreeSet<PathBuf> = git
+            .paths(&modules)
+            .await?
+            .iter()
+            .map(|module| module.with_file_name("__pycache__"))
+            .collect();
+        self.reset(files).await?;
+        git.text(&["clean", "-d", "--force", "--force", "--quiet"])
+            .await?;
+        for folder in folders
+            .iter()
+            .filter_map(|folder| self.folder.join(folder).canonicalize().ok())
+        {
+            if folder.starts_with(&self.folder) {
+                remove_entry(&folder)?;
+            }
+        }
+        std::fs::create_dir_all(self.workspace())?;
+        self.fill_submodules().await
+    }
+
+    /// For a folder with no files yet. Gives the submodules that had to stay empty.
+    pub(super) async fn fill(&self, files: &str) -> Result<Vec<String>, GitError> {
+        remove_entry(&self.notes)?;
+        std::fs::create_dir_all(&self.notes)?;
+        std::fs::create_dir_all(&self.folder)?;
+        // First, so that every source file is newer than the build output.
+        let (ignored, folder) = (self.repository.ignored.clone(), self.folder.clone());
+        off_thread(move || ignored.copy_to(&folder)).await?;
+        self.reset(files).await?;
+        std::fs::create_dir_all(self.workspace())?;
+        let empty = self.fill_submodules().await?;
+        std::fs::write(self.notes.join(READY), "")?;
+        Ok(empty)
+    }
+
+    async fn reset(&self, files: &str) -> Result<(), GitError> {
+        self.git()
+            .text(&["read-tree", "--reset", "-u", files])
+            .await
+            .map(drop)
+    }
+
+    /// Drops what has changed since `files`. Ignored files and nested repositories stay.
+    pub async fn restore(&self, files: &str) -> Result<(), GitError> {
+        self.reset(files).await?;
+        self.git()
+            .text(&["clean", "-d", "--force", "--quiet"])
+            .await?;
+        // Git keeps no empty folder, and the workspace may be one.
+        Ok(std::fs::create_dir_all(self.workspace())?)
+    }
+
+    pub async fn remove(&self) -> Result<(), GitError> {
+        let (notes, folder) = (self.notes.clone(), self.folder.clone());
+        let removing = off_thread(move || {
+            remove_entry(&notes.join(READY))?;
+            remove_entry(&folder)?;
+            remove_entry(&notes)
+        });
+        Ok(removing.await?)
+    }
+
+    /// The tree of its files as they are now.
+    pub async fn stage(&self) -> Result<Staged, GitError> {
+        let submodules = &self.repository.submodules;
+        let mut staged = self.git().stage(|_| true).await?;
+        staged
+            .left_out
+            .retain(|path| submodules.iter().all(|submodule| submodule.path != *path));
+        Ok(staged)
+    }
+
+    /// The tracked files that differ from the index.
+    pub async fn modified_files(&self) -> Result<Vec<PathBuf>, GitError> {
+        self.git().paths(&["ls-files", "-z", "--modified"]).await
+    }
+
+    /// Those of the workspace's `paths` that exist, and are not in the index.
+    pub async fn untracked_among<'a>(
+        &self,
+        paths: &'a BTreeSet<String>,
+    ) -> Result<Vec<&'a String>, GitError> {
+        if paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        let workspace = self.workspace();
+        let tracked: HashSet<PathBuf> = self
+            .git()
+            .at(&workspace)
+            .paths(&["ls-files", "-z"])
+            .await?
+            .into_iter()
+            .collect();
+        let is_untracked =
+            |path: &&String| !tracked.contains(Path::new(path)) && workspace.join(path).exists();
+        Ok(paths.iter().filter(is_untracked).collect())
+    }
+
+    /// Whether an ignored file has been written since it was made.
+    pub async fn has_new_ignored_files(&self) -> Result<bool, GitError> {
+        // A worktree of format 1 has no notes, and began with no ignored file.
+        let made = self
+            .notes
+            .join(READY)
+            .metadata()
+            .and_then(|found| found.modified());
+        let since = made.unwrap_or(SystemTime::UNIX_EPOCH);
+        let files = self
+            .git()
+            .paths(&[
+                "ls-files",
+                "-z",
+                "--others",
+                "--ignored",
+                "--exclude-standard",
+            ])
+            .await?;
+        let folder = self.folder.clone();
+        let is_new = move |file: &PathBuf| {
+            !is_bytecode(file) && was_written_after(&folder.join(file), since)
+        };
+        Ok(off_thread(move || Ok(files.iter().any(is_new))).await?)
+    }
+
+    /// What has to run before `files`, which it holds, can be built and tested.
+    pub async fn setup_for(&self, files: &str) -> Result<Setup, GitError> {
+        let repository = &self.repository;
+        let last = std::fs::read_to_string(self.notes.join(SET_UP_FOR))
+            .ok()
+            .filter(|last| !last.is_empty());
+        let given = repository.settings.setup.as_ref();
+        if let (Some(commands), None) = (given, &last) {
+            return Ok(Setup::given(commands));
+        }
+        // The ignored files came from the checkout, so they fit its HEAD.
+        let last = last.as_deref().unwrap_or("HEAD");
+        let mut manifests = repository.checkout.files_touched(last, files).await?;
+        manifests.retain(|file| is_a_manifest(file));
+        Ok(match given {
+            Some(commands) if !manifests.is_empty() => Setup::given(commands),
+            Some(_) => Setup::default(),
+            None => Setup::inferred(&self.workspace(), &manifests),
+        })
+    }
+
+    /// Puts back the tracked files that `setup` changed, and ignores those that it made.
+    pub async fn after_setup(&self, files: &str, must_run_again: bool) -> Result<(), GitError> {
+        self.reset(files).await?;
+        let list = self.notes.join(MADE_BY_SETUP);
+        let mut made = std::fs::read_to_string(&list).unwrap_or_default();
+        let new = [
+            "ls-files",
+            "-z",
+            "--others",
+            "--exclude-standard",
+            "--directory",
+        ];
+        made.extend(
+            self.git()
+                .paths(&new)
+                .await?
+                .iter()
+                .map(|path| ignore_pattern(path)),
+        );
+        std::fs::create_dir_all(&self.notes)?;
+        std::fs::write(list, made)?;
+        Ok(std::fs::write(
+            self.notes.join(SET_UP_FOR),
+            if must_run_again { "" } else { files },
+        )?)
+    }
+
+    /// Writes the git folder that agents' own git uses, with `branch` at `commit`.
+    pub async fn write_private_git(
+        &self,
+        path: PathBuf,
+        branch: &str,
+        commit: &str,
+    ) -> Result<(), GitError> {
+        let repository = &self.repository;
+        let made = std::fs::read_to_string(self.notes.join(MADE_BY_SETUP)).unwrap_or_default();
+        let folder = GitFolder {
+            refs: repository.refs.clone(),
+            head: Some((branch.to_owned(), commit.to_owned())),
+            ..GitFolder::new(
+                &repository.layout,
+                &repository.identity,
+                &(made + &repository.excludes),
+            )
+        };
+        let index = self.index.clone();
+        let writing = off_thread(move || {
+            folder.write(&path)?;
+            copy_index(&index, &path.join("index"))
+        });
+        Ok(writing.await?)
+    }
+
+    /// With an index apart, so that the user's copy of the submodule stays as it is.
+    fn in_submodule(&self, git: &Git, submodule: &Submodule) -> Git {
+        let folder = self.folder.join(&submodule.path);
+        let index = self.index.with_file_name(format!(
+            "index-{:.16}",
+            muster_tools::digest(&submodule.path)
+        ));
+        let _ = std::fs::remove_file(index.with_extension("lock"));
+        git.at(&folder)
+            .with("GIT_WORK_TREE", folder)
+            .with("GIT_INDEX_FILE", index)
+    }
+
+    /// From the user's own copies, since the network may be out of reach. Gives those with none.
+    async fn fill_submodules(&self) -> Result<Vec<String>, GitError> {
+        let checkout = &self.repository.checkout;
         let mut empty = Vec::new();
-        for submodule in self.submodules().await? {
-            let read = ["read-tree", "--reset", "-u", &submodule.commit];
-            if self.in_submodule(&submodule, &read).await.is_err() {
-                empty.push(submodule.path);
+        for submodule in &self.repository.submodules {
+            let entries = self.folder.join(&submodule.path).read_dir();
+            if entries.is_ok_and(|mut entries| entries.next().is_none()) {
+                let git_dir = checkout.folder().join(&submodule.path).join(".git");
+                let git = self
+                    .in_submodule(checkout, submodule)
+                    .with("GIT_DIR", git_dir);
+                if !git
+                    .holds(&["read-tree", "--reset", "-u", &submodule.commit])
+                    .await?
+                {
+                    empty.push(submodule.path.clone());
+                }
             }
         }
         Ok(empty)
     }
 
-    async fn submodules(&self) -> Result<Vec<Submodule>, GitError> {
-        let index = self.git(&["ls-files", "--stage", "-z"]).await?;
-        let links: Vec<&str> = index
-            .split('\0')
-            .filter_map(|entry| entry.strip_prefix("160000 "))
-            .collect();
-        if links.is_empty() {
-            return Ok(Vec::new());
-        }
-        let top = PathBuf::from(
-            self.git
-                .in_checkout(&["rev-parse", "--show-toplevel"])
-                .await?,
-        );
-        let submodules = links.into_iter().filter_map(|link| {
-            let (fields, path) = link.split_once('\t')?;
-            Some(Submodule {
-                commit: fields.split(' ').next()?.to_owned(),
-                path: path.to_owned(),
-                git_dir: top.join(path).join(".git"),
-            })
-        });
-        Ok(submodules.collect())
-    }
-
-    /// Uses an index apart, so that the user's copy of the submodule stays as it is.
-    async fn in_submodule(
-        &self,
-        submodule: &Submodule,
-        arguments: &[&str],
-    ) -> Result<String, GitError> {
-        let folder = self.record.folder.join(&submodule.path);
-        let index = self.record.git_dir.join(format!(
-            "index-{:.16}",
-            muster_tools::digest(&submodule.path)
-        ));
-        let variables = [
-            ("GIT_DIR", submodule.git_dir.as_os_str()),
-            ("GIT_WORK_TREE", folder.as_os_str()),
-            ("GIT_INDEX_FILE", index.as_os_str()),
-            ("GIT_ATTR_SOURCE", submodule.commit.as_ref()),
-        ];
-        self.git.run(&folder, &variables, arguments).await
-    }
-
-    /// The branch holds only a submodule's commit, so no change to its files can be delivered.
+    /// A commit holds only a submodule's hash, so no change to its files can be delivered.
     pub async fn changed_submodules(&self) -> Result<Vec<String>, GitError> {
-        let list = ["ls-files", "--modified", "--others", "--exclude-standard"];
+        let list = [
+            "ls-files",
+            "-z",
+            "--modified",
+            "--others",
+            "--exclude-standard",
+        ];
         let mut changed = Vec::new();
-        for submodule in self.submodules().await? {
-            if self
-                .in_submodule(&submodule, &list)
-                .await
-                .is_ok_and(|files| !files.is_empty())
-            {
-                changed.push(submodule.path);
+        for submodule in &self.repository.submodules {
+            if self.folder.join(&submodule.path).is_dir() {
+                let files = self
+                    .in_submodule(&self.repository.git, submodule)
+                    .paths(&list)
+                    .await?;
+                if !files.iter().all(|file| is_bytecode(file)) {
+                    changed.push(submodule.path.clone());
+                }
             }
         }
         Ok(changed)
-    }
-
-    async fn git(&self, arguments: &[&str]) -> Result<String, GitError> {
-        let variables = [
-            ("GIT_DIR", self.record.git_dir.as_os_str()),
-            ("GIT_WORK_TREE", self.record.folder.as_os_str()),
-            // Attributes choose filters, which are commands, so they come from the user's own commit.
-            ("GIT_ATTR_SOURCE", self.record.base.as_ref()),
-        ];
-        self.git
-            .run(&self.record.folder, &variables, arguments)
-            .await
-    }
-
-    fn reference(&self) -> String {
-        format!("refs/heads/{}", self.record.branch)
-    }
-
-    /// The repositories that agents have made inside the worktree.
-    pub async fn nested_repositories(&self) -> Result<Vec<String>, GitError> {
-        let untracked = self
-            .git(&["ls-files", "--others", "--exclude-standard", "-z"])
-            .await?;
-        let folders = untracked
-            .split('\0')
-            .filter_map(|path| path.strip_suffix('/'));
-        Ok(folders.map(str::to_owned).collect())
-    }
-
-    /// Commits all that has changed outside `nested` and the submodules, and gives the branch's tip.
-    pub async fn commit(&self, message: &str, nested: &[String]) -> Result<String, GitError> {
-        // To add a repository, git would run inside it, under that repository's own settings.
-        let submodules = self.submodules().await?;
-        let repositories = submodules
-            .iter()
-            .map(|submodule| &submodule.path)
-            .chain(nested);
-        let skipped: Vec<String> = repositories
-            .map(|path| format!(":(exclude,literal){path}"))
-            .collect();
-        let mut add = vec!["add", "--all", "--sparse", "--", "."];
-        add.extend(skipped.iter().map(String::as_str));
-        self.git(&add).await?;
-
-        let reference = self.reference();
-        let tree = self.git(&["write-tree"]).await?;
-        if tree
-            != self
-                .git(&["rev-parse", &format!("{reference}^{{tree}}")])
-                .await?
-        {
-            let commit = self
-                .git(&["commit-tree", &tree, "-p", &reference, "-m", message])
-                .await?;
-            self.git(&["update-ref", &reference, &commit]).await?;
-        }
-        self.git(&["rev-parse", &reference]).await
-    }
-
-    /// Those of the workspace's `paths` that exist, and that the last commit left out.
-    pub async fn left_out<'a>(
-        &self,
-        paths: &'a BTreeSet<String>,
-    ) -> Result<Vec<&'a String>, GitError> {
-        let prefix = &self.record.prefix;
-        let index = self.git(&["ls-files", "-z"]).await?;
-        let tracked: HashSet<&str> = index
-            .split('\0')
-            .filter_map(|path| path.strip_prefix(prefix))
-            .collect();
-        let workspace = self.record.folder.join(prefix);
-        let is_left_out =
-            |path: &&String| !tracked.contains(path.as_str()) && workspace.join(path).exists();
-        Ok(paths.iter().filter(is_left_out).collect())
-    }
-
-    /// The tracked files that differ from the last commit, one to a line.
-    pub async fn changed_since_commit(&self) -> Result<String, GitError> {
-        self.git(&[
-            "diff",
-            "--name-only",
-            "--no-ext-diff",
-            "--no-textconv",
-            "--ignore-submodules=all",
-        ])
-        .await
-    }
-
-    /// Drops what has changed since the last commit. Ignored files, such as build output, stay.
-    pub async fn restore(&self) -> Result<(), GitError> {
-        self.git(&["read-tree", "--reset", "-u", &self.reference()])
-            .await?;
-        self.git(&["clean", "-d", "--force"]).await?;
-        // Git keeps no empty folder, and the workspace may be one.
-        std::fs::create_dir_all(self.record.folder.join(&self.record.prefix))?;
-        Ok(())
-    }
-
-    pub async fn statistics(&self, commit: &str) -> Result<String, GitError> {
-        self.git(&[
-            "diff-tree",
-            "-r",
-            "--stat=100,60,40",
-            &self.record.base,
-            commit,
-        ])
-        .await
-    }
-
-    /// For people to read. Git takes a file over its threshold for binary, and leaves it out.
-    pub async fn diff(&self, commit: &str) -> Result<String, GitError> {
-        self.git(&[
-            "diff-tree",
-            "-r",
-            "-p",
-            "--no-ext-diff",
-            "--no-textconv",
-            &self.record.base,
-            commit,
-        ])
-        .await
-    }
-
-    /// The files of the base commit in which `commit` has removed or changed a line.
-    pub async fn files_rewritten(&self, commit: &str) -> Result<Vec<String>, GitError> {
-        // To add to a file with no final newline changes its last line, but only at the end.
-        let count = [
-            "diff-tree",
-            "-r",
-            "-z",
-            "--numstat",
-            "--ignore-space-at-eol",
-            "--diff-filter=MT",
-            &self.record.base,
-            commit,
-        ];
-        let counts = self.git(&count).await?;
-        let rewritten = counts.split_terminator('\0').filter_map(|entry| {
-            let (_added, rest) = entry.split_once('\t')?;
-            let (removed, path) = rest.split_once('\t')?;
-            (removed != "0").then(|| path.to_owned())
-        });
-        Ok(rewritten.collect())
-    }
-
-    /// The files that `commit` has changed in one of the ways of `--diff-filter`.
-    pub async fn files_changed(&self, commit: &str, ways: &str) -> Result<Vec<String>, GitError> {
-        let filter = format!("--diff-filter={ways}");
-        let names = self
-            .git(&[
-                "diff-tree",
-                "-r",
-                "-z",
-                "--name-only",
-                &filter,
-                &self.record.base,
-                commit,
-            ])
-            .await?;
-        Ok(names.split_terminator('\0').map(str::to_owned).collect())
     }
 }

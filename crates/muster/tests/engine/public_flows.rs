@@ -25,6 +25,7 @@ async fn all_three(steps: Steps, task: String) -> Result<String, Halt> {
         checks: &["sh test.sh".to_owned()],
         plan_rounds: 1,
         verify_rounds: 1,
+        is_unattended: false,
     };
     let delivered = deliver::deliver(&steps, &order).await?;
     assert!(delivered.checks[0].passed && delivered.commit.files_changed == Some(1));

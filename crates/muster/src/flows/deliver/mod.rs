@@ -23,6 +23,8 @@ pub(super) struct Order<'a> {
     pub checks: &'a [String],
     pub plan_rounds: u32,
     pub verify_rounds: u32,
+    /// Whether the plan, and a delivery whose checks pass, need no person.
+    pub is_unattended: bool,
 }
 
 /// What a person has accepted.
@@ -77,6 +79,9 @@ pub(super) async fn deliver(steps: &Steps, order: &Order<'_>) -> Result<Delivere
         let prompt = format!("Accept this delivery?\n\n{}", work.account(&round));
         let key = format!("delivery/{}", round.number);
         let is_current = work.has_current_checks(&round);
+        if order.is_unattended && is_current && round.checks_pass() {
+            return work.hand_over(round).await;
+        }
         start = match steps
             .gate_if(is_current, &key, GateKind::Delivery, prompt)
             .await?

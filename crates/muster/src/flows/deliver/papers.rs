@@ -81,7 +81,7 @@ impl Deliver<'_> {
         };
         format!(
             "On the branch {branch}, checked out in {}:\n\n```\n{statistics}\n```\n\n\
-             Read it: `git diff {base:.12} {branch}`\nMerge it: `git merge {branch}`",
+             Read it: `git diff {base:.12} {branch}`\nMerge it: `git merge {branch}`, or `muster merge` once it is accepted",
             folder.display()
         )
     }

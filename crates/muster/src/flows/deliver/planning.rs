@@ -40,7 +40,7 @@ impl Deliver<'_> {
                     continue;
                 }
             }
-            if self.person_approves(&key).await? {
+            if self.order.is_unattended || self.person_approves(&key).await? {
                 return Ok(());
             }
             objections = "The person rejected the plan. Follow their newest guidance.".to_owned();

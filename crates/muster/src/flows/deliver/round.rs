@@ -114,7 +114,7 @@ impl Deliver<'_> {
             }
         };
         // Before the checks, so that the branch holds exactly what they saw.
-        let commit = self.commit(&key, number, &executor).await?;
+        let commit = self.commit(&key, &executor).await?;
         // Stored, so that a replay runs no newer check on an older round.
         let commands = async { Ok(self.order.checks.to_vec()) };
         let commands = self
@@ -170,7 +170,10 @@ impl Deliver<'_> {
             .folder
             .protected_changes(&format!("{key}/protected"), &round.executor.text)
             .await?;
-        round.checks = self.folder.steps().check(key, &round.commands).await?;
+        round.checks = self
+            .folder
+            .check(key, &round.commit, &round.commands)
+            .await?;
         Ok(())
     }
 
@@ -247,20 +250,11 @@ impl Deliver<'_> {
             )
     }
 
-    async fn commit(&self, key: &str, number: u32, executor: &Verdict) -> Result<Commit, Halt> {
-        let subject = brief(self.order.task, 70);
-        let message = format!(
-            "{subject}\n\nRound {number} of muster run {}.",
-            self.steps.run_id()
-        );
+    async fn commit(&self, key: &str, executor: &Verdict) -> Result<Commit, Halt> {
+        let key = format!("{key}/commit");
         let commit = self
             .folder
-            .commit(
-                &format!("{key}/commit"),
-                &executor.text,
-                &message,
-                &executor.written,
-            )
+            .commit(&key, self.order.task, &executor.text, &executor.written)
             .await?;
         for risk in test_edits::risks_of(&commit, self.order.checks) {
             self.steps.risk(&risk);

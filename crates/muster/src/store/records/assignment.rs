@@ -19,6 +19,9 @@ pub(crate) struct AssignmentRecord {
     pub form: Option<AnswerForm>,
     pub folder: PathBuf,
     pub writable: PathBuf,
+    /// Set where `writable` is a worktree.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slot: Option<u32>,
     pub timeout: Option<Duration>,
     pub checks: Vec<String>,
     #[serde(default)]

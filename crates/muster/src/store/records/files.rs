@@ -42,3 +42,12 @@ pub(crate) struct ProtectedFiles {
     /// Each folder that had ignore rules, with their text, outermost first.
     pub ignore_files: Vec<(PathBuf, String)>,
 }
+
+/// A snapshot of a shared folder. The first period of work begins with the run's starting files.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum PeriodRecord {
+    #[serde(rename = "began")]
+    Began(String),
+    #[serde(rename = "stopped")]
+    Stopped(String),
+}

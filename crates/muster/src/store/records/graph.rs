@@ -29,7 +29,12 @@ pub(crate) enum GraphRecord {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum TaskChange {
     #[serde(rename = "started")]
-    Started { agent: String },
+    Started {
+        agent: String,
+        /// Its worktree, where tasks have their own.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        slot: Option<u32>,
+    },
     #[serde(rename = "done")]
     Done {
         output: Arc<str>,

@@ -6,6 +6,7 @@ mod control;
 mod conversation;
 mod files;
 mod graph;
+mod queue;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -18,8 +19,9 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::assignment::{AnswerForm, AssignmentRecord, GraphOutline, TaskOutline};
 pub(crate) use self::control::{Amendment, ControlRecord, Ending};
 pub(crate) use self::conversation::{ConversationRecord, Extras, Failure, Outcome, Setup, Why};
-pub(crate) use self::files::{ProtectedFiles, RepositoryRecord, StartingFiles};
+pub(crate) use self::files::{PeriodRecord, ProtectedFiles, RepositoryRecord, StartingFiles};
 pub(crate) use self::graph::{GraphRecord, TaskChange};
+pub(crate) use self::queue::{LandedTask, OpenedWorktree, QueueRecord, Refusal, SavedWork, Trial};
 pub(crate) use self::steps::{InputsRecord, RunFolderRecord, WorktreeRecord};
 pub(crate) use self::verification::{StartRecord, Verification, VerificationPlan};
 use crate::team::{Flow, Team};
@@ -36,6 +38,11 @@ pub(crate) struct Definition {
 }
 
 impl Definition {
+    /// Whether its tasks work in worktrees, and land through the merge queue.
+    pub fn has_a_queue(&self) -> bool {
+        self.team.worktrees.is_some() && matches!(self.flow, Flow::Team { .. } | Flow::Agent { .. })
+    }
+
     pub fn replace_checks(&mut self, checks: Vec<String>) {
         if let Flow::Deliver(delivery) = &mut self.flow {
             delivery.checks.clone_from(&checks);

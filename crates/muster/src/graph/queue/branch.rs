@@ -1,0 +1,76 @@
+//! Making the run's branch, and keeping it where the journal says that it is.
+
+use muster_tools::lock;
+
+use super::MergeQueue;
+use crate::store::records::QueueRecord;
+use crate::types::Halt;
+use crate::workspace::slug_of;
+
+impl MergeQueue {
+    /// The branch is named after the first words of `title`.
+    pub(super) async fn open_branch(&self, title: &str) -> Result<(), Halt> {
+        let refs = &self.pool().await?.refs;
+        if lock(&self.state).branch.is_some() && refs.last_tip().await?.is_some() {
+            return self.move_branch().await;
+        }
+        if !lock(&self.state).landed.is_empty() {
+            // The run's refs are gone, and its commits may still be there.
+            return self.move_branch().await;
+        }
+        let wanted = format!("{}{}", refs.branch_prefix().await?, slug_of(title));
+        let mut number = 1;
+        loop {
+            let name = if number == 1 {
+                wanted.clone()
+            } else {
+                format!("{wanted}-{number}")
+            };
+            number += 1;
+            if refs.is_taken(&name).await? {
+                continue;
+            }
+            self.store(QueueRecord::Branch {
+                name: name.clone(),
+                base: self.base().to_owned(),
+            })
+            .await;
+            match refs.move_branch(&name, None, self.base()).await {
+                Err(_) if refs.is_taken(&name).await? => refs.forget_tip().await?,
+                made => break made?,
+            }
+        }
+        self.move_branch().await
+    }
+
+    /// Moves the branch to the tip, from any earlier tip.
+    pub(super) async fn move_branch(&self) -> Result<(), Halt> {
+        let pool = self.pool().await?;
+        let (branch, tip) = (self.branch(), self.tip());
+        self.services
+            .changes
+            .follow_branch(pool.repository.clone(), tip.clone());
+        let now = pool.refs.tip_of(&branch).await?;
+        match &now {
+            Some(now) if *now == tip => return Ok(()),
+            Some(now) if !lock(&self.state).tips.contains(now) => {
+                return Err(Halt::failed(format!(
+                    "the branch {branch} was moved to {now:.12}, which this run has not checked. \
+                     Keep that under another name, put the branch back at {tip:.12}, and retry the run"
+                )));
+            }
+            Some(_) if self.services.source.git.is_checked_out(&branch).await? => {
+                return Err(Halt::failed(format!(
+                    "the branch {branch} is checked out, so it cannot move. Switch to another, and retry the run"
+                )));
+            }
+            None if tip != self.base() => {
+                self.services.risks.record(&format!(
+                    "the branch {branch} was deleted during the run, and was made again"
+                ));
+            }
+            _ => {}
+        }
+        Ok(pool.refs.move_branch(&branch, now.as_deref(), &tip).await?)
+    }
+}

@@ -1,0 +1,170 @@
+//! The checks before any work, and those of the finished branch.
+
+use std::collections::HashSet;
+
+use indexmap::IndexSet;
+use muster_tools::{digest, lock};
+
+use super::MergeQueue;
+use crate::graph::TaskGraph;
+use crate::store::records::{StartRecord, Verification};
+use crate::store::{Change, Log, StepKey};
+use crate::types::text::{brief, quoted};
+use crate::types::{Check, Halt, TaskStatus};
+
+impl MergeQueue {
+    /// Tries the setup and the checks on the base, and then makes the branch.
+    pub async fn start(&self, title: &str) -> Result<StartRecord, Halt> {
+        let first = async {
+            let checks = self.check_the_base().await?;
+            self.warn_of_the_checkout().await?;
+            Ok((
+                StartRecord {
+                    checks,
+                    ..StartRecord::default()
+                },
+                Change::default(),
+            ))
+        };
+        let start = self
+            .services
+            .checker
+            .steps
+            .once(&Log::start(), first)
+            .await?;
+        self.open_branch(title).await?;
+        Ok(start)
+    }
+
+    async fn check_the_base(&self) -> Result<Vec<Check>, Halt> {
+        let commands = &self.services.team.checks;
+        if commands.is_empty() && self.services.source.settings.setup.is_none() {
+            return Ok(Vec::new());
+        }
+        let trial = self
+            .try_out(self.base(), commands, StepKey::run_checks("start").as_str())
+            .await?;
+        trial
+            .failed_setup
+            .map_or(Ok(trial.checks), |failure| Err(Halt::failed(failure)))
+    }
+
+    async fn warn_of_the_checkout(&self) -> Result<(), Halt> {
+        let services = &self.services;
+        let mut risks = services.team.worktree_warnings();
+        if services.source.leaves_changes_behind().await? {
+            risks.push(
+                "your uncommitted changes are not in the worktrees, which start from HEAD"
+                    .to_owned(),
+            );
+        }
+        risks.iter().for_each(|risk| services.risks.record(risk));
+        Ok(())
+    }
+
+    /// Runs the run's checks and those of its tasks on a new worktree, which no agent has written to.
+    pub async fn verify(&self, graph: Option<&TaskGraph>) -> Result<Verification, Halt> {
+        let of_the_run = &self.services.team.checks;
+        let mut commands: IndexSet<&String> = of_the_run.iter().collect();
+        if let Some(graph) = graph {
+            commands.extend(
+                graph
+                    .with_status(TaskStatus::Done)
+                    .into_iter()
+                    .flat_map(|task| &graph.tasks[task].checks),
+            );
+        }
+        let commands: Vec<String> = commands.into_iter().cloned().collect();
+        self.move_branch().await?;
+        if commands.is_empty() {
+            return Ok(Verification::default());
+        }
+        let (tip, steps) = (self.tip(), &self.services.checker.steps);
+        let attempts = graph.map_or(0, TaskGraph::attempts);
+        let what = digest(format!("{tip} {} {attempts} {commands:?}", steps.epoch));
+        let work = async {
+            let label = StepKey::run_checks(graph.map_or(0, |graph| graph.additions) + 1);
+            let results = self.check_afresh(&tip, &commands, label.as_str()).await?;
+            let (checks, of_tasks): (Vec<_>, Vec<_>) = results
+                .into_iter()
+                .partition(|check| of_the_run.contains(&check.command));
+            let failed = of_tasks.into_iter().filter(|check| !check.passed);
+            let broken = failed
+                .filter_map(|check| Some((self.task_that_needs(&check, graph?)?, check)))
+                .collect();
+            Ok((
+                Verification {
+                    checks,
+                    broken,
+                    ..Verification::default()
+                },
+                Change::default(),
+            ))
+        };
+        steps
+            .once(&Log::verification(format!("{what:.16}")), work)
+            .await
+    }
+
+    async fn check_afresh(
+        &self,
+        commit: &str,
+        commands: &[String],
+        label: &str,
+    ) -> Result<Vec<Check>, Halt> {
+        let last_slot =
+            u32::try_from(self.services.team.limits.tasks_at_once()).unwrap_or(u32::MAX);
+        let worktree = self.pool().await?.worktree(last_slot.saturating_add(1));
+        worktree.remove().await?;
+        let workdir = self.check_out(&worktree, commit, commit).await?;
+        let checked = self
+            .services
+            .checker
+            .set_up_and_check(&worktree, &workdir, commit, label, commands)
+            .await?;
+        worktree.remove().await?;
+        Ok(checked.checks)
+    }
+
+    /// A task for which this failing check should still pass. If there is none, it is only a risk.
+    fn task_that_needs(&self, check: &Check, graph: &TaskGraph) -> Option<String> {
+        let mut excuse = None;
+        for index in graph.with_status(TaskStatus::Done) {
+            let task = &graph.tasks[index];
+            if task.checks.contains(&check.command) {
+                let Some(writer) = self.dependant_that_landed_changes(graph, index) else {
+                    return Some(task.id.clone());
+                };
+                excuse.get_or_insert((&task.id, writer));
+            }
+        }
+        let (task, writer) = excuse?;
+        self.services.risks.record(&format!(
+            "the check `{}` of task {} no longer passes: {}, which depends on it, has changed files since",
+            brief(&check.command, 200),
+            quoted(task),
+            quoted(writer)
+        ));
+        None
+    }
+
+    fn dependant_that_landed_changes<'g>(
+        &self,
+        graph: &'g TaskGraph,
+        task: usize,
+    ) -> Option<&'g str> {
+        let state = lock(&self.state);
+        let mut reached = graph.shape.feeds[task].clone();
+        let mut seen = HashSet::new();
+        while let Some(dependant) = reached.pop() {
+            let id = &graph.tasks[dependant].id;
+            if state.commit_of(id).is_some() {
+                return Some(id);
+            }
+            if seen.insert(dependant) {
+                reached.extend(&graph.shape.feeds[dependant]);
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,62 @@
+//! What the merge queue's records add up to.
+
+use std::collections::HashMap;
+
+use muster_journal::JournalError;
+
+use super::records::{LandedTask, QueueRecord, Refusal, Trial};
+use super::{Log, RunStore, StepKey};
+
+#[derive(Default)]
+pub(crate) struct QueueState {
+    pub branch: Option<String>,
+    /// Each commit that the branch has pointed to, from its base on.
+    pub tips: Vec<String>,
+    pub landed: Vec<LandedTask>,
+    /// By tree, oldest first.
+    pub trials: HashMap<String, Vec<Trial>>,
+    pub verdicts: HashMap<StepKey, Result<(), Refusal>>,
+    pub records: u32,
+}
+
+impl QueueState {
+    pub async fn read(store: &RunStore) -> Result<Self, JournalError> {
+        let mut state = Self::default();
+        for record in store.read(&Log::queue()).await? {
+            state.apply(record);
+        }
+        Ok(state)
+    }
+
+    pub fn apply(&mut self, record: QueueRecord) {
+        self.records += 1;
+        match record {
+            QueueRecord::Branch { name, base } => {
+                self.branch = Some(name);
+                self.tips = vec![base];
+            }
+            QueueRecord::Tried(trial) => self
+                .trials
+                .entry(trial.tree.clone())
+                .or_default()
+                .push(trial),
+            QueueRecord::Landed { tip, tasks } => {
+                self.tips.push(tip);
+                self.verdicts
+                    .extend(tasks.iter().map(|task| (task.key.clone(), Ok(()))));
+                self.landed.extend(tasks);
+            }
+            QueueRecord::Refused { key, refusal } => {
+                self.verdicts.insert(key, Err(refusal));
+            }
+        }
+    }
+
+    pub fn commit_of(&self, task: &str) -> Option<&str> {
+        self.landed
+            .iter()
+            .find(|landed| landed.task == task)?
+            .commit
+            .as_deref()
+    }
+}

@@ -1,0 +1,72 @@
+//! The records of a run with worktrees: its branch, its tasks' work, and the merge queue.
+
+use serde::{Deserialize, Serialize};
+
+use crate::store::StepKey;
+use crate::types::Check;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum QueueRecord {
+    /// A later one stands for an earlier one, whose name another run took first.
+    #[serde(rename = "branch")]
+    Branch { name: String, base: String },
+    #[serde(rename = "tried")]
+    Tried(Trial),
+    /// Stored before the branch moves to `tip`.
+    #[serde(rename = "landed")]
+    Landed { tip: String, tasks: Vec<LandedTask> },
+    #[serde(rename = "refused")]
+    Refused { key: StepKey, refusal: Refusal },
+}
+
+/// Checks that ran together on one tree.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Trial {
+    pub tree: String,
+    pub checks: Vec<Check>,
+    /// Why none of them ran.
+    pub failed_setup: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct LandedTask {
+    /// Of the conversation whose work it is.
+    pub key: StepKey,
+    pub task: String,
+    /// `None` where it changed nothing.
+    pub commit: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum Refusal {
+    #[serde(rename = "conflict")]
+    Conflict,
+    /// The work passed alone.
+    #[serde(rename = "broken_by_merge")]
+    BrokenByMerge(String),
+    #[serde(rename = "failed")]
+    Failed(String),
+}
+
+/// A worktree as a conversation found it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct OpenedWorktree {
+    /// The branch's tip at the time.
+    pub start: String,
+    /// The task's earlier work, which is in the files.
+    pub own_diff: String,
+    /// What has landed since that work began.
+    pub landed: String,
+    /// What git said of merging the two.
+    pub conflicts: Option<String>,
+    pub failed_setup: Option<String>,
+}
+
+/// A worktree as a conversation left it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct SavedWork {
+    /// On top of the start. `None` where nothing changed.
+    pub commit: Option<String>,
+    /// Submodules and nested repositories with changes, which no commit can hold.
+    pub left_out: Vec<String>,
+}

@@ -1,0 +1,169 @@
+//! Asking about the user's checkout. Nothing here changes it.
+
+use std::path::PathBuf;
+
+use super::{Git, GitError};
+
+/// What there is to start a branch from.
+pub(crate) enum Head {
+    /// The workspace is in no repository, or is ignored by it.
+    NoRepository,
+    NoCommit,
+    Commit(String),
+}
+
+/// Where a repository keeps things.
+#[derive(Clone)]
+pub(super) struct Layout {
+    pub top: PathBuf,
+    /// The checkout's own git folder.
+    pub git_dir: PathBuf,
+    /// The one that all of the repository's worktrees share.
+    pub common_dir: PathBuf,
+    pub objects: PathBuf,
+    pub object_format: String,
+}
+
+/// Who muster's commits are by.
+#[derive(Clone)]
+pub(super) struct Identity {
+    pub name: String,
+    pub email: String,
+}
+
+impl Identity {
+    pub fn muster() -> Self {
+        Self {
+            name: "muster".to_owned(),
+            email: "muster@localhost".to_owned(),
+        }
+    }
+}
+
+impl Git {
+    pub async fn head(&self) -> Result<Head, GitError> {
+        let Some(top) = self
+            .folder()
+            .ancestors()
+            .find(|folder| folder.join(".git").exists())
+        else {
+            return Ok(Head::NoRepository);
+        };
+        if top != self.folder() && self.holds(&["check-ignore", "--quiet", "."]).await? {
+            return Ok(Head::NoRepository);
+        }
+        let commit = self
+            .text(&["rev-list", "-1", "--ignore-missing", "HEAD", "--"])
+            .await?;
+        Ok(if commit.is_empty() {
+            Head::NoCommit
+        } else {
+            Head::Commit(commit)
+        })
+    }
+
+    /// The commit that a branch, a tag or any other revision names.
+    pub async fn commit_named(&self, revision: &str) -> Result<Option<String>, GitError> {
+        let commit = format!("{revision}^{{commit}}");
+        let found = self
+            .output(
+                &[
+                    "rev-parse",
+                    "--verify",
+                    "--quiet",
+                    "--end-of-options",
+                    &commit,
+                ],
+                &[],
+            )
+            .await?;
+        let hash = String::from_utf8_lossy(&found.stdout).trim().to_owned();
+        // `^main` is a revision too, and gives `^` with a hash.
+        Ok(Some(hash).filter(|hash| found.succeeded && !hash.starts_with('^')))
+    }
+
+    pub async fn current_branch(&self) -> Option<String> {
+        self.text(&["symbolic-ref", "--short", "--quiet", "HEAD"])
+            .await
+            .ok()
+    }
+
+    /// Where the checkout stands, such as `on the branch main at 1a2b3c4`, if it is a repository.
+    pub async fn position(&self) -> Option<String> {
+        let commit = match self.head().await.ok()? {
+            Head::NoRepository => return None,
+            Head::NoCommit => return Some("with no commit yet".to_owned()),
+            Head::Commit(commit) => commit,
+        };
+        Some(match self.current_branch().await {
+            Some(branch) => format!("on the branch {branch} at {commit:.7}"),
+            None => format!("on no branch, at {commit:.7}"),
+        })
+    }
+
+    pub async fn has_uncommitted_changes(&self) -> Result<bool, GitError> {
+        Ok(!self.text(&["status", "--porcelain"]).await?.is_empty())
+    }
+
+    /// Whether `later` has `commit` in its history, or is that commit.
+    pub async fn is_ancestor(&self, commit: &str, later: &str) -> Result<bool, GitError> {
+        self.holds(&["merge-base", "--is-ancestor", commit, later])
+            .await
+    }
+
+    /// Where the workspace lies in the repository, with a `/` at its end unless it is the top.
+    pub async fn prefix(&self) -> Result<String, GitError> {
+        self.text(&["rev-parse", "--show-prefix"]).await
+    }
+
+    pub(super) async fn layout(&self) -> Result<Layout, GitError> {
+        let question = [
+            "rev-parse",
+            "--path-format=absolute",
+            "--show-toplevel",
+            "--git-dir",
+            "--git-common-dir",
+            "--git-path",
+            "objects",
+            "--show-object-format",
+        ];
+        let answer = self.text(&question).await?;
+        let [top, git_dir, common_dir, objects, object_format] =
+            answer.lines().collect::<Vec<_>>()[..]
+        else {
+            return Err(GitError::Unusable(
+                "muster needs git 2.31 or later, and a repository with no newline in its path"
+                    .to_owned(),
+            ));
+        };
+        Ok(Layout {
+            top: top.into(),
+            git_dir: git_dir.into(),
+            common_dir: common_dir.into(),
+            objects: objects.into(),
+            object_format: object_format.to_owned(),
+        })
+    }
+
+    /// The user's own, where they have set one. Git's guess from the host's name is none.
+    pub(super) async fn identity(&self) -> Identity {
+        let ident = self
+            .text(&["-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT"])
+            .await
+            .unwrap_or_default();
+        let own = ident
+            .split_once('>')
+            .and_then(|(person, _time)| person.split_once(" <"));
+        own.map_or_else(Identity::muster, |(name, email)| Identity {
+            name: name.to_owned(),
+            email: email.to_owned(),
+        })
+    }
+
+    pub(super) fn committing_as(self, identity: &Identity) -> Self {
+        self.with("GIT_AUTHOR_NAME", &identity.name)
+            .with("GIT_AUTHOR_EMAIL", &identity.email)
+            .with("GIT_COMMITTER_NAME", &identity.name)
+            .with("GIT_COMMITTER_EMAIL", &identity.email)
+    }
+}

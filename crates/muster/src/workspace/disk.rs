@@ -1,0 +1,51 @@
+//! Removing files, and telling how much room there is.
+
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// Hashes, syncs or deletes off the thread that serves the other agents.
+pub(crate) async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+/// Removes as much of a folder as can be removed. What is left only takes space.
+pub(crate) async fn remove_folder(folder: PathBuf) {
+    if folder.exists() {
+        let _ = off_thread(move || remove_entry(&folder)).await;
+    }
+}
+
+/// Removes a file, a link or a folder, if there is one.
+pub(super) fn remove_entry(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Ok(found) if found.is_dir() => std::fs::remove_dir_all(path).or_else(|_| {
+            // Go's module cache, for one, is made of read-only folders.
+            make_writable(path);
+            std::fs::remove_dir_all(path)
+        }),
+        _ => std::fs::remove_file(path),
+    }
+}
+
+fn make_writable(folder: &Path) {
+    let mut pending = vec![folder.to_owned()];
+    while let Some(folder) = pending.pop() {
+        let _ = std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o700));
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        pending.extend(
+            entries
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                .map(|entry| entry.path()),
+        );
+    }
+}
+
+/// `None` where the folder does not exist.
+pub(super) fn free_bytes(folder: &Path) -> Option<u64> {
+    let disk = rustix::fs::statvfs(folder).ok()?;
+    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
+}

@@ -1,0 +1,110 @@
+//! Writing a git folder that borrows the user's objects and settings, and can change neither.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::checkout::{Identity, Layout};
+
+/// The checkout's own way of keeping its index says nothing of a worktree's.
+const OVERRIDES: &str = "[core]\n\
+    bare = false\nsparseCheckout = false\nsplitIndex = false\nuntrackedCache = false\n\
+    fsmonitor = false\nignoreStat = false\n\
+    [index]\nsparse = false\n[gc]\nauto = 0\n[maintenance]\nauto = false\n";
+
+pub(super) struct GitFolder {
+    pub layout: Layout,
+    pub identity: Identity,
+    pub excludes: String,
+    pub attributes: String,
+    /// Where LFS keeps new files. `None`: in this folder.
+    pub lfs_storage: Option<PathBuf>,
+    /// As in `packed-refs`.
+    pub refs: String,
+    /// The branch that HEAD is on, and its commit.
+    pub head: Option<(String, String)>,
+}
+
+fn config_value(text: &str) -> String {
+    format!(
+        "\"{}\"",
+        text.replace('\\', "\\\\")
+            .replace('"', "\\\"")
+            .replace('\n', "\\n")
+    )
+}
+
+/// A line for an ignore file that matches this path alone.
+pub(super) fn ignore_pattern(path: &Path) -> String {
+    let mut line = "/".to_owned();
+    for character in path.to_string_lossy().chars() {
+        match character {
+            '\n' | '\r' | '\u{fffd}' => line.push('*'),
+            '\\' | '*' | '?' | '[' | ' ' => line.extend(['\\', character]),
+            _ => line.push(character),
+        }
+    }
+    line + "\n"
+}
+
+impl GitFolder {
+    pub fn new(layout: &Layout, identity: &Identity, excludes: &str) -> Self {
+        Self {
+            layout: layout.clone(),
+            identity: identity.clone(),
+            excludes: excludes.to_owned(),
+            attributes: String::new(),
+            lfs_storage: None,
+            refs: String::new(),
+            head: None,
+        }
+    }
+
+    /// Replaces whatever is at `path`.
+    pub fn write(&self, path: &Path) -> io::Result<()> {
+        super::remove_entry(path)?;
+        for folder in ["refs/heads", "info", "objects/info"] {
+            std::fs::create_dir_all(path.join(folder))?;
+        }
+        let write = |name: &str, text: &str| std::fs::write(path.join(name), text);
+        write("config", &self.config())?;
+        write("info/exclude", &self.excludes)?;
+        write("info/attributes", &self.attributes)?;
+        write(
+            "objects/info/alternates",
+            &format!("{}\n", self.layout.objects.display()),
+        )?;
+        if let Ok(shallow) = std::fs::read_to_string(self.layout.common_dir.join("shallow")) {
+            write("shallow", &shallow)?;
+        }
+        let Some((branch, commit)) = &self.head else {
+            return write("HEAD", "ref: refs/heads/none\n");
+        };
+        let own = format!(" refs/heads/{branch}");
+        let others = self.refs.lines().filter(|line| !line.ends_with(&own));
+        let refs: String = others.map(|line| format!("{line}\n")).collect();
+        write("packed-refs", &format!("{refs}{commit}{own}\n"))?;
+        write("HEAD", &format!("ref:{own}\n"))
+    }
+
+    fn config(&self) -> String {
+        let path_value = |path: &Path| config_value(&path.to_string_lossy());
+        let mut config = match self.layout.object_format.as_str() {
+            "sha1" => "[core]\nrepositoryformatversion = 0\n".to_owned(),
+            format => format!(
+                "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = {format}\n"
+            ),
+        };
+        if let Some(storage) = &self.lfs_storage {
+            config.push_str(&format!("[lfs]\nstorage = {}\n", path_value(storage)));
+            // The journal is about to name these objects, so they must outlast a loss of power too.
+            config.push_str("[core]\nfsync = committed\nfsyncMethod = batch\n");
+        }
+        config.push_str(&format!(
+            "[include]\npath = {}\n[user]\nname = {}\nemail = {}\n{OVERRIDES}",
+            path_value(&self.layout.common_dir.join("config")),
+            config_value(&self.identity.name),
+            config_value(&self.identity.email),
+        ));
+        config
+    }
+}

@@ -1,0 +1,239 @@
+//! The checkout's ignored files, which a worktree needs as much as the checkout does: installed
+//! packages, build output, `.env`.
+
+use std::collections::HashSet;
+use std::fs::{File, Metadata};
+use std::io::{self, ErrorKind};
+use std::path::{Component, Path, PathBuf};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::files::is_bytecode;
+use super::relocation::{names_the_checkout, relocate};
+use super::run_folder::is_a_run_folder;
+use super::staging::nul_separated;
+use super::{Git, GitError, WorktreeSource};
+
+const LARGEST_SCRIPT: u64 = 1 << 20;
+
+#[derive(Clone)]
+pub(super) struct IgnoredFiles {
+    top: PathBuf,
+    /// muster's state folder.
+    home: PathBuf,
+    /// Files and whole folders, relative to `top`.
+    entries: Vec<PathBuf>,
+    /// `None` takes all.
+    wanted: Option<Gitignore>,
+}
+
+fn rules(
+    folder: &Path,
+    patterns: impl IntoIterator<Item = impl AsRef<str>>,
+) -> Result<Gitignore, GitError> {
+    let unusable = |error| GitError::Unusable(format!("the files to copy into worktrees: {error}"));
+    let mut rules = GitignoreBuilder::new(folder);
+    for pattern in patterns {
+        let pattern = pattern.as_ref().trim_start_matches('\u{feff}');
+        let anchored = pattern
+            .strip_prefix('.')
+            .filter(|rest| rest.starts_with('/'));
+        rules
+            .add_line(None, anchored.unwrap_or(pattern))
+            .map_err(unusable)?;
+    }
+    rules.build().map_err(unusable)
+}
+
+impl IgnoredFiles {
+    pub async fn find(source: &WorktreeSource, top: &Path) -> Result<Self, GitError> {
+        let WorktreeSource {
+            git: workspace,
+            settings,
+            home,
+        } = source;
+        let list = [
+            "ls-files",
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+            "--directory",
+        ];
+        let mut entries = workspace.at(top).paths(&list).await?;
+        // Git lists a folder that has only ignored files, and then the files too.
+        entries.sort();
+        entries.dedup_by(|inner, outer| inner.starts_with(outer));
+        let wanted = match (&settings.copy, std::fs::read(top.join(".worktreeinclude"))) {
+            (Some(patterns), _) => Some(rules(workspace.folder(), patterns)?),
+            (None, Ok(file)) => Some(rules(top, String::from_utf8_lossy(&file).lines())?),
+            (None, Err(_)) => None,
+        };
+        let mut found = Self {
+            top: top.to_owned(),
+            home: home.clone(),
+            entries: Vec::new(),
+            wanted,
+        };
+        found.entries = found.only_ignored(workspace.at(top), entries).await?;
+        found.entries.retain(|entry| !is_bytecode(entry));
+        Ok(found)
+    }
+
+    /// A folder that is not itself ignored can take a task's new files, so it stands for its entries.
+    async fn only_ignored(
+        &self,
+        checkout: Git,
+        mut entries: Vec<PathBuf>,
+    ) -> Result<Vec<PathBuf>, GitError> {
+        let mut settled = Vec::new();
+        while !entries.is_empty() {
+            let ignored = checkout
+                .output(&["check-ignore", "-z", "--stdin"], &nul_separated(&entries))
+                .await?
+                .stdout;
+            let ignored: HashSet<&[u8]> = ignored.split(|byte| *byte == 0).collect();
+            let mut inner = Vec::new();
+            for entry in entries {
+                let path = self.top.join(&entry);
+                if ignored.contains(entry.as_os_str().as_encoded_bytes()) {
+                    settled.push(entry);
+                } else if !self.is_set_apart(&path) && !path.is_symlink() {
+                    inner.extend(
+                        path.read_dir()
+                            .into_iter()
+                            .flatten()
+                            .flatten()
+                            .map(|found| entry.join(found.file_name())),
+                    );
+                }
+            }
+            entries = inner;
+        }
+        Ok(settled)
+    }
+
+    /// Another worktree, or a folder of muster's, which may well hold the one that is being filled.
+    fn is_set_apart(&self, folder: &Path) -> bool {
+        let link = std::fs::read_to_string(folder.join(".git"));
+        link.is_ok_and(|link| link.contains("/worktrees/"))
+            || is_a_run_folder(folder)
+            || folder == self.home
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Path> {
+        self.entries.iter().map(PathBuf::as_path)
+    }
+
+    fn is_wanted(&self, path: &Path, is_folder: bool) -> bool {
+        self.wanted.as_ref().is_none_or(|rules| {
+            path.starts_with(rules.path())
+                && rules
+                    .matched_path_or_any_parents(path, is_folder)
+                    .is_ignore()
+        })
+    }
+
+    /// What comes along, each folder before what it holds. What cannot be read stays behind.
+    fn walk(&self) -> impl Iterator<Item = (PathBuf, Metadata)> {
+        let mut pending: Vec<PathBuf> = self
+            .entries()
+            .map(|entry| self.top.join(entry).components().collect())
+            .collect();
+        let all = std::iter::from_fn(move || {
+            loop {
+                let path = pending.pop()?;
+                let Ok(metadata) = path.symlink_metadata() else {
+                    continue;
+                };
+                if metadata.is_dir() {
+                    if self.is_set_apart(&path) {
+                        continue;
+                    }
+                    pending.extend(
+                        path.read_dir()
+                            .into_iter()
+                            .flatten()
+                            .flatten()
+                            .map(|entry| entry.path()),
+                    );
+                }
+                return Some((path, metadata));
+            }
+        });
+        all.filter(|(path, metadata)| self.is_wanted(path, metadata.is_dir()))
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.walk().map(|(_, metadata)| metadata.len()).sum()
+    }
+
+    /// Into a new folder, with their times, so that build tools take their output as fresh.
+    pub fn copy_to(&self, worktree: &Path) -> io::Result<()> {
+        let mut last_folder = PathBuf::new();
+        for (path, metadata) in self.walk() {
+            let copy = worktree.join(path.strip_prefix(&self.top).map_err(io::Error::other)?);
+            if let Some(folder) = copy.parent().filter(|folder| *folder != last_folder) {
+                std::fs::create_dir_all(folder)?;
+                last_folder = folder.to_owned();
+            }
+            match self.copy_one(&path, &metadata, &copy, worktree) {
+                // The user may be building or tidying meanwhile.
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::NotFound | ErrorKind::PermissionDenied
+                    ) => {}
+                copied => copied?,
+            }
+        }
+        Ok(())
+    }
+
+    fn copy_one(
+        &self,
+        path: &Path,
+        metadata: &Metadata,
+        copy: &Path,
+        worktree: &Path,
+    ) -> io::Result<()> {
+        if metadata.is_dir() {
+            return std::fs::create_dir_all(copy);
+        }
+        if metadata.is_symlink() {
+            return std::os::unix::fs::symlink(self.link_target(path, worktree)?, copy);
+        }
+        if !metadata.is_file() {
+            return Ok(());
+        }
+        if names_the_checkout(path)
+            && metadata.len() <= LARGEST_SCRIPT
+            && let Ok(text) = std::fs::read_to_string(path)
+            && let moved = relocate(&text, &self.top, worktree, |_| true)
+            && moved != text
+        {
+            std::fs::write(copy, moved)?;
+            return std::fs::set_permissions(copy, metadata.permissions());
+        }
+        // On Linux and macOS this is a reflink where the file system has them.
+        std::fs::copy(path, copy)?;
+        File::open(copy)?.set_modified(metadata.modified()?)
+    }
+
+    /// A link into the checkout leads into the worktree. One that leads out still reaches its target.
+    fn link_target(&self, link: &Path, worktree: &Path) -> io::Result<PathBuf> {
+        let target = link.read_link()?;
+        let mut absolute = link.with_file_name("");
+        for part in target.components() {
+            match part {
+                Component::ParentDir => drop(absolute.pop()),
+                _ => absolute.push(part),
+            }
+        }
+        Ok(match absolute.strip_prefix(&self.top) {
+            Ok(_) if target.is_relative() => target,
+            Ok(inside) => worktree.join(inside),
+            Err(_) => absolute,
+        })
+    }
+}

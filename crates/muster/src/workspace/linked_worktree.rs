@@ -1,0 +1,281 @@
+//! A worktree that git knows of, on a branch of its own, so that a person can use it as any other.
+//!
+//! Its `.git` names a folder in the user's repository, which commands cannot write. So while agents
+//! work, a private git folder takes its place.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use muster_tools::lock;
+use tokio::sync::OnceCell;
+
+use super::{GitError, Repository, RunRefs, Worktree, WorktreeSource, remove_entry, remove_folder};
+use crate::store::records::WorktreeRecord;
+
+pub(crate) struct LinkedWorktree {
+    source: WorktreeSource,
+    refs: RunRefs,
+    pub record: WorktreeRecord,
+    /// Opened only for a step that is not stored yet.
+    repository: OnceCell<Arc<Repository>>,
+    /// How many steps are using the private git folder.
+    loans: Mutex<usize>,
+}
+
+/// While it lives, the worktree's `.git` is the private folder.
+pub(crate) struct PrivateGit<'a>(&'a LinkedWorktree);
+
+impl Drop for PrivateGit<'_> {
+    fn drop(&mut self) {
+        let mut loans = lock(&self.0.loans);
+        *loans -= 1;
+        if *loans == 0 {
+            // The next opening tries again.
+            let _ = self.0.link();
+        }
+    }
+}
+
+impl LinkedWorktree {
+    /// Its `MUSTER_SLOT`.
+    pub const SLOT: u32 = 1;
+
+    pub fn new(source: WorktreeSource, run: &str, record: WorktreeRecord) -> Self {
+        let refs = RunRefs::new(source.git.clone(), run);
+        Self {
+            source,
+            refs,
+            record,
+            repository: OnceCell::new(),
+            loans: Mutex::default(),
+        }
+    }
+
+    /// One of muster's own files, beside the worktree.
+    fn own(&self, name: &str) -> PathBuf {
+        self.record.folder.with_file_name(".muster").join(name)
+    }
+
+    async fn repository(&self) -> Result<Arc<Repository>, GitError> {
+        let git_dir = self.own("git");
+        let open = async || {
+            Repository::open(&self.source, &git_dir, &self.record.base)
+                .await
+                .map(Arc::new)
+        };
+        self.repository.get_or_try_init(open).await.cloned()
+    }
+
+    pub async fn files(&self) -> Result<Worktree, GitError> {
+        Ok(Worktree {
+            // The one that a person's git uses, so that it finds the files as committed.
+            index: self.record.git_dir.join("index"),
+            ..Worktree::new(
+                self.repository().await?,
+                self.record.folder.clone(),
+                self.own("notes"),
+                Self::SLOT,
+            )
+        })
+    }
+
+    /// A second worktree, which no agent works in.
+    pub async fn spare(&self) -> Result<Worktree, GitError> {
+        Ok(Worktree::new(
+            self.repository().await?,
+            self.own("fresh"),
+            self.own("fresh-notes"),
+            0,
+        ))
+    }
+
+    pub async fn tip(&self) -> Result<String, GitError> {
+        let tip = self.refs.tip_of(&self.record.branch).await?;
+        tip.ok_or_else(|| {
+            GitError::Unusable(format!("the branch {} was deleted", self.record.branch))
+        })
+    }
+
+    /// Makes the branch again if it was deleted, and says whether it was.
+    pub async fn keep_branch(&self) -> Result<bool, GitError> {
+        let branch = &self.record.branch;
+        if let Some(tip) = self.refs.tip_of(branch).await? {
+            // A person may have committed to it, and a run of format 1 has noted no tip.
+            self.refs.note_tip(&tip).await?;
+            return Ok(false);
+        }
+        let Some(last) = self.refs.last_tip().await? else {
+            return Err(GitError::Unusable(format!(
+                "the branch {branch} was deleted; make it again, and retry the run"
+            )));
+        };
+        self.refs.move_branch(branch, None, &last).await?;
+        Ok(true)
+    }
+
+    /// Whether the checkout has the work, so that the branch has served its purpose.
+    pub async fn is_merged(&self) -> Result<bool, GitError> {
+        match self.refs.last_tip().await? {
+            Some(tip) => self.source.git.is_ancestor(&tip, "HEAD").await,
+            None => Ok(true),
+        }
+    }
+
+    /// Points the branch at the base, and clears whatever an interrupted try left.
+    pub async fn start(&self) -> Result<(), GitError> {
+        remove_folder(self.record.folder.clone()).await;
+        let WorktreeRecord { branch, base, .. } = &self.record;
+        let now = self.refs.tip_of(branch).await?;
+        self.refs.move_branch(branch, now.as_deref(), base).await
+    }
+
+    /// Whether [`Self::check_out`] has finished, and the folder is still there.
+    pub fn exists(&self) -> bool {
+        self.record.folder.exists() && !self.own("checking-out").exists()
+    }
+
+    /// Gives the submodules that had to stay empty.
+    pub async fn check_out(&mut self) -> Result<Vec<String>, GitError> {
+        let tip = self.tip().await?;
+        std::fs::create_dir_all(self.own(""))?;
+        std::fs::write(self.own("checking-out"), "")?;
+        let WorktreeRecord { folder, branch, .. } = &self.record;
+        remove_folder(folder.clone()).await;
+        self.unregister().await?;
+        self.source
+            .git
+            .text(&[
+                "worktree",
+                "add",
+                "--no-checkout",
+                "--force",
+                "--force",
+                &folder.to_string_lossy(),
+                branch,
+            ])
+            .await?;
+        self.record.git_dir = self
+            .source
+            .git
+            .at(folder)
+            .text(&["rev-parse", "--absolute-git-dir"])
+            .await?
+            .into();
+        // Git copies these from a sparse checkout, and this worktree has every file.
+        remove_entry(&self.record.git_dir.join("config.worktree"))?;
+        remove_entry(&self.record.git_dir.join("info"))?;
+        let empty = self.files().await?.fill(&tip).await?;
+        self.renew_private_git(&tip).await?;
+        std::fs::remove_file(self.own("checking-out"))?;
+        Ok(empty)
+    }
+
+    /// For a worktree that exists.
+    pub async fn reopen(&mut self) -> Result<(), GitError> {
+        // If it was ever checked out again, git may keep its records under another name.
+        let found = self.registered_in(&self.record.git_dir.with_file_name(""));
+        let unknown = || {
+            GitError::Unusable(format!(
+                "{} is no longer a worktree; delete it, and retry the run",
+                self.record.folder.display()
+            ))
+        };
+        self.record.git_dir = found.ok_or_else(unknown)?;
+        self.link()?;
+        if !self.own("private-git/index").exists() {
+            self.renew_private_git(&self.tip().await?).await?;
+        }
+        Ok(())
+    }
+
+    fn registered_in(&self, worktrees: &Path) -> Option<PathBuf> {
+        let ours = self
+            .record
+            .folder
+            .canonicalize()
+            .unwrap_or(self.record.folder.clone());
+        let mut git_dirs = worktrees
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        git_dirs.find(|git_dir| {
+            let dot_git = std::fs::read_to_string(git_dir.join("gitdir")).unwrap_or_default();
+            let described = git_dir.join(dot_git.trim_end()).with_file_name("");
+            described.canonicalize().unwrap_or(described) == ours
+        })
+    }
+
+    async fn unregister(&self) -> Result<(), GitError> {
+        match self.registered_in(&self.source.git.layout().await?.common_dir.join("worktrees")) {
+            Some(git_dir) => Ok(remove_entry(&git_dir)?),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether a person has changed files in it since its last commit.
+    pub async fn has_uncommitted_work(&mut self) -> Result<bool, GitError> {
+        if !self.exists() {
+            return Ok(false);
+        }
+        self.reopen().await?;
+        let files = self.files().await?;
+        let staged = files.stage().await?;
+        let committed = self.source.git.tree_of(&self.tip().await?).await?;
+        Ok(staged.tree != committed
+            || !staged.left_out.is_empty()
+            || !files.changed_submodules().await?.is_empty())
+    }
+
+    /// Leaves the branch.
+    pub async fn remove(&self) -> Result<(), GitError> {
+        self.unregister().await?;
+        remove_folder(self.record.folder.clone()).await;
+        remove_folder(self.own("")).await;
+        Ok(())
+    }
+
+    pub async fn renew_private_git(&self, tip: &str) -> Result<(), GitError> {
+        self.files()
+            .await?
+            .write_private_git(self.own("private-git"), &self.record.branch, tip)
+            .await
+    }
+
+    pub async fn advance(&self, from: &str, to: &str) -> Result<(), GitError> {
+        self.refs
+            .move_branch(&self.record.branch, Some(from), to)
+            .await
+    }
+
+    pub fn lend_private_git(&self) -> io::Result<PrivateGit<'_>> {
+        let mut loans = lock(&self.loans);
+        let private = self.own("private-git");
+        if *loans == 0 && private.exists() {
+            let dot_git = self.record.folder.join(".git");
+            remove_entry(&dot_git)?;
+            std::fs::rename(private, dot_git)?;
+        }
+        *loans += 1;
+        Ok(PrivateGit(self))
+    }
+
+    /// Makes `.git` the link that git wrote, whatever it is now.
+    fn link(&self) -> io::Result<()> {
+        let dot_git = self.record.folder.join(".git");
+        let private = self.own("private-git");
+        if dot_git.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            remove_entry(&private)?;
+            std::fs::create_dir_all(self.own(""))?;
+            std::fs::rename(&dot_git, private)?;
+        }
+        remove_entry(&dot_git)?;
+        let mut file = std::fs::File::create_new(dot_git)?;
+        io::Write::write_all(
+            &mut file,
+            format!("gitdir: {}\n", self.record.git_dir.display()).as_bytes(),
+        )
+    }
+}

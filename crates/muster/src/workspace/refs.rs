@@ -1,0 +1,136 @@
+//! The refs that a run keeps in the user's repository: its branch, and those under `refs/muster/RUN/`.
+
+use std::time::Duration;
+
+use super::{Git, GitError, slug_of};
+
+/// Git holds a ref's lock for a moment, so one that lasts this long is from a git that was killed.
+const STALE_LOCK: Duration = Duration::from_secs(1);
+/// Where the run last left its branch, which is how a deleted branch is made again.
+const TIP: &str = "tip";
+
+#[derive(Clone)]
+pub(crate) struct RunRefs {
+    git: Git,
+    run: String,
+}
+
+fn branch_ref(branch: &str) -> String {
+    format!("refs/heads/{branch}")
+}
+
+impl RunRefs {
+    pub fn new(git: Git, run: &str) -> Self {
+        Self {
+            git,
+            run: run.to_owned(),
+        }
+    }
+
+    pub fn name_of(&self, name: &str) -> String {
+        format!("refs/muster/{}/{name}", self.run)
+    }
+
+    /// The name for a task's work that has not landed.
+    pub fn work_of(task: &str) -> String {
+        format!("work/{}-{:.6}", slug_of(task), muster_tools::digest(task))
+    }
+
+    pub async fn get(&self, name: &str) -> Result<Option<String>, GitError> {
+        self.git.commit_named(&self.name_of(name)).await
+    }
+
+    pub async fn set(&self, name: &str, object: Option<&str>) -> Result<(), GitError> {
+        let name = self.name_of(name);
+        match object {
+            Some(object) => self.update(&name, &[&name, object]).await,
+            None => self.update(&name, &["-d", &name]).await,
+        }
+    }
+
+    /// The names that [`Self::get`] knows.
+    pub async fn names(&self) -> Result<Vec<String>, GitError> {
+        let listed = self
+            .git
+            .text(&[
+                "for-each-ref",
+                "--format=%(refname:lstrip=3)",
+                &self.name_of(""),
+            ])
+            .await?;
+        Ok(listed.lines().map(str::to_owned).collect())
+    }
+
+    pub async fn last_tip(&self) -> Result<Option<String>, GitError> {
+        self.get(TIP).await
+    }
+
+    pub async fn note_tip(&self, commit: &str) -> Result<(), GitError> {
+        self.set(TIP, Some(commit)).await
+    }
+
+    pub async fn forget_tip(&self) -> Result<(), GitError> {
+        self.set(TIP, None).await
+    }
+
+    pub async fn tip_of(&self, branch: &str) -> Result<Option<String>, GitError> {
+        self.git.commit_named(&branch_ref(branch)).await
+    }
+
+    /// Fails unless the branch is at `from`, or with `None` does not exist.
+    pub async fn move_branch(
+        &self,
+        branch: &str,
+        from: Option<&str>,
+        to: &str,
+    ) -> Result<(), GitError> {
+        self.note_tip(to).await?;
+        let name = branch_ref(branch);
+        self.update(
+            &name,
+            &["-m", "muster", &name, to, from.unwrap_or_default()],
+        )
+        .await
+    }
+
+    pub async fn delete_branch(&self, branch: &str) -> Result<(), GitError> {
+        let name = branch_ref(branch);
+        self.update(&name, &["-d", &name]).await
+    }
+
+    /// What the names of muster's branches start with. Git cannot keep `muster/x` beside `muster`.
+    pub async fn branch_prefix(&self) -> Result<&'static str, GitError> {
+        Ok(if self.tip_of("muster").await?.is_some() {
+            "muster-"
+        } else {
+            "muster/"
+        })
+    }
+
+    /// Also where branches are named as if it were their folder.
+    pub async fn is_taken(&self, branch: &str) -> Result<bool, GitError> {
+        Ok(!self
+            .git
+            .text(&["for-each-ref", &branch_ref(branch)])
+            .await?
+            .is_empty())
+    }
+
+    async fn update(&self, name: &str, arguments: &[&str]) -> Result<(), GitError> {
+        let arguments = [&["update-ref"], arguments].concat();
+        let updated = self.git.text(&arguments).await;
+        if !matches!(&updated, Err(GitError::Refused { stderr, .. }) if stderr.contains(".lock'")) {
+            return updated.map(drop);
+        }
+        tokio::time::sleep(STALE_LOCK).await;
+        let lock = self
+            .git
+            .layout()
+            .await?
+            .common_dir
+            .join(format!("{name}.lock"));
+        // If it is gone, or another lock is in the way, the second try says so.
+        let _ = std::fs::remove_file(lock);
+        self.git.text(&arguments).await.map(drop)
+    }
+}

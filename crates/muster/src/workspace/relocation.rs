@@ -1,0 +1,117 @@
+//! Paths into the checkout that stand in scripts, settings and commands, and where they lead in a worktree.
+
+use std::path::{Path, PathBuf};
+
+const PATH_ENDS: &str = "\"'`:;,|&<>()=";
+
+fn ends_a_path(character: char) -> bool {
+    character.is_whitespace() || PATH_ENDS.contains(character)
+}
+
+/// Where each path into `checkout` starts in `text`, and what follows the checkout's own part.
+fn paths_in<'a>(text: &'a str, checkout: &'a str) -> impl Iterator<Item = (usize, &'a str)> {
+    text.match_indices(checkout).filter_map(|(start, _)| {
+        let before = text[..start].chars().next_back();
+        let is_in_a_longer_path =
+            before.is_some_and(|last| last.is_alphanumeric() || "._-".contains(last));
+        let rest = text[start + checkout.len()..].split(ends_a_path).next()?;
+        (!is_in_a_longer_path && (rest.is_empty() || rest.starts_with('/')))
+            .then(|| (start, rest.trim_start_matches('/')))
+    })
+}
+
+/// `text` with the worktree in place of the checkout, in each path for which `moves` holds.
+pub(super) fn relocate(
+    text: &str,
+    checkout: &Path,
+    worktree: &Path,
+    moves: impl Fn(&Path) -> bool,
+) -> String {
+    let checkout = checkout.to_string_lossy();
+    let mut moved = String::new();
+    let mut copied = 0;
+    for (start, _) in paths_in(text, &checkout).filter(|(_, inside)| moves(inside.as_ref())) {
+        moved.push_str(&text[copied..start]);
+        moved.push_str(&worktree.to_string_lossy());
+        copied = start + checkout.len();
+    }
+    moved + &text[copied..]
+}
+
+fn is_an_editable_install(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    name.ends_with(".pth")
+        || name.ends_with(".egg-link")
+        || (name.contains("_editable_") && name.ends_with(".py"))
+}
+
+/// Whether package managers write absolute paths into a file of this name.
+pub(super) fn names_the_checkout(file: &Path) -> bool {
+    let folder = file.parent().and_then(Path::file_name).unwrap_or_default();
+    folder == "bin"
+        || folder == ".bin"
+        || file.ends_with("pyvenv.cfg")
+        || file.ends_with("direct_url.json")
+        || is_an_editable_install(file)
+}
+
+fn entries_of(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+}
+
+/// The checkout's folders, relative to it, that the Python environment under `prefix` imports from.
+pub(super) fn editable_folders(prefix: &Path, checkout: &Path) -> Vec<PathBuf> {
+    let is_python = |version: &PathBuf| {
+        version
+            .file_name()
+            .is_some_and(|name| name.to_string_lossy().starts_with("python"))
+    };
+    let versions = entries_of(&prefix.join("lib")).filter(is_python);
+    let packages = versions
+        .flat_map(|version| ["site-packages", "dist-packages"].map(|name| version.join(name)));
+    let checkout = checkout.to_string_lossy();
+    let mut folders = Vec::new();
+    for file in packages
+        .flat_map(|folder| entries_of(&folder))
+        .filter(|file| is_an_editable_install(file))
+    {
+        let text = std::fs::read_to_string(&file).unwrap_or_default();
+        // A finder maps each package to its own folder, and imports start from the one above.
+        let is_a_finder = file.extension().is_some_and(|extension| extension == "py");
+        for (_, inside) in paths_in(&text, &checkout) {
+            let inside = Path::new(inside);
+            folders.push(
+                inside
+                    .parent()
+                    .filter(|_| is_a_finder)
+                    .unwrap_or(inside)
+                    .to_owned(),
+            );
+        }
+    }
+    folders
+}
+
+#[cfg(test)]
+mod tests {
+    use super::relocate;
+
+    #[test]
+    fn only_whole_paths_into_the_checkout_move() {
+        let text = "#!/a/b/env/python\ncd /a/b; ls /a/bc /x/a/b '/a/b/kept' file:///a/b";
+
+        let moved = relocate(text, "/a/b".as_ref(), "/w".as_ref(), |inside| {
+            !inside.ends_with("kept")
+        });
+
+        assert_eq!(
+            moved,
+            "#!/w/env/python\ncd /w; ls /a/bc /x/a/b '/a/b/kept' file:///w"
+        );
+    }
+}

@@ -1,0 +1,219 @@
+//! The user's repository, seen through a git folder of muster's own.
+//!
+//! It has the user's objects and settings, which no command in a worktree can write. The attributes
+//! that choose programs come from the commit that the run started from.
+
+use std::path::{Path, PathBuf};
+
+use super::attributes::trusted_attributes;
+use super::checkout::{Identity, Layout};
+use super::git_folder::{GitFolder, ignore_pattern};
+use super::ignored_files::IgnoredFiles;
+use super::{Git, GitError, WorktreeSource, off_thread};
+use crate::team::WorktreeSettings;
+
+pub(super) struct Submodule {
+    pub commit: String,
+    pub path: String,
+}
+
+/// What a commit holds, as far as worktrees care.
+#[derive(Default)]
+struct Contents {
+    bytes: u64,
+    submodules: Vec<Submodule>,
+    /// Each `.gitattributes` with its folder, outermost first.
+    attributes: Vec<(String, String)>,
+}
+
+pub(crate) struct Merged {
+    /// It has markers where there are conflicts.
+    pub tree: String,
+    /// What git said of them.
+    pub conflicts: Option<String>,
+}
+
+pub(crate) struct Repository {
+    /// Knows the user's objects and none of their refs.
+    pub git: Git,
+    pub base: String,
+    /// Where the workspace lies in it.
+    pub prefix: String,
+    /// At the top of the user's checkout.
+    pub(super) checkout: Git,
+    pub(super) layout: Layout,
+    pub(super) identity: Identity,
+    pub(super) settings: WorktreeSettings,
+    pub(super) submodules: Vec<Submodule>,
+    pub(super) ignored: IgnoredFiles,
+    /// What is ignored besides what `.gitignore` says.
+    pub(super) excludes: String,
+    /// The user's branches and tags, as in `packed-refs`.
+    pub(super) refs: String,
+}
+
+impl Repository {
+    /// Writes the git folder afresh, so it never holds what an earlier process left half done.
+    pub(super) async fn open(
+        source: &WorktreeSource,
+        git_dir: &Path,
+        base: &str,
+    ) -> Result<Self, GitError> {
+        let workspace = &source.git;
+        let layout = workspace.layout().await?;
+        let checkout = workspace.at(&layout.top);
+        let list_refs = [
+            "for-each-ref",
+            "--format=%(objectname) %(refname)",
+            "refs/heads",
+            "refs/remotes",
+            "refs/tags",
+        ];
+        let (contents, ignored, refs, prefix) = tokio::try_join!(
+            contents_of(&checkout, base),
+            IgnoredFiles::find(source, &layout.top),
+            checkout.text(&list_refs),
+            workspace.prefix(),
+        )?;
+        let identity = checkout.identity().await;
+
+        let mut excludes = users_excludes(&checkout, &layout).await;
+        // So that no edit of `.gitignore` gets a copied `.env` committed.
+        excludes.extend(ignored.entries().map(ignore_pattern));
+        let own_attributes =
+            std::fs::read_to_string(layout.common_dir.join("info/attributes")).unwrap_or_default();
+        let folder = GitFolder {
+            attributes: trusted_attributes(&contents.attributes) + &own_attributes,
+            lfs_storage: Some(layout.common_dir.join("lfs")),
+            ..GitFolder::new(&layout, &identity, &excludes)
+        };
+        let path = git_dir.to_owned();
+        off_thread(move || folder.write(&path)).await?;
+
+        let git = workspace
+            .at(git_dir)
+            .with("GIT_DIR", git_dir)
+            .with("GIT_WORK_TREE", git_dir)
+            .with("GIT_OBJECT_DIRECTORY", &layout.objects)
+            .committing_as(&identity);
+        Ok(Self {
+            git,
+            base: base.to_owned(),
+            prefix,
+            checkout,
+            layout,
+            identity,
+            settings: source.settings.clone(),
+            submodules: contents.submodules,
+            ignored,
+            excludes,
+            refs,
+        })
+    }
+
+    /// `None` where the tree is the parent's own.
+    pub async fn commit(
+        &self,
+        tree: &str,
+        parent: &str,
+        message: &str,
+    ) -> Result<Option<String>, GitError> {
+        if tree == self.git.tree_of(parent).await? {
+            return Ok(None);
+        }
+        let message = message.replace('\0', "");
+        let commit = self
+            .git
+            .bytes(&["commit-tree", tree, "-p", parent], message.as_bytes())
+            .await?;
+        Ok(Some(String::from_utf8_lossy(&commit).trim().to_owned()))
+    }
+
+    /// Merges two commits, and touches no file.
+    pub async fn merge(&self, ours: &str, theirs: &str) -> Result<Merged, GitError> {
+        let output = self
+            .git
+            .output(
+                &["merge-tree", "--write-tree", "--name-only", ours, theirs],
+                &[],
+            )
+            .await?;
+        let text = String::from_utf8_lossy(&output.stdout);
+        let Some(tree) = text.lines().next() else {
+            return Err(output.error);
+        };
+        let conflicts: Vec<&str> = text
+            .lines()
+            .filter(|line| line.starts_with("CONFLICT") || line.starts_with("warning:"))
+            .collect();
+        Ok(Merged {
+            tree: tree.to_owned(),
+            conflicts: (!output.succeeded).then(|| conflicts.join("\n")),
+        })
+    }
+
+    /// Those of `files` that lie in the workspace, relative to it.
+    pub fn in_workspace<'a>(&'a self, files: &'a [String]) -> impl Iterator<Item = &'a str> {
+        files
+            .iter()
+            .filter_map(|file| file.strip_prefix(&self.prefix))
+    }
+}
+
+/// The disk space that one worktree takes.
+pub(super) async fn worktree_bytes(source: &WorktreeSource) -> Result<u64, GitError> {
+    let top = source.git.layout().await?.top;
+    let ignored = IgnoredFiles::find(source, &top).await?;
+    let tracked = contents_of(&source.git.at(&top), source.base())
+        .await?
+        .bytes;
+    Ok(tracked + off_thread(move || Ok(ignored.bytes())).await?)
+}
+
+async fn contents_of(git: &Git, commit: &str) -> Result<Contents, GitError> {
+    let mut contents = Contents::default();
+    for entry in git
+        .text(&["ls-tree", "-r", "-z", "--long", commit])
+        .await?
+        .split_terminator('\0')
+    {
+        let (fields, path) = entry.split_once('\t').unwrap_or_default();
+        let [_mode, kind, object, size] = fields.split_whitespace().collect::<Vec<_>>()[..] else {
+            continue;
+        };
+        contents.bytes += size.parse().unwrap_or(0);
+        let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+        if kind == "commit" {
+            contents.submodules.push(Submodule {
+                commit: object.to_owned(),
+                path: path.to_owned(),
+            });
+        } else if name == ".gitattributes" {
+            contents.attributes.push((
+                folder.to_owned(),
+                git.text(&["cat-file", "blob", object]).await?,
+            ));
+        }
+    }
+    contents.attributes.sort_by_key(|(folder, _)| folder.len());
+    Ok(contents)
+}
+
+async fn users_excludes(checkout: &Git, layout: &Layout) -> String {
+    let environment = checkout.environment();
+    let usual = match environment.get("XDG_CONFIG_HOME") {
+        Some(folder) => Path::new(folder).join("git/ignore"),
+        None => environment.expand_home("~/.config/git/ignore"),
+    };
+    let named = checkout
+        .text(&["config", "--type=path", "core.excludesFile"])
+        .await;
+    let files = [
+        named.map_or(usual, PathBuf::from),
+        layout.common_dir.join("info/exclude"),
+    ];
+    let texts = files
+        .iter()
+        .filter_map(|file| std::fs::read_to_string(layout.top.join(file)).ok());
+    texts.map(|text| text + "\n").collect()
+}

@@ -1,0 +1,77 @@
+//! What a run's worktrees are made from, and whether they can be.
+
+use std::path::{Path, PathBuf};
+
+use super::repository::worktree_bytes;
+use super::{Git, GitError, Head, free_bytes};
+use crate::team::WorktreeSettings;
+
+#[derive(Clone)]
+pub(crate) struct WorktreeSource {
+    /// In the user's workspace.
+    pub git: Git,
+    pub settings: WorktreeSettings,
+    /// muster's state folder.
+    pub home: PathBuf,
+}
+
+impl WorktreeSource {
+    /// Once a run has started, the setting is a commit's hash.
+    pub fn base(&self) -> &str {
+        self.settings.base.as_deref().unwrap_or("HEAD")
+    }
+
+    /// Where runs keep their worktrees, each under its id.
+    pub fn pools_folder(&self) -> PathBuf {
+        match &self.settings.dir {
+            Some(dir) => self
+                .git
+                .folder()
+                .join(self.git.environment().expand_home(dir)),
+            None => self.home.join("worktrees"),
+        }
+    }
+
+    /// The hash of the commit to start from.
+    pub async fn resolve_base(&self) -> Result<String, GitError> {
+        let folder = self.git.folder().display();
+        let problem = match (self.git.head().await?, self.base()) {
+            (Head::NoRepository, _) => {
+                format!("worktrees need a git repository, and {folder} is not in one")
+            }
+            (Head::NoCommit, _) => {
+                "worktrees need a commit to start from, and this repository has none".to_owned()
+            }
+            (Head::Commit(_), base) => match self.git.commit_named(base).await? {
+                Some(commit) => return Ok(commit),
+                None => format!("the base `{base}` names no commit in this repository"),
+            },
+        };
+        Err(GitError::Unusable(problem))
+    }
+
+    /// Whether the worktrees start from the checkout's HEAD, and the checkout differs from that.
+    pub async fn leaves_changes_behind(&self) -> Result<bool, GitError> {
+        let starts_at_head =
+            self.git.commit_named("HEAD").await? == self.git.commit_named(self.base()).await?;
+        Ok(starts_at_head && self.git.has_uncommitted_changes().await?)
+    }
+
+    /// Refuses a folder whose disk cannot hold so many worktrees.
+    pub async fn require_room(&self, folder: &Path, copies: u64) -> Result<(), GitError> {
+        let Some(free) = folder.ancestors().find_map(free_bytes) else {
+            return Ok(());
+        };
+        let each = worktree_bytes(self).await?;
+        if free >= each.saturating_mul(copies) {
+            return Ok(());
+        }
+        Err(GitError::Unusable(format!(
+            "there is too little disk space in {}: {} MB are free, and at least {copies} worktrees of {} MB are needed. \
+             In the team file, `worktrees.copy` leaves ignored files out, and `worktrees.dir` names another disk",
+            folder.display(),
+            free >> 20,
+            each.div_ceil(1 << 20),
+        )))
+    }
+}

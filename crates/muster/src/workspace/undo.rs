@@ -1,0 +1,176 @@
+//! Taking back what a run changed in a shared folder.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use super::checkout::Identity;
+use super::files::was_written_after;
+use super::{Git, GitError, RunRefs, Snapshots};
+use crate::store::records::RepositoryRecord;
+
+const UNDONE: &str = "undone";
+const LISTED_FILES: usize = 10;
+/// The mode of a file that does not exist.
+const ABSENT: &str = "000000";
+
+/// A file's mode and object, as `update-index --index-info` takes them.
+type Version = String;
+
+struct FileChange {
+    before: Version,
+    after: Version,
+}
+
+async fn changes_between(
+    git: &Git,
+    from: &str,
+    to: &str,
+) -> Result<BTreeMap<PathBuf, FileChange>, GitError> {
+    let fields = git
+        .paths(&["diff-tree", "-r", "-z", "--raw", from, to])
+        .await?;
+    let changes = fields.as_chunks().0.iter().filter_map(|[header, path]| {
+        let [old_mode, new_mode, old, new, _status] = header
+            .to_str()?
+            .strip_prefix(':')?
+            .split(' ')
+            .collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        Some((
+            path.clone(),
+            FileChange {
+                before: format!("{old_mode} {old}"),
+                after: format!("{new_mode} {new}"),
+            },
+        ))
+    });
+    Ok(changes.collect())
+}
+
+/// What a run did in its periods of work, each a pair of snapshots.
+pub(crate) struct Undo<'a> {
+    pub snapshots: &'a Snapshots,
+    pub repository: &'a RepositoryRecord,
+    pub refs: &'a RunRefs,
+    pub periods: &'a [(String, String)],
+    pub started: SystemTime,
+}
+
+impl Undo<'_> {
+    /// Gives the number of files, and the ref that keeps the changes.
+    pub async fn carry_out(&self) -> Result<(usize, String), GitError> {
+        let now = self.snapshots.take(self.repository).await?;
+        let git = self
+            .snapshots
+            .git(self.repository)
+            .await?
+            .at(&self.repository.top);
+        let files = self.files_to_restore(&git, &now).await?;
+        if files.is_empty() {
+            return Err(GitError::Unusable("the run changed no file".to_owned()));
+        }
+
+        let mut versions = Vec::new();
+        for (path, change) in &files {
+            versions.extend(
+                [
+                    change.before.as_bytes(),
+                    b"\t",
+                    path.as_os_str().as_encoded_bytes(),
+                    b"\0",
+                ]
+                .concat(),
+            );
+        }
+        git.bytes(
+            &["update-index", "--replace", "-z", "--index-info"],
+            &versions,
+        )
+        .await?;
+        let restored = git.text(&["write-tree", "--missing-ok"]).await?;
+        self.keep(&git, &restored, &now).await?;
+
+        git.text(&["read-tree", "--reset", &now]).await?;
+        git.holds(&["update-index", "-q", "--refresh", "--ignore-submodules"])
+            .await?;
+        // Git looks at each file once more, and writes none if one has just changed.
+        git.text(&["read-tree", "-m", "-u", &now, &restored])
+            .await?;
+        Ok((files.len(), self.refs.name_of(UNDONE)))
+    }
+
+    async fn files_to_restore(
+        &self,
+        git: &Git,
+        now: &str,
+    ) -> Result<BTreeMap<PathBuf, FileChange>, GitError> {
+        let mut files: BTreeMap<PathBuf, FileChange> = BTreeMap::new();
+        let mut changed_since = Vec::new();
+        let mut pauses_end = self.periods.iter().skip(1).map(|(began, _)| began.as_str());
+        for (began, stopped) in self.periods {
+            for (path, change) in changes_between(git, began, stopped).await? {
+                let before = files
+                    .remove(&path)
+                    .map_or(change.before, |earlier| earlier.before);
+                files.insert(
+                    path,
+                    FileChange {
+                        before,
+                        after: change.after,
+                    },
+                );
+            }
+            let by_others = changes_between(git, stopped, pauses_end.next().unwrap_or(now)).await?;
+            changed_since.extend(
+                by_others
+                    .into_keys()
+                    .filter(|path| files.contains_key(path)),
+            );
+        }
+        if !changed_since.is_empty() {
+            let names: Vec<_> = changed_since
+                .iter()
+                .take(LISTED_FILES)
+                .map(|path| path.to_string_lossy())
+                .collect();
+            return Err(GitError::Unusable(format!(
+                "nothing was undone, since these changed after the run wrote them: {}",
+                names.join(", ")
+            )));
+        }
+        files.retain(|path, change| {
+            // A file that was only ignored before is not the run's to delete.
+            let was_hidden = change.before.starts_with(ABSENT)
+                && !was_written_after(&self.repository.top.join(path), self.started);
+            change.before != change.after && !was_hidden
+        });
+        Ok(files)
+    }
+
+    /// As a commit that `git cherry-pick` takes.
+    async fn keep(&self, git: &Git, restored: &str, now: &str) -> Result<(), GitError> {
+        let git = git.clone().committing_as(&Identity::muster());
+        let parent = git
+            .text(&[
+                "commit-tree",
+                restored,
+                "-m",
+                "The files without the run's changes",
+            ])
+            .await?;
+        let commit = git
+            .text(&[
+                "commit-tree",
+                now,
+                "-p",
+                &parent,
+                "-m",
+                "The changes that muster took back",
+            ])
+            .await?;
+        self.refs.set(UNDONE, Some(&commit)).await
+    }
+}
