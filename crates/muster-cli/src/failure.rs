@@ -62,7 +62,7 @@ impl std::fmt::Display for Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let code = match error {
-            Error::Fleet(_) | Error::Store(_) => FAILED,
+            Error::Fleet(_) | Error::Repository(_) | Error::Store(_) => FAILED,
             _ => USAGE,
         };
         Self {

@@ -6,6 +6,7 @@ mod failure;
 mod follow;
 mod job_control;
 mod logging;
+mod markdown;
 mod terminal;
 mod test_command;
 mod traces;

@@ -1,7 +1,7 @@
 use clap::Args;
 use muster::Job;
 
-use super::flags::CheckFlags;
+use super::flags::{CheckFlags, WorktreeFlags};
 use super::input::text_or_stdin;
 use super::start::StartFlags;
 use crate::failure::Outcome;
@@ -17,6 +17,8 @@ pub struct Agent {
     #[command(flatten)]
     checks: CheckFlags,
     #[command(flatten)]
+    worktrees: WorktreeFlags,
+    #[command(flatten)]
     start: StartFlags,
 }
 
@@ -26,6 +28,7 @@ impl Agent {
             Some(name) => Job::agent(name, self.prompt),
             None => Job::prompt(self.prompt),
         };
-        self.start.run_checked(job, &self.checks).await
+        let adapt = |team| Ok(self.worktrees.add_to(self.checks.add_to(team)));
+        self.start.run_with(job, adapt).await
     }
 }

@@ -20,6 +20,12 @@ pub struct Deliver {
     /// Rounds of building and verifying before you are asked [default: 8]
     #[arg(long, value_name = "N")]
     verify_rounds: Option<u32>,
+    /// The commit to start from [default: HEAD]
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// Approve the plan, and the delivery if its checks pass; any other gate still waits for you
+    #[arg(long, short)]
+    yes: bool,
     #[command(flatten)]
     checks: CheckFlags,
     #[command(flatten)]
@@ -42,7 +48,16 @@ impl Deliver {
         if let Some(rounds) = self.verify_rounds {
             delivery = delivery.verify_rounds(rounds);
         }
-        let job = Job::deliver(delivery);
-        self.start.run_checked(job, &self.checks).await
+        if self.yes {
+            delivery = delivery.unattended();
+        }
+        let adapt = |team| {
+            let team = self.checks.add_to(team);
+            Ok(match self.base {
+                Some(base) => team.base(base),
+                None => team,
+            })
+        };
+        self.start.run_with(Job::deliver(delivery), adapt).await
     }
 }

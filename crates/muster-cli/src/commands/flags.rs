@@ -103,3 +103,24 @@ impl CheckFlags {
         team
     }
 }
+
+/// Where a run's tasks work.
+#[derive(Args)]
+pub struct WorktreeFlags {
+    /// Give each task a git worktree, and land the work on one branch
+    #[arg(long)]
+    worktrees: bool,
+    /// The commit that worktrees start from [default: HEAD]; implies --worktrees
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+}
+
+impl WorktreeFlags {
+    pub fn add_to(&self, team: Team) -> Team {
+        match &self.base {
+            Some(base) => team.base(base),
+            None if self.worktrees => team.worktrees(),
+            None => team,
+        }
+    }
+}

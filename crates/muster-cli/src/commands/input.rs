@@ -1,8 +1,10 @@
-//! Goals and prompts, from an argument or from standard input.
+//! Goals, prompts and backlogs, from an argument, a file or standard input.
 
+use std::fs::File;
 use std::io::Read;
+use std::path::Path;
 
-const STDIN_BYTES: u64 = 4 << 20;
+const MOST_BYTES: u64 = 4 << 20;
 
 /// The argument itself, or standard input where it is `-`.
 pub fn text_or_stdin(argument: &str) -> Result<String, String> {
@@ -14,15 +16,30 @@ pub fn text_or_stdin(argument: &str) -> Result<String, String> {
 }
 
 pub fn read_stdin() -> Result<String, String> {
+    read_text(std::io::stdin(), "standard input")
+}
+
+/// The file's text, or standard input where it is `-`.
+pub fn read_file_or_stdin(file: &Path) -> Result<String, String> {
+    if file == Path::new("-") {
+        return read_stdin();
+    }
+    let name = file.to_string_lossy();
+    read_text(
+        File::open(file).map_err(|error| format!("{name} cannot be read: {error}"))?,
+        &name,
+    )
+}
+
+fn read_text(source: impl Read, name: &str) -> Result<String, String> {
     let mut bytes = Vec::new();
-    let mut limited = std::io::stdin().take(STDIN_BYTES + 1);
-    if let Err(error) = limited.read_to_end(&mut bytes) {
-        return Err(format!("standard input cannot be read: {error}"));
+    if let Err(error) = source.take(MOST_BYTES + 1).read_to_end(&mut bytes) {
+        return Err(format!("{name} cannot be read: {error}"));
     }
-    if bytes.len() as u64 > STDIN_BYTES {
-        return Err("standard input is over the limit of 4 MiB".to_owned());
+    if bytes.len() as u64 > MOST_BYTES {
+        return Err(format!("{name} is over the limit of 4 MiB"));
     }
-    let text = String::from_utf8(bytes).map_err(|_| "standard input is not UTF-8 text")?;
+    let text = String::from_utf8(bytes).map_err(|_| format!("{name} is not UTF-8 text"))?;
     let text = text.trim_start_matches('\u{feff}').trim();
     Ok(text.replace("\r\n", "\n"))
 }

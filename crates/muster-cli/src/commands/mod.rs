@@ -4,6 +4,7 @@ mod check;
 mod debate;
 mod decide;
 mod deliver;
+mod diff;
 mod doctor;
 mod events;
 mod flags;
@@ -11,6 +12,7 @@ mod init;
 mod input;
 mod mcp;
 mod memory;
+mod merge;
 mod plan;
 mod prune;
 mod resume;
@@ -21,6 +23,7 @@ mod serve;
 mod show;
 mod start;
 mod transcript;
+mod undo;
 mod worker;
 
 use clap::{Args, CommandFactory, Subcommand};
@@ -57,6 +60,12 @@ pub enum Command {
     Runs(runs::Runs),
     /// Show a run's tasks, costs, gates and result
     Show(show::Show),
+    /// Print a run's changes as a patch
+    Diff(diff::Diff),
+    /// Merge a done run's branch into the checkout, and remove it
+    Merge(merge::Merge),
+    /// Take back what a run changed in this folder
+    Undo(undo::Undo),
     /// Print a run's events as JSON lines
     Events(events::Events),
     /// Validate a team file, and say what it could reach
@@ -67,7 +76,7 @@ pub enum Command {
     Init(init::Init),
     /// Check the store, the sandbox and the keys, and with --model what that model can do
     Doctor(doctor::Doctor),
-    /// Delete old runs that have ended
+    /// Delete old runs that have ended, with their merged branches
     Prune(prune::Prune),
     /// Watch and steer runs in a browser
     Serve(serve::Serve),
@@ -97,6 +106,9 @@ impl Command {
             Self::Cancel(command) => command.run().await,
             Self::Runs(command) => command.run().await,
             Self::Show(command) => command.run().await,
+            Self::Diff(command) => command.run().await,
+            Self::Merge(command) => command.run().await,
+            Self::Undo(command) => command.run().await,
             Self::Events(command) => command.run().await,
             Self::Check(command) => command.run().await,
             Self::Memory(command) => command.run().await,

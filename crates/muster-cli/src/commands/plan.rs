@@ -23,14 +23,18 @@ pub struct Plan {
 impl Plan {
     pub async fn run(self) -> Outcome {
         self.start
-            .run_and_show(Job::plan(self.goal), &self.checks, |mut report| {
-                if self.mermaid && report.status == RunStatus::Done {
-                    let plan = Team::from_yaml(&report.output.unwrap_or_default())
-                        .map_err(muster::Error::from)?;
-                    report.output = Some(plan.to_mermaid());
-                }
-                Ok(report)
-            })
+            .run_and_show(
+                Job::plan(self.goal),
+                |team| Ok(self.checks.add_to(team)),
+                |mut report| {
+                    if self.mermaid && report.status == RunStatus::Done {
+                        let plan = Team::from_yaml(&report.output.unwrap_or_default())
+                            .map_err(muster::Error::from)?;
+                        report.output = Some(plan.to_mermaid());
+                    }
+                    Ok(report)
+                },
+            )
             .await
     }
 }

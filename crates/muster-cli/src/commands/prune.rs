@@ -14,6 +14,9 @@ pub struct Prune {
     /// List them, and delete nothing
     #[arg(long)]
     dry_run: bool,
+    /// Also delete runs whose work is not merged, with that work
+    #[arg(long)]
+    force: bool,
 }
 
 impl Prune {
@@ -23,10 +26,33 @@ impl Prune {
         runs.retain(|run| {
             run.status.has_ended() && run.created.elapsed().unwrap_or_default() >= self.older_than
         });
+        let mut deleted = 0;
         for run in &runs {
+            if !self.force {
+                let unmerged = engine
+                    .unmerged_work(&run.run)
+                    .await
+                    .unwrap_or_else(|error| vec![error.to_string()]);
+                if !unmerged.is_empty() {
+                    note(&format!(
+                        "kept {}: {}. --force deletes it all the same",
+                        run.run,
+                        unmerged.join("; ")
+                    ));
+                    continue;
+                }
+            }
             if !self.dry_run {
+                if let Err(error) = engine.remove_from_repository(&run.run).await {
+                    note(&format!(
+                        "what {} left in {} may still be there: {error}",
+                        run.run,
+                        run.workspace.display()
+                    ));
+                }
                 engine.delete(&run.run).await?;
             }
+            deleted += 1;
             print(&format!("{}  {}  {}", run.run, run.status, run.title))?;
         }
         let age = humantime::format_duration(self.older_than);
@@ -35,10 +61,7 @@ impl Prune {
         } else {
             "deleted"
         };
-        note(&format!(
-            "{verb} {} ended run(s) older than {age}",
-            runs.len()
-        ));
+        note(&format!("{verb} {deleted} ended run(s) older than {age}"));
         Ok(ExitCode::SUCCESS)
     }
 }

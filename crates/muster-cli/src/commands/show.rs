@@ -27,6 +27,9 @@ pub struct Show {
     /// Write the dashboard's view of it as one page: to stdout, or on a terminal to muster-RUN.html
     #[arg(long, conflicts_with_all = ["json", "task"])]
     html: bool,
+    /// Print its goal, result, checks, changes, risks and cost, for a pull request or a CI summary
+    #[arg(long, conflicts_with_all = ["json", "task", "html"])]
+    markdown: bool,
 }
 
 #[derive(Serialize)]
@@ -44,6 +47,10 @@ impl Show {
             write_page(&engine, &summary.run).await?;
             return Ok(ExitCode::SUCCESS);
         }
+        if self.markdown {
+            print(&as_markdown(&engine, &summary).await?)?;
+            return Ok(ExitCode::SUCCESS);
+        }
         let view = engine.view(&summary.run).await?;
         if let Some(task) = &self.task {
             return super::transcript::show(&engine, &view, task, self.json).await;
@@ -58,6 +65,19 @@ impl Show {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+async fn as_markdown(engine: &Engine, summary: &RunSummary) -> Result<String, Failure> {
+    let run = &summary.run;
+    // Outside git there is no diff, and the report counts the files.
+    let statistics = engine.diff_statistics(run, None).await.unwrap_or_default();
+    let goal = engine.goal(run).await?;
+    Ok(crate::markdown::describe(
+        summary,
+        goal.as_deref(),
+        &engine.report(run).await?,
+        &statistics,
+    ))
 }
 
 async fn write_page(engine: &Engine, run: &str) -> Result<(), Failure> {

@@ -7,7 +7,7 @@ use clap::Args;
 use muster::model::SUGGESTED_LOCAL_MODEL;
 use muster::{Engine, Error, Job, Report, Team};
 
-use super::flags::{CheckFlags, RunFlags};
+use super::flags::RunFlags;
 use super::input::read_stdin;
 use crate::failure::{Failure, Outcome};
 use crate::follow::{Follower, OutputFlags};
@@ -26,23 +26,28 @@ pub struct StartFlags {
 
 impl StartFlags {
     pub async fn run(self, job: Job) -> Outcome {
-        self.run_checked(job, &CheckFlags::default()).await
+        self.run_with(job, Ok).await
     }
 
-    pub async fn run_checked(self, job: Job, checks: &CheckFlags) -> Outcome {
-        self.run_and_show(job, checks, Ok).await
+    /// `adapt` adds what the command's own flags say to the team.
+    pub async fn run_with(
+        self,
+        job: Job,
+        adapt: impl FnOnce(Team) -> Result<Team, Failure>,
+    ) -> Outcome {
+        self.run_and_show(job, adapt, Ok).await
     }
 
     /// `present` may change the report before it is printed.
     pub async fn run_and_show(
         self,
         job: Job,
-        checks: &CheckFlags,
+        adapt: impl FnOnce(Team) -> Result<Team, Failure>,
         present: impl FnOnce(Report) -> Result<Report, Failure>,
     ) -> Outcome {
         let follower = Follower::new(self.flags.temporal.as_deref(), self.output)?;
         let engine = &follower.engine;
-        let mut team = checks.add_to(self.flags.load_team(engine)?);
+        let mut team = adapt(self.flags.load_team(engine)?)?;
         if terminal::is_interactive() {
             team = offer_a_model(engine, team).await;
         }

@@ -25,6 +25,9 @@ pub fn closing_lines(report: &Report, gates: &[GateView]) -> String {
         Some(count) => lines.push(format!("{count} files changed")),
         None => {}
     }
+    if let Some((branch, commit)) = report.branch.as_ref().zip(report.commit.as_ref()) {
+        lines.push(format!("branch {branch} at {commit:.12}"));
+    }
     if report.risks.is_empty() {
         lines.push("risks: none".to_owned());
     } else {
@@ -93,6 +96,9 @@ fn next_step(report: &Report) -> Option<String> {
         }
         RunStatus::Failed => Some(format!(
             "try the failed work again with: muster resume {run} --retry-failed"
+        )),
+        RunStatus::Done if report.branch.is_some() => Some(format!(
+            "read it with: muster diff {run}\nmerge it with: muster merge {run}"
         )),
         _ => None,
     }

@@ -1,0 +1,25 @@
+use std::process::ExitCode;
+
+use clap::Args;
+
+use super::RunArgument;
+use crate::failure::Outcome;
+use crate::terminal::note;
+
+#[derive(Args)]
+pub struct Merge {
+    #[command(flatten)]
+    run: RunArgument,
+}
+
+impl Merge {
+    pub async fn run(self) -> Outcome {
+        let engine = crate::engines::for_reading()?;
+        let merged = engine.merge(&self.run.id(&engine).await?).await?;
+        note(&match merged.kept {
+            Some(why) => format!("merged {}, and kept it: {why}", merged.branch),
+            None => format!("merged {}, and removed it", merged.branch),
+        });
+        Ok(ExitCode::SUCCESS)
+    }
+}
