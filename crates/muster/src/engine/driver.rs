@@ -154,8 +154,8 @@ impl Driver {
         let run = &self.run;
         loop {
             *decisions_seen = run.gates.decisions();
-            let flow = AssertUnwindSafe(flows::run(&run.flow, &run.engine.0.flows, &self.steps));
-            let result = flow
+            let flow = Box::pin(flows::run(&run.flow, &run.engine.0.flows, &self.steps));
+            let result = AssertUnwindSafe(flow)
                 .catch_unwind()
                 .await
                 .unwrap_or_else(|_| Err(Halt::failed("the flow panicked")));

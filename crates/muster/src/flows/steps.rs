@@ -207,33 +207,37 @@ impl Steps {
     /// `inputs` is what the work is done from, such as the text that it publishes. `effect` says what
     /// happens if `work` started and gave no result: it is done again, or with [`Effect::Once`] a
     /// person is asked at an `unknown_outcome` gate.
-    pub async fn effect<T, F>(
+    pub fn effect<T, F>(
         &self,
         key: &str,
         inputs: &(impl Serialize + ?Sized),
         effect: Effect,
         work: F,
-    ) -> Result<T, Halt>
+    ) -> impl Future<Output = Result<T, Halt>>
     where
         T: Serialize + DeserializeOwned,
         F: Future<Output = Result<T, Halt>>,
     {
-        let durable = &self.services.durable;
-        let step = self.current(StepKind::Effect, key, inputs)?.key;
-        let unfit = |error| {
-            Halt::caused_by(
-                format!("the result of `{key}` does not survive as JSON"),
-                error,
-            )
-        };
-        let work = async {
-            if effect == Effect::Once {
-                durable.announce_side_effect(&step).await?;
-            }
-            let result = serde_json::to_value(work.await?).map_err(unfit)?;
-            Ok((result, Change::default()))
-        };
-        serde_json::from_value(durable.once(&Log::result(&step), work).await?).map_err(unfit)
+        // Or each future that awaits this one would have room for several copies of it.
+        let work = Box::pin(work);
+        async move {
+            let durable = &self.services.durable;
+            let step = self.current(StepKind::Effect, key, inputs)?.key;
+            let unfit = |error| {
+                Halt::caused_by(
+                    format!("the result of `{key}` does not survive as JSON"),
+                    error,
+                )
+            };
+            let work = async {
+                if effect == Effect::Once {
+                    durable.announce_side_effect(&step).await?;
+                }
+                let result = serde_json::to_value(work.await?).map_err(unfit)?;
+                Ok((result, Change::default()))
+            };
+            serde_json::from_value(durable.once(&Log::result(&step), work).await?).map_err(unfit)
+        }
     }
 
     /// Runs two branches of a flow at once.

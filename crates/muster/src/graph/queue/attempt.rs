@@ -22,7 +22,7 @@ const CONFLICT: &str = "Your work conflicts with what teammates have landed mean
 const BROKEN_BY_MERGE: &str = "Your work passed alone, and fails together with what teammates have landed meanwhile. \
     Both are now in your folder. Make them work together.";
 
-pub(in crate::graph) struct WorktreeAttempt<'a> {
+pub(crate) struct WorktreeAttempt<'a> {
     pub queue: &'a MergeQueue,
     pub executor: &'a dyn Execute,
     pub task: &'a Task,

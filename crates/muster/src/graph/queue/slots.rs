@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::graph::TaskGraph;
 
-pub(in crate::graph) struct Slots {
+pub(crate) struct Slots {
     taken: BTreeSet<u32>,
     most: usize,
 }
