@@ -13,6 +13,7 @@ use crate::store::records::ConversationRecord;
 use crate::team::AddedTask;
 use crate::types::EventKind;
 use crate::types::text::brief;
+use crate::workspace::git_denial_hint;
 
 const RESULT_BYTES: usize = 64_000;
 const LEAST_RESULT_BYTES: usize = 1000;
@@ -46,9 +47,10 @@ impl Conversation<'_> {
             duration_ms: pending.started.elapsed().as_millis() as u64,
         };
         let (notes, notes_text) = self.notes_beside(pending.call, &seen);
+        let hint = self.hint_for(pending.call, &text);
         let result = ConversationRecord::Result {
             call: pending.index,
-            text: self.fit_result(pending.call, text) + &notes_text,
+            text: self.fit_result(pending.call, text) + &notes_text + &hint,
             notes,
             added,
             is_error,
@@ -56,6 +58,16 @@ impl Conversation<'_> {
             background: self.session.background_processes(),
         };
         self.record(result, change.event(event));
+    }
+
+    /// Only a person can change the setting, so they hear of it too.
+    fn hint_for(&self, call: &ToolCall, output: &str) -> String {
+        let may_be_denied = call.name == "bash" && self.ask.workdir.isolation.is_none();
+        let Some(hint) = may_be_denied.then(|| git_denial_hint(output)).flatten() else {
+            return String::new();
+        };
+        self.services.risks.record(&hint);
+        format!("\n[{hint}]")
     }
 
     /// The project's notes for the folder of a file that was read, the first time.
