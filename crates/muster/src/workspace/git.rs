@@ -87,6 +87,7 @@ pub(crate) struct Git {
     environment: Arc<Environment>,
     folder: PathBuf,
     variables: Vec<(&'static str, OsString)>,
+    settings: Vec<OsString>,
 }
 
 pub(super) struct Output {
@@ -101,6 +102,7 @@ impl Git {
             environment: Arc::new(environment),
             folder,
             variables: Vec::new(),
+            settings: SETTINGS.map(OsString::from).into(),
         }
     }
 
@@ -121,6 +123,13 @@ impl Git {
 
     pub(super) fn with(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
         self.variables.push((name, value.into()));
+        self
+    }
+
+    pub(super) fn with_setting(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        let mut setting = OsString::from(format!("{name}="));
+        setting.push(value);
+        self.settings.push(setting);
         self
     }
 
@@ -214,7 +223,11 @@ impl Git {
         let is_inherited = |name: &OsStr| !REPOSITORY_VARIABLES.iter().any(|other| name == *other);
         let mut command = tokio::process::Command::new("git");
         command
-            .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
+            .args(
+                self.settings
+                    .iter()
+                    .flat_map(|setting| [OsStr::new("-c"), setting]),
+            )
             .args(arguments)
             .current_dir(&self.folder)
             .env_clear()

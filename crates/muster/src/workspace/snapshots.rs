@@ -55,6 +55,7 @@ impl Snapshots {
             exclude: std::fs::read_to_string(layout.common_dir.join("info/exclude"))
                 .unwrap_or_default(),
             excludes_file: own_excludes.ok(),
+            autocrlf: self.workspace.text(&["config", "core.autocrlf"]).await.ok(),
         })
     }
 
@@ -127,13 +128,17 @@ impl Snapshots {
             // Attributes can be written by agents, and with no settings they name no command.
             .with("GIT_CONFIG_GLOBAL", "/dev/null")
             .with("GIT_CONFIG_NOSYSTEM", "1")
-            .with("GIT_CONFIG_PARAMETERS", "");
-        match &repository.excludes_file {
-            Some(file) => git
-                .with("GIT_CONFIG_COUNT", "1")
-                .with("GIT_CONFIG_KEY_0", "core.excludesFile")
-                .with("GIT_CONFIG_VALUE_0", file),
-            None => git.with("GIT_CONFIG_COUNT", "0"),
-        }
+            .with("GIT_CONFIG_PARAMETERS", "")
+            .with("GIT_CONFIG_COUNT", "0");
+        let settings = [
+            ("core.excludesFile", &repository.excludes_file),
+            ("core.autocrlf", &repository.autocrlf),
+        ];
+        settings
+            .into_iter()
+            .fold(git, |git, (name, value)| match value {
+                Some(value) => git.with_setting(name, value),
+                None => git,
+            })
     }
 }

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use super::checkout::Identity;
 use super::files::was_written_after;
+use super::staging::nul_separated;
 use super::{Git, GitError, RunRefs, Snapshots};
 use crate::store::records::RepositoryRecord;
 
@@ -50,6 +51,26 @@ async fn changes_between(
     Ok(changes.collect())
 }
 
+/// A snapshot has such a file as its filter gave it to git, be that encrypted or stripped.
+async fn refuse_filtered(git: &Git, files: &[PathBuf]) -> Result<(), GitError> {
+    let answer = git
+        .bytes(
+            &["check-attr", "-z", "--stdin", "filter"],
+            &nul_separated(files),
+        )
+        .await?;
+    let answer = String::from_utf8_lossy(&answer);
+    let fields: Vec<&str> = answer.split('\0').collect();
+    for [path, _attribute, filter] in fields.as_chunks().0 {
+        if !["unspecified", "unset", "lfs"].contains(filter) {
+            return Err(GitError::Unusable(format!(
+                "nothing was undone, since git keeps {path} through the filter `{filter}`, which muster does not run"
+            )));
+        }
+    }
+    Ok(())
+}
+
 /// What a run did in its periods of work, each a pair of snapshots.
 pub(crate) struct Undo<'a> {
     pub snapshots: &'a Snapshots,
@@ -72,6 +93,8 @@ impl Undo<'_> {
         if files.is_empty() {
             return Err(GitError::Unusable("the run changed no file".to_owned()));
         }
+
+        refuse_filtered(&git, &Vec::from_iter(files.keys().cloned())).await?;
 
         let mut versions = Vec::new();
         for (path, change) in &files {
@@ -96,6 +119,10 @@ impl Undo<'_> {
         git.text(&["read-tree", "--reset", &now]).await?;
         git.holds(&["update-index", "-q", "--refresh", "--ignore-submodules"])
             .await?;
+        // A file that was as committed is in the snapshot as it is in the commit, which may be a pointer.
+        let git = git
+            .with_setting("filter.lfs.smudge", "git-lfs smudge -- %f")
+            .with_setting("lfs.storage", self.repository.objects.with_file_name("lfs"));
         // Git looks at each file once more, and writes none if one has just changed.
         git.text(&["read-tree", "-m", "-u", &now, &restored])
             .await?;

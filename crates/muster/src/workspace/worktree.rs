@@ -65,9 +65,7 @@ impl Worktree {
             .with("GIT_WORK_TREE", &self.folder)
             .with("GIT_INDEX_FILE", &self.index)
             .with("GIT_ATTR_SOURCE", &self.repository.base)
-            .with("GIT_CONFIG_COUNT", "1")
-            .with("GIT_CONFIG_KEY_0", "core.excludesFile")
-            .with("GIT_CONFIG_VALUE_0", self.notes.join(MADE_BY_SETUP))
+            .with_setting("core.excludesFile", self.notes.join(MADE_BY_SETUP))
     }
 
     /// Makes it hold `files`, a tree or a commit. Ignored files stay if it was there already.

@@ -33,6 +33,8 @@ pub(crate) struct RepositoryRecord {
     pub exclude: String,
     /// The user's `core.excludesFile`.
     pub excludes_file: Option<String>,
+    /// `core.autocrlf`, without which each line of such a checkout would seem changed.
+    pub autocrlf: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
