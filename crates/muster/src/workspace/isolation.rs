@@ -34,6 +34,8 @@ pub(super) struct Checkout {
     top: PathBuf,
     /// Its git folders, and all in it that git does not track.
     readable: Vec<PathBuf>,
+    /// In a worktree inside the checkout, npm reads those of all the checkout's workspaces.
+    npm_manifests: Vec<PathBuf>,
     /// Relative to `top`: the folders that Python environments import from.
     python_folders: Vec<PathBuf>,
 }
@@ -51,6 +53,11 @@ impl Checkout {
             .map(|entry| top.join(entry).components().collect())
             .collect();
         readable.extend([top.join(".git"), layout.git_dir, layout.common_dir]);
+
+        let npm_manifests = workspace
+            .at(&top)
+            .paths(&["ls-files", "-z", "*/package.json"])
+            .await?;
 
         let environment = workspace.environment();
         let mut prefixes: Vec<PathBuf> =
@@ -77,6 +84,7 @@ impl Checkout {
         Ok(Self {
             top,
             readable,
+            npm_manifests,
             python_folders,
         })
     }
@@ -188,9 +196,18 @@ impl Isolation {
             .skip(1)
             .filter(|folder| folder.starts_with(top));
         let beside = above.flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
-        let manifests = beside
+        let mut manifests: Vec<PathBuf> = beside
             .map(|entry| entry.path())
-            .filter(|path| is_read_from_below(path));
+            .filter(|path| is_read_from_below(path))
+            .collect();
+        if self.worktree.starts_with(top) {
+            manifests.extend(
+                self.checkout
+                    .npm_manifests
+                    .iter()
+                    .map(|file| top.join(file)),
+            );
+        }
         HiddenCheckout {
             folder: top.clone(),
             except: self

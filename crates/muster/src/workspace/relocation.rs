@@ -15,8 +15,8 @@ fn paths_in<'a>(text: &'a str, checkout: &'a str) -> impl Iterator<Item = (usize
         let is_in_a_longer_path =
             before.is_some_and(|last| last.is_alphanumeric() || "._-".contains(last));
         let rest = text[start + checkout.len()..].split(ends_a_path).next()?;
-        (!is_in_a_longer_path && (rest.is_empty() || rest.starts_with('/')))
-            .then(|| (start, rest.trim_start_matches('/')))
+        let is_inside = rest.is_empty() || (rest.starts_with('/') && !rest.starts_with("/../"));
+        (is_inside && !is_in_a_longer_path).then(|| (start, rest.trim_start_matches('/')))
     })
 }
 
@@ -103,7 +103,7 @@ mod tests {
 
     #[test]
     fn only_whole_paths_into_the_checkout_move() {
-        let text = "#!/a/b/env/python\ncd /a/b; ls /a/bc /x/a/b '/a/b/kept' file:///a/b";
+        let text = "#!/a/b/env/python\ncd /a/b; ls /a/bc /a/b/../c /x/a/b '/a/b/kept' file:///a/b";
 
         let moved = relocate(text, "/a/b".as_ref(), "/w".as_ref(), |inside| {
             !inside.ends_with("kept")
@@ -111,7 +111,7 @@ mod tests {
 
         assert_eq!(
             moved,
-            "#!/w/env/python\ncd /w; ls /a/bc /x/a/b '/a/b/kept' file:///w"
+            "#!/w/env/python\ncd /w; ls /a/bc /a/b/../c /x/a/b '/a/b/kept' file:///w"
         );
     }
 }
