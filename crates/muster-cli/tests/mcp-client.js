@@ -29,12 +29,15 @@ const checked = await settled(await call("start_run", { goal: "Check it", checks
 assert.deepEqual([checked.status, checked.checks.map((check) => check.command)], ["failed", ["true", "false"]]);
 assert.equal((await raw("start_run", { goal: "Lift it", protect: ["!tests/**"] })).isError, true);
 
+const outsideGit = await raw("start_run", { goal: "Branch it", worktrees: true });
+assert.match(outsideGit.content[0].text, /need a git repository/);
+
 const debate = await settled(await call("start_debate", { topic: "Tabs", rounds: 1 }));
 assert.deepEqual([debate.status, debate.output], ["done", "said"]);
 assert.equal((await call("run_events", { run: debate.run, after: 2 }))[0].seq, 3);
 
 const delivery = await settled(await call("start_delivery", { task: "Make it" }));
-assert.deepEqual([delivery.status, delivery.gates[0].kind], ["paused", "criteria"]);
+assert.deepEqual([delivery.status, delivery.gates[0].kind], ["paused", "escalation"]);
 assert.equal((await raw("resume_run", { run: delivery.run })).isError, true);
 assert.equal((await raw("run_status", { run: process.argv[3] })).isError, true);
 assert.equal((await call("list_runs")).length, 4);

@@ -24,6 +24,7 @@ export function Result({ run }: { run: Run }): VNode {
       {run.files_changed !== null && (
         <p class="hint">
           {run.files_changed} {run.files_changed === 1 ? "file" : "files"} changed
+          {run.branch && ` on the branch ${run.branch}`}
         </p>
       )}
       {run.output ? <Markdown text={run.output} /> : <Empty>The run ended with no answer.</Empty>}

@@ -29,6 +29,7 @@ export interface Check {
 export interface Run extends Summary {
   checks: Check[];
   files_changed: number | null;
+  branch: string | null;
   output: string | null;
   error: string | null;
 }

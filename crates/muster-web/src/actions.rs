@@ -39,6 +39,7 @@ struct StartBody {
     checks: Vec<String>,
     protect: Vec<String>,
     replans: Option<u32>,
+    worktrees: bool,
     approve: Vec<String>,
     max_tokens: Option<u64>,
     max_cost: Option<f64>,
@@ -55,6 +56,9 @@ pub(crate) async fn start(State(app): State<App>, body: Bytes) -> Reply<Value> {
     }
     if let Some(replans) = body.replans {
         team = team.replans(replans);
+    }
+    if body.worktrees {
+        team = team.worktrees();
     }
     for kind in body.approve {
         team = team.approve(kind);

@@ -56,6 +56,9 @@ struct GoalParams {
     /// Files that no agent may change, delete or add, as patterns like those of .gitignore.
     #[serde(default)]
     protect: Vec<String>,
+    /// Give each task a git worktree and land the work on a new branch, so that the project's folder stays as it is.
+    #[serde(default)]
+    worktrees: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -130,7 +133,10 @@ impl McpServer {
             checks: params.checks,
             protect: params.protect,
         };
-        let team = asked.add_to(self.team()?);
+        let mut team = asked.add_to(self.team()?);
+        if params.worktrees {
+            team = team.worktrees();
+        }
         self.start(team, Job::goal(params.goal)).await
     }
 

@@ -2,3 +2,4 @@
 {checks}
 # protect: [tests/acceptance/**]    # files that no agent may change, delete or add
 # replans: 3                        # how often the coordinator may add tasks
+# worktrees: true                   # a git worktree for each task, and one branch for the result

@@ -172,4 +172,6 @@ fn the_api_starts_a_checked_run_and_replaces_its_checks() {
     assert_eq!(passed(&done), json!([true]));
     let outside = served.ask("/api/runs", &["-d", r#"{"protect": ["../x"]}"#]);
     assert_has(&outside.1, "cannot protect");
+    let without_git = served.ask("/api/runs", &["-d", r#"{"worktrees": true}"#]);
+    assert_has(&without_git.1, "need a git repository");
 }
