@@ -17,8 +17,9 @@ impl Drop for LlamaServer {
 
 async fn reads_a_file(stage: &Stage, model: &str) {
     stage.write("colour.txt", "vermilion\n");
+    // With its true window the prompt names no temporary folder, so the reply is the same each time.
     let yaml = format!(
-        "{model}\nagents: {{dev: {{tools: file_read, max_turns: 4, max_output_tokens: 200}}}}"
+        "{model}\nagents: {{dev: {{tools: file_read, context_tokens: 4096, max_turns: 4, max_output_tokens: 200}}}}"
     );
 
     let report = stage
