@@ -1,6 +1,7 @@
 //! What the engine itself costs, on a scripted model. It needs GNU time.
 //!
-//! `cargo bench -p muster-cli [-- NAME...]`. With `--features cluster`, the names `scaling` and `large` use workers.
+//! `cargo bench -p muster-cli [-- NAME...]`. `queue` and `large-repository` run only when they are named.
+//! With `--features cluster`, the names `scaling` and `large` use workers.
 #![allow(
     clippy::unwrap_used,
     reason = "a benchmark that cannot be set up should stop at once"
@@ -14,6 +15,7 @@ mod fleet;
 #[cfg(feature = "cluster")]
 #[path = "../../tests/cli/services.rs"]
 mod services;
+mod worktrees;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -245,6 +247,7 @@ fn main() {
         });
         println!("{name:14}{}", cells.concat());
     }
+    named.iter().for_each(|name| worktrees::measure(name));
     #[cfg(feature = "cluster")]
     named.iter().for_each(|name| fleet::measure(name));
 }

@@ -1,0 +1,109 @@
+//! What worktrees and the merge queue cost.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use muster_testkit::{Script, Turn};
+use serde_json::{Value, json};
+
+use crate::desk::Desk;
+
+const COMMIT: &str = "git init -q; git add .; git -c user.name=b -c user.email=b@localhost -c gc.auto=0 commit -qm start";
+const FILES: usize = 50_000;
+const SLOTS: usize = 2;
+
+/// When each task's first request came, and when the last answer was given.
+#[derive(Default)]
+struct Times {
+    starts: Vec<Instant>,
+    last_answer: Option<Instant>,
+}
+
+/// Each task writes one file, and answers after `wait`.
+fn writing(wait: Duration) -> (Desk, Arc<Mutex<Times>>) {
+    let times = Arc::new(Mutex::new(Times::default()));
+    let noted = times.clone();
+    let script = Script::new(move |seen| {
+        let mut times = noted.lock().unwrap();
+        if seen.turn == 0 {
+            times.starts.push(Instant::now());
+            return Turn::bash(format!(
+                "echo $RANDOM > task-{}",
+                seen.prompt.lines().next().unwrap()
+            ));
+        }
+        times.last_answer = Some(Instant::now() + wait);
+        Turn::text("done").after(wait)
+    });
+    (Desk::new(script.forgetful()), times)
+}
+
+fn write_team(desk: &Desk, at_once: usize, check: &str, tasks: impl Iterator<Item = Value>) {
+    let team = json!({"agents": {"dev": {"tools": "bash"}}, "limits": {"agents": at_once}, "checks": [check], "tasks": Vec::from_iter(tasks)});
+    desk.write("../team.yaml", team.to_string());
+}
+
+fn queue() {
+    let (desk, times) = writing(Duration::from_secs(2));
+    desk.write("README", "");
+    desk.shell(COMMIT).exits(0);
+    write_team(&desk, 16, "sleep 2", (0..16).map(|id| json!({"id": id})));
+    let started = Instant::now();
+    desk.shell("muster run -t ../team.yaml --worktrees --quiet")
+        .exits(0);
+    let since_the_answers = times.lock().unwrap().last_answer.unwrap().elapsed();
+    println!(
+        "queue: 16 tasks under a 2 s check were landed and verified {since_the_answers:.1?} after the last answer, in a run of {:.1?}",
+        started.elapsed()
+    );
+}
+
+fn large_repository() {
+    let (desk, times) = writing(Duration::ZERO);
+    for file in 0..FILES {
+        desk.write(
+            &format!("{}/{file}.txt", file / 100),
+            format!("{file}\n").repeat(100),
+        );
+    }
+    desk.shell(COMMIT).exits(0);
+
+    let seconds_a_task = |flags: &str| {
+        write_team(&desk, 1, "true", (0..12).map(|id| json!({"id": id})));
+        desk.shell(&format!("muster run -t ../team.yaml --quiet {flags}"))
+            .exits(0);
+        let starts = std::mem::take(&mut times.lock().unwrap().starts);
+        let mut gaps: Vec<Duration> = starts.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        gaps.sort();
+        gaps[gaps.len() / 2].as_secs_f64()
+    };
+    let (in_worktrees, shared) = (seconds_a_task("--worktrees"), seconds_a_task(""));
+    println!(
+        "large-repository: a task takes {in_worktrees:.2} s in a reused worktree and {shared:.2} s in the shared folder"
+    );
+
+    write_team(&desk, SLOTS, "true", (0..6).map(|id| json!({"id": id})));
+    let blocks = |folder: &str| {
+        let printed = desk
+            .shell(&format!("du -s --exclude=./.git {folder} | cut -f1"))
+            .stdout;
+        printed.trim().parse().unwrap_or(0.0)
+    };
+    let mut run = desk.spawn(&["run", "-t", "../team.yaml", "--worktrees", "--quiet"]);
+    let mut peak: f64 = 0.0;
+    while run.try_wait().unwrap().is_none() {
+        peak = peak.max(blocks("../state/worktrees"));
+    }
+    println!(
+        "large-repository: with {SLOTS} slots, the worktrees took at most {:.2} copies of {FILES} files",
+        peak / blocks(".")
+    );
+}
+
+pub fn measure(name: &str) {
+    match name {
+        "queue" => queue(),
+        "large-repository" => large_repository(),
+        _ => {}
+    }
+}
