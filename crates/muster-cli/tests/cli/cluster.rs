@@ -7,6 +7,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::desk::{Ran, assert_has, signal, until};
+use crate::repositories::COMMIT;
 use crate::services::Cluster;
 
 const TASKS: usize = 200;
@@ -334,4 +335,44 @@ fn a_run_that_no_worker_can_start_fails_with_the_reason() {
             .stderr,
         "XAI_API_KEY",
     );
+}
+
+#[test]
+fn workers_fill_one_branch_through_worktrees_and_a_failing_check_is_planned_for() {
+    let brain = |seen: &Seen| {
+        let task = seen
+            .prompt
+            .split("Your task: ")
+            .nth(1)
+            .and_then(|rest| rest.lines().next());
+        match task {
+            Some(task) if seen.turn == 0 => Turn::bash(format!("echo $MUSTER_SLOT > {task}")),
+            None if seen.prompt.starts_with("Plan") => r#"[{"id": "a"}, {"id": "b"}]"#.into(),
+            None if seen.turn == 0 && !seen.prompt.contains("## Task c ") => Turn::call(
+                "add_tasks",
+                json!({"tasks": [{"id": "c", "description": "c", "agent": "dev"}]}),
+            ),
+            _ => "finished".into(),
+        }
+    };
+    let cluster = Cluster::start(Script::new(brain), 2, 1);
+    cluster
+        .desk
+        .write("muster.yaml", "agents: {dev: {tools: bash}}");
+    cluster
+        .desk
+        .shell(&format!("git init -q; git add .; {COMMIT} -m start"))
+        .exits(0);
+
+    let report = cluster
+        .client("run Go --worktrees --check 'test -e c' --temporal --json")
+        .exits(0)
+        .json();
+
+    let branch = report["branch"].as_str().unwrap();
+    let found = cluster.desk.shell(&format!(
+        "git show {branch}:a {branch}:b | sort | xargs; git rev-list --count {branch}; git status --short"
+    ));
+    assert_eq!(found.stdout, "1 2\n4\n");
+    assert_eq!(report["checks"][0]["passed"], true);
 }

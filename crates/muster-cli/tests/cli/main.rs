@@ -18,6 +18,7 @@ mod logging;
 mod mcp;
 mod presets;
 mod released;
+mod repositories;
 #[cfg(feature = "cluster")]
 mod services;
 mod store;
@@ -25,3 +26,4 @@ mod strain;
 mod terminal;
 mod traces;
 mod view;
+mod worktree_kills;

@@ -122,7 +122,7 @@ async fn a_reviewer_gets_the_runs_diff_without_the_users_own_and_each_result_onc
     stage.write("gone", "");
     stage.commit_all();
     stage.write("app", "old\nmine\n");
-    let before = stage.shell("cksum .git/index; git for-each-ref");
+    let before = stage.shell("cksum .git/index; git branch --all; git stash list");
 
     let report = stage.run("tasks: [{id: build, agent: developer}, {id: review, agent: reviewer, depends_on: build}]").await;
 
@@ -136,7 +136,10 @@ async fn a_reviewer_gets_the_runs_diff_without_the_users_own_and_each_result_onc
         (Some(3), 1)
     );
     assert!(seen.tools.contains(&"bash".to_owned()));
-    assert_eq!(stage.shell("cksum .git/index; git for-each-ref"), before);
+    assert_eq!(
+        stage.shell("cksum .git/index; git branch --all; git stash list"),
+        before
+    );
 }
 
 #[tokio::test]

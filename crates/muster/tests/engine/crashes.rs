@@ -290,6 +290,34 @@ async fn a_delivery_with_two_rounds_of_each_kind() {
     .await;
 }
 
+#[tokio::test]
+async fn tasks_in_worktrees_with_a_landing_that_is_refused() {
+    let brain = |seen: &Seen| {
+        let task = seen.prompt.lines().next().unwrap();
+        let is_first_try = task == "b" && !seen.prompt.contains("last attempt failed");
+        let path = if is_first_try { "early" } else { task };
+        match seen.turn {
+            0 => Turn::call("file_write", json!({"path": path, "content": task})),
+            _ => "finished".into(),
+        }
+    };
+    let tasks =
+        "[{id: a}, {id: b, depends_on: a, checks: test -f b, retries: 1, retry_delay: 1ms}]";
+    stop_at_every_write(
+        || repository(brain),
+        &format!("{WORKERS}worktrees: true\nchecks: test -f a\ntasks: {tasks}"),
+        Job::tasks(),
+        None,
+        |stage, report| {
+            let branch = report.branch.as_ref().unwrap();
+            stage.shell(&format!(
+                "git log --format=%T {branch}; git branch; ls ../state/worktrees"
+            ))
+        },
+    )
+    .await;
+}
+
 fn measuring() -> Stage {
     Stage::new(Script::new(|seen| {
         Turn::text(format!("I read {} bytes.", seen.prompt.len()))

@@ -17,15 +17,18 @@ mod file_tools;
 mod flows;
 mod gates;
 mod graph;
+mod languages;
 mod layers;
 mod local_model;
 mod long_work;
 mod mcp;
+mod merge_queue;
 mod planning;
 mod prompt_cost;
 mod providers;
 mod public_flows;
 mod replanning;
+mod repositories;
 mod sandbox;
 mod stage;
 mod steps;
@@ -34,6 +37,7 @@ mod team_file;
 mod threads;
 mod verification;
 mod view;
+mod worktrees;
 
 /// Stands for the library's own `types` in the sources that `public_flows` compiles.
 mod types {

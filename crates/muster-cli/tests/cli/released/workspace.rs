@@ -27,7 +27,9 @@ impl Workspace {
         let output_of = |command| scenario.shell(desk, command).exits(0).stdout;
         let folder = desk.path(scenario.name);
         let mut files = BTreeMap::new();
-        for name in output_of("find . -name .git -prune -o -type f -print").lines() {
+        // muster makes its own notes on a worktree again, as it must for a run of format 1.
+        let list = r"find . \( -name .git -o -name .muster \) -prune -o -type f -print";
+        for name in output_of(list).lines() {
             let text = std::fs::read_to_string(folder.join(name)).unwrap();
             files.insert(name.to_owned(), text);
         }

@@ -83,7 +83,7 @@ fn the_records_of_a_checked_run_keep_their_names() {
     ]);
     assert_kept::<StartingFiles>(&[
         r#"{"stamps":{"p":"s"}}"#,
-        r#"{"tree":{"repository":{"top":"t","object_format":"sha1","objects":"o","index":"i","exclude":"e","excludes_file":"f"},"tree":"t","uncommitted":1}}"#,
+        r#"{"tree":{"repository":{"top":"t","object_format":"sha1","objects":"o","index":"i","exclude":"e","excludes_file":"f","autocrlf":"true"},"tree":"t","uncommitted":1}}"#,
     ]);
     assert_kept::<VerificationPlan>(&[
         r#"{"epoch":1,"attempts":2,"fingerprint":"f","checks":["c"],"task_checks":["t"]}"#,
@@ -108,6 +108,35 @@ fn the_records_of_a_checked_run_keep_their_names() {
         r#"{"opening":{"agent":"a","prompt":"p","extras":{"surroundings":"s"}}}"#,
         r#"{"result":{"call":0,"text":"t","is_error":false,"notes":["n"],"added":[{"task":{"id":"c","description":"d"},"replaces":null}]}}"#,
     ]);
+}
+
+#[test]
+fn the_records_of_a_run_with_worktrees_keep_their_names() {
+    assert_kept::<QueueRecord>(&[
+        r#"{"branch":{"name":"n","base":"b"}}"#,
+        r#"{"tried":{"tree":"t","checks":[],"failed_setup":"f"}}"#,
+        r#"{"landed":{"tip":"t","tasks":[{"key":"k","task":"a","commit":"c"}]}}"#,
+        r#"{"refused":{"key":"k","refusal":"conflict"}}"#,
+    ]);
+    assert_kept::<Refusal>(&[r#"{"broken_by_merge":"f"}"#, r#"{"failed":"f"}"#]);
+    assert_kept::<OpenedWorktree>(&[
+        r#"{"start":"s","own_diff":"d","landed":"l","conflicts":"c","failed_setup":"f"}"#,
+    ]);
+    assert_kept::<SavedWork>(&[r#"{"commit":"c","left_out":["p"]}"#]);
+    assert_kept::<TaskChange>(&[r#"{"started":{"agent":"dev","slot":1}}"#]);
+    assert_kept::<PeriodRecord>(&[r#"{"began":"t"}"#, r#"{"stopped":"t"}"#]);
+
+    let key = StepKey::new("task").attempt("a", 1).sent_back(2);
+    assert_eq!(Log::queue().name(), "queue");
+    assert_eq!(Log::periods().name(), "verification/periods");
+    assert_eq!(
+        Log::opened_worktree(&key).name(),
+        "opened/task/a/attempt/1/back/2"
+    );
+    assert_eq!(
+        Log::saved_work(&key).name(),
+        "saved/task/a/attempt/1/back/2"
+    );
 }
 
 #[test]

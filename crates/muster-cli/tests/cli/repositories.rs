@@ -1,0 +1,214 @@
+//! The commands for work on a repository: `--worktrees`, `--backlog`, `diff`, `undo`, `merge` and `prune`.
+
+use muster_testkit::{Script, Seen, Turn};
+use serde_json::json;
+
+use crate::desk::{Desk, assert_has};
+
+pub const COMMIT: &str = "git -c user.name=test -c user.email=test@localhost commit -q";
+
+/// Runs the command that stands between `<<` and `>>` in its prompt, and agrees to everything.
+fn obedient(seen: &Seen) -> Turn {
+    let verdicts = [
+        "PLAN_READY",
+        "APPROVED",
+        "EXECUTION_DONE",
+        "PASS",
+        "FINAL_ACCEPT",
+    ];
+    let verdict = verdicts
+        .into_iter()
+        .find(|verdict| seen.prompt.contains(&format!("{verdict} if ")));
+    let command = seen
+        .prompt
+        .split_once("<<")
+        .and_then(|(_, rest)| rest.split_once(">>"));
+    match (command, verdict) {
+        (Some((command, _)), None | Some("EXECUTION_DONE"))
+            if seen.turn == 0 && !seen.tools.is_empty() =>
+        {
+            Turn::bash(command)
+        }
+        (_, Some(verdict)) => verdict.into(),
+        _ => "Make the change that was asked for".into(),
+    }
+}
+
+fn repository() -> Desk {
+    let desk = Desk::new(Script::new(obedient));
+    desk.write("value", "old\n");
+    desk.shell(&format!(
+        "git init -q -b main; git add .; {COMMIT} -m start"
+    ))
+    .exits(0);
+    desk
+}
+
+fn output_of(desk: &Desk, command: &str) -> String {
+    desk.shell(command).exits(0).stdout.trim().to_owned()
+}
+
+#[test]
+fn a_backlog_becomes_a_branch_that_is_read_and_then_merged() {
+    let desk = repository();
+    desk.write(
+        "../backlog.md",
+        "- [ ] <<echo a > a>>\n- [x] <<touch closed>>\n- [ ] <<echo b > b>>\n",
+    );
+
+    let ran = desk
+        .shell("muster run --backlog - --worktrees --check 'test -e value' < ../backlog.md")
+        .exits(0);
+    let one_task = output_of(&desk, "muster diff --task item-2");
+    let summary = output_of(&desk, "muster show --markdown");
+    let before = output_of(&desk, "ls | xargs; muster diff | git apply --check");
+    desk.muster(&["merge"]).exits(0);
+
+    assert_has(&ran.stderr, "muster merge");
+    assert!(one_task.contains("+b") && !one_task.contains("+a"));
+    for part in [
+        "## Result: done",
+        "- Passed: `test -e value`",
+        "2 files changed",
+        "## Cost",
+    ] {
+        assert_has(&summary, part);
+    }
+    assert_eq!(before, "value");
+    assert_eq!(
+        output_of(&desk, "ls | xargs; git branch"),
+        "a b value\n* main"
+    );
+    assert_has(&output_of(&desk, "muster diff --stat"), "2 files changed");
+    assert_has(
+        &desk.muster(&["diff", "--task", "item-3"]).exits(2).stderr,
+        "no task",
+    );
+}
+
+#[test]
+fn merge_takes_no_failed_run_and_leaves_a_conflicting_checkout_as_it_was() {
+    let desk = repository();
+    desk.muster(&["agent", "<<touch a>>", "--worktrees", "--check", "false"])
+        .exits(1);
+    assert_has(&desk.muster(&["merge"]).exits(1).stderr, "has not passed");
+
+    desk.muster(&["agent", "<<echo theirs > value>>", "--worktrees"])
+        .exits(0);
+    desk.shell(&format!("echo mine > value; {COMMIT} -am mine"))
+        .exits(0);
+
+    assert_has(
+        &desk.muster(&["merge"]).exits(1).stderr,
+        "conflicts with the checkout in value",
+    );
+    assert_eq!(output_of(&desk, "git status --short; cat value"), "mine");
+}
+
+#[test]
+fn prune_keeps_unmerged_work_unless_it_is_forced() {
+    let desk = repository();
+    desk.muster(&["agent", "<<touch a>>", "--worktrees"])
+        .exits(0);
+    desk.muster(&["deliver", "<<touch b>>", "--check", "test -e b", "--yes"])
+        .exits(0);
+    let left = "git for-each-ref | wc -l; git worktree list | wc -l";
+
+    let careful = desk.muster(&["prune", "--older-than", "0s"]).exits(0);
+    assert_eq!(careful.stderr.matches("is not merged").count(), 2);
+    assert_eq!(output_of(&desk, "git branch | wc -l"), "3");
+    desk.muster(&["prune", "--older-than", "0s", "--force"])
+        .exits(0);
+
+    assert_eq!(output_of(&desk, left), "1\n1");
+}
+
+#[test]
+fn deliver_yes_approves_no_other_gate_and_no_failing_work() {
+    let desk = repository();
+    let gate_of = |flags: &str| {
+        let command = format!("muster deliver '<<touch b>>' --yes --json {flags}");
+        desk.shell(&command).exits(3).json()["gates"][0]["kind"].clone()
+    };
+
+    assert_eq!(gate_of(""), "criteria");
+    assert_eq!(gate_of("--check true --approve bash"), "tool");
+    assert_eq!(gate_of("--check false"), "escalation");
+}
+
+#[test]
+fn undo_takes_back_the_runs_changes_alone_and_keeps_them() {
+    let desk = repository();
+    desk.shell("echo stashed > value; git -c user.name=t -c user.email=t@localhost stash -q; echo staged > mine; git add mine").exits(0);
+    let tasks = json!([
+        {"id": "a", "description": "<<echo new > value; printf '\\0\\377' > binary>>"},
+        {"id": "b", "description": "<<rm mine>>", "depends_on": "a"},
+    ]);
+    desk.write(
+        "../team.yaml",
+        json!({"agents": {"dev": {"tools": "bash"}}, "approve": "bash", "tasks": tasks})
+            .to_string(),
+    );
+    let users_own = "cksum .git/index; git stash list; git branch";
+    let before = output_of(&desk, users_own);
+
+    desk.muster(&["run", "-t", "../team.yaml"]).exits(3);
+    desk.muster(&["approve"]).exits(3);
+    desk.write("in-a-pause", "");
+    desk.muster(&["approve"]).exits(0);
+    let patch = output_of(&desk, "muster diff | tee ../patch");
+    let undone = desk.muster(&["undo"]).exits(0);
+
+    assert!(!patch.contains("in-a-pause"));
+    assert_eq!(
+        output_of(&desk, "ls | xargs; cat value mine"),
+        "in-a-pause mine value\nold\nstaged"
+    );
+    assert_eq!(output_of(&desk, users_own), before);
+    let kept = undone.stderr.split_whitespace().last().unwrap();
+    assert_eq!(output_of(&desk, &format!("git show {kept}:value")), "new");
+    assert_eq!(
+        output_of(&desk, "git apply ../patch; ls | xargs"),
+        "binary in-a-pause value"
+    );
+}
+
+#[test]
+fn undo_changes_nothing_if_a_file_has_changed_since() {
+    let desk = repository();
+    desk.muster(&["agent", "<<echo new > value; touch made>>"])
+        .exits(0);
+    desk.write("value", "edited by hand\n");
+
+    assert_has(&desk.muster(&["undo"]).exits(1).stderr, "value");
+    assert_eq!(
+        output_of(&desk, "ls | xargs; cat value"),
+        "made value\nedited by hand"
+    );
+}
+
+#[test]
+#[ignore = "needs git-lfs"]
+fn undo_restores_the_bytes_of_files_that_git_converts() {
+    let desk = repository();
+    desk.write("large.bin", "large\n");
+    desk.write("windows.txt", "a\r\nb\r\n");
+    let attributes = "printf '*.bin filter=lfs -text\\n*.key filter=crypt\\n' > .gitattributes";
+    desk.shell(&format!(
+        "git lfs install --skip-repo; git config core.autocrlf true; {attributes}; \
+         touch -d yesterday large.bin windows.txt; git add .; {COMMIT} -m converted"
+    ))
+    .exits(0);
+    let before = output_of(&desk, "cksum *");
+
+    desk.muster(&["agent", "<<echo new | tee large.bin windows.txt>>"])
+        .exits(0);
+    desk.muster(&["undo"]).exits(0);
+
+    assert_eq!(output_of(&desk, "cksum *"), before);
+    desk.muster(&["agent", "<<touch secret.key>>"]).exits(0);
+    assert_has(
+        &desk.muster(&["undo"]).exits(1).stderr,
+        "the filter `crypt`",
+    );
+}
