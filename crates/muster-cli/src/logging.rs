@@ -24,7 +24,9 @@ pub fn start() {
     if filter.iter().next().is_none() {
         return note("MUSTER_LOG is ignored: it takes a level such as `debug`, or `muster=debug`");
     }
-    let format = tracing_subscriber::fmt::layer().with_writer(|| LogLine);
+    let format = tracing_subscriber::fmt::layer()
+        .with_ansi(false)
+        .with_writer(|| LogLine);
     let subscriber = tracing_subscriber::registry().with(filter).with(format);
     if subscriber.try_init().is_ok() {
         tracing::debug!(version = env!("CARGO_PKG_VERSION"), "started");
