@@ -82,34 +82,60 @@ fn indent_of(line: &str) -> usize {
     blanks.map(|blank| if blank == '\t' { 4 } else { 1 }).sum()
 }
 
-/// All that is indented under an open item belongs to it, be it further boxes.
+/// What ends the code block or the comment that this line opens.
+fn closer_of(line: &str) -> Option<&str> {
+    let line = line.trim();
+    let fences = ['`', '~'].map(|mark| &line[..line.len() - line.trim_start_matches(mark).len()]);
+    let opens_a_comment = line
+        .rsplit_once("<!--")
+        .is_some_and(|(_, rest)| !rest.contains("-->"));
+    fences
+        .into_iter()
+        .find(|fence| fence.len() >= 3)
+        .or(opens_a_comment.then_some("-->"))
+}
+
+/// Whether a line starts something new, and is not the one before it going on.
+fn starts_a_block(line: &str) -> bool {
+    let first_word = line.split_whitespace().next().unwrap_or_default();
+    let is_numbered = first_word
+        .trim_end_matches(['.', ')'])
+        .parse::<u32>()
+        .is_ok()
+        && first_word.ends_with(['.', ')']);
+    is_numbered || first_word.starts_with(['-', '*', '+', '#', '>', '<', '='])
+}
+
+/// An open item has all that is indented under it, be it further boxes, and all that follows with no blank line.
 fn open_items_in(markdown: &str) -> Vec<Task> {
     let mut items: Vec<String> = Vec::new();
     let mut open_at = None;
-    // What ends the code block or the comment that this line is in.
-    let mut hidden_until = None;
+    let mut hidden_until: Option<&str> = None;
+    let mut follows_a_blank = false;
     for line in markdown.lines() {
-        let trimmed = line.trim();
-        if let Some(item) = items.last_mut()
-            && open_at.is_some_and(|indent| trimmed.is_empty() || indent_of(line) > indent)
-        {
-            item.extend(["\n", line]);
-            continue;
+        let is_blank = line.trim().is_empty();
+        let is_hidden = hidden_until.is_some();
+        let goes_on = open_at.is_some_and(|indent| {
+            is_hidden
+                || is_blank
+                || indent_of(line) > indent
+                || !(follows_a_blank || starts_a_block(line))
+        });
+        match (items.last_mut(), checkbox(line)) {
+            (Some(item), _) if goes_on => item.extend(["\n", line]),
+            (_, Some((true, text))) if !is_hidden => {
+                items.push(text.to_owned());
+                open_at = Some(indent_of(line));
+            }
+            _ => open_at = None,
         }
-        open_at = None;
-        if let Some(end) = hidden_until {
-            hidden_until = hidden_until.filter(|_| !trimmed.contains(end));
-        } else if let Some(fence) = ["```", "~~~"]
-            .into_iter()
-            .find(|fence| trimmed.starts_with(fence))
-        {
-            hidden_until = Some(fence);
-        } else if trimmed.starts_with("<!--") && !trimmed.contains("-->") {
-            hidden_until = Some("-->");
-        } else if let Some((true, text)) = checkbox(line) {
-            items.push(text.to_owned());
-            open_at = Some(indent_of(line));
-        }
+        hidden_until = match hidden_until {
+            Some(end) => Some(end).filter(|end| !line.contains(end)),
+            // An item may well speak of a comment.
+            None if checkbox(line).is_some() => None,
+            None => closer_of(line),
+        };
+        follows_a_blank = is_blank;
     }
     let items = items
         .iter()
@@ -161,7 +187,7 @@ mod tests {
 
     #[test]
     fn open_boxes_are_items_with_all_that_is_indented_under_them() {
-        let text = "\u{feff}[A link](x)\r\n- [ ] One\r\n\r\n  - [ ] part\r\n- [x] Done\r\n\t1. [ ] Two\r\n```\n- [ ] sample\n```\n<!--\n- [ ] hidden\n-->\n- [a](b)\n+ [ ] Three";
+        let text = "\u{feff}[A link](x)\r\n- [ ] One\r\n\r\n  - [ ] part\r\n- [x] Done\r\n\t1. [ ] Two\r\n\r\n```\n- [ ] sample\n```\n<!--\n- [ ] hidden\n-->\n- [a](b)\n+ [ ] Three";
 
         assert_eq!(
             items(text),
@@ -169,6 +195,19 @@ mod tests {
                 "item-1: One\n\n  - [ ] part",
                 "item-2: Two",
                 "item-3: Three"
+            ]
+        );
+    }
+
+    #[test]
+    fn an_item_goes_on_until_a_blank_line_or_another_block() {
+        let text = "- [ ] One that is\nwrapped\n```\n- [ ] code\n\n```\n\nProse <!-- old\n- [ ] hidden\n-->\n````\n```\n- [ ] sample\n````\n- [ ] Two\n## Later";
+
+        assert_eq!(
+            items(text),
+            [
+                "item-1: One that is\nwrapped\n```\n- [ ] code\n\n```",
+                "item-2: Two"
             ]
         );
     }
