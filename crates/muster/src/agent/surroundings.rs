@@ -19,8 +19,10 @@ use crate::workspace::{Git, Workdir};
 
 const TEAMMATES: &str = "- Teammates may be editing other files in this folder right now. Leave their changes alone, \
     and do not stash, reset or check out over them.\n";
-const WORKTREE: &str = "It is a git worktree made for this work, apart from the user's checkout and from teammates. \
-    The files as you leave them are committed for you, and checked without any ignored file that you made.";
+const WORKTREE: &str = "It is a git worktree made for this work, apart from the user's checkout. It has all of the run's finished work, \
+    and its own copy of the checkout's ignored files, such as installed packages.";
+const COMMITTED: &str = "- The files as you leave them are committed for you; a stash or another branch is not. \
+    That commit is checked together with any teammate's finished work, and without any ignored file that you made.\n";
 const BLOCKED: &str = "- If the task cannot be done, say why, and end your answer with a line that has only BLOCKED.\n";
 
 pub(crate) struct Surroundings {
@@ -56,8 +58,12 @@ impl Surroundings {
         let may_have_company = ask.workdir.isolation.is_none()
             && team.tasks.len() != 1
             && team.limits.tasks_at_once() > 1;
-        if is_a_task && may_have_company && WRITING.iter().any(|tool| ask.agent.has_tool(tool)) {
+        let can_write = WRITING.iter().any(|tool| ask.agent.has_tool(tool));
+        if is_a_task && may_have_company && can_write {
             text.push_str(TEAMMATES);
+        }
+        if ask.workdir.isolation.is_some() && can_write {
+            text.push_str(COMMITTED);
         }
         if is_a_task
             && !ask

@@ -10,6 +10,9 @@ use crate::types::{Check, GateKind, Halt, Prompt};
 
 const PLAN: &str = include_str!("../prompts/plan.md");
 const SHORT_PLAN: &str = include_str!("../prompts/plan.short.md");
+const IN_ONE_FOLDER: &str = "in the same folder. Parts that all touch one file, such as an export list or a changelog, are one task or a chain.";
+const IN_WORKTREES: &str = "each in a git worktree of its own. Each is merged and checked as it ends, and its dependants start from the result. \
+    A conflict goes back to its author for a few turns, so tasks may share an export list or a changelog, but not the same function.";
 const LISTED_FILES: usize = 300;
 const LISTED_IN_A_SMALL_WINDOW: usize = 30;
 
@@ -109,7 +112,16 @@ async fn ask_for_plan(
 async fn briefing(steps: &Steps, goal: &str, checks: &[Check]) -> Result<Prompt, Halt> {
     let team = steps.team();
     let is_small = steps.services.models.has_a_small_window(&team.coordinator);
-    let how = if is_small { SHORT_PLAN } else { PLAN };
+    let place = if team.worktrees.is_some() {
+        IN_WORKTREES
+    } else {
+        IN_ONE_FOLDER
+    };
+    let how = if is_small {
+        SHORT_PLAN.to_owned()
+    } else {
+        PLAN.replace("{where}", place)
+    };
     let mut prompt = Prompt::new(format!(
         "{}\n\nAgents:{}\n\nGoal: {goal}",
         how.trim(),
