@@ -30,7 +30,10 @@ impl Diff {
             engine.diff(&run, task).await?
         };
         if changes.is_empty() {
-            note("no file changed");
+            note(match task {
+                Some(_) => "no file changed, or the task's agent has not answered yet",
+                None => "no file changed",
+            });
         } else if std::io::stdout().is_terminal() {
             print(String::from_utf8_lossy(&changes).trim_end())?;
         } else {

@@ -20,6 +20,12 @@ impl Merge {
             Some(why) => format!("merged {}, and kept it: {why}", merged.branch),
             None => format!("merged {}, and removed it", merged.branch),
         });
+        if merged.commits_of_the_base > 0 {
+            note(&format!(
+                "{} commit(s) of the run's base came along, which the checkout did not have",
+                merged.commits_of_the_base
+            ));
+        }
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -17,7 +17,7 @@ impl Undo {
         let engine = crate::engines::for_reading()?;
         let undone = engine.undo(&self.run.id(&engine).await?).await?;
         note(&format!(
-            "took back the changes to {} file(s)\nto have them again: git cherry-pick --no-commit {}",
+            "took back the changes to {} file(s); files that git ignores stay as they are\nto have them again: git cherry-pick --no-commit {}",
             undone.files, undone.kept_as
         ));
         Ok(ExitCode::SUCCESS)

@@ -106,6 +106,64 @@ fn merge_takes_no_failed_run_and_leaves_a_conflicting_checkout_as_it_was() {
 }
 
 #[test]
+fn merge_replaces_no_ignored_file_and_takes_no_branch_that_was_rewritten() {
+    let desk = repository();
+    desk.muster(&["agent", "<<echo theirs > local>>", "--worktrees"])
+        .exits(0);
+    let refusal = |command: &str| {
+        desk.shell(&format!("{command}; muster merge"))
+            .exits(1)
+            .stderr
+    };
+
+    assert_has(
+        &refusal("echo local > .git/info/exclude; echo mine > local"),
+        "does not track: local",
+    );
+    assert_has(
+        &refusal("rm local; git switch -q muster/echo-theirs-local"),
+        "is on muster/echo-theirs-local itself",
+    );
+    assert_has(
+        &refusal(&format!("{COMMIT} --amend -m reworded; git switch -q main")),
+        "no longer has the run's commit",
+    );
+}
+
+#[test]
+fn merge_tells_of_commits_that_come_along_from_the_base() {
+    let desk = repository();
+    desk.shell(&format!(
+        "git switch -qc next; {COMMIT} --allow-empty -m other; git switch -q main"
+    ))
+    .exits(0);
+    desk.muster(&["agent", "<<touch a>>", "--base", "next"])
+        .exits(0);
+
+    assert_has(
+        &desk.muster(&["merge"]).exits(0).stderr,
+        "1 commit(s) of the run's base",
+    );
+}
+
+#[test]
+fn a_run_with_no_sandbox_says_that_its_checks_may_test_the_checkout() {
+    let ran = repository().muster(&["agent", "Go", "--worktrees", "--no-sandbox"]);
+
+    assert_has(&ran.exits(0).stderr, "reaches into your checkout");
+}
+
+#[test]
+fn undo_keeps_a_private_file_private_and_happens_once() {
+    let desk = repository();
+    desk.shell("chmod 600 value; muster agent '<<echo new > value>>' && muster undo")
+        .exits(0);
+
+    assert_eq!(output_of(&desk, "stat -c %a value; cat value"), "600\nold");
+    assert_has(&desk.muster(&["undo"]).exits(1).stderr, "undone already");
+}
+
+#[test]
 fn prune_keeps_unmerged_work_unless_it_is_forced() {
     let desk = repository();
     desk.muster(&["agent", "<<touch a>>", "--worktrees"])

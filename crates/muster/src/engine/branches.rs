@@ -6,7 +6,7 @@ use muster_journal::RunRow;
 
 use super::{Engine, Shared};
 use crate::store::records::Definition;
-use crate::store::{read_branch, read_delivery_folder};
+use crate::store::{Branch, read_branch, read_delivery_folder};
 use crate::team::{Flow, Team};
 use crate::types::{Error, RunStatus, TaskStatus};
 use crate::workspace::{
@@ -26,6 +26,8 @@ pub struct Merged {
     pub branch: String,
     /// Why it or its worktree is still there, if it is.
     pub kept: Option<String>,
+    /// How many commits came along because the run started from a base that the checkout lacked.
+    pub commits_of_the_base: usize,
 }
 
 impl Engine {
@@ -33,7 +35,12 @@ impl Engine {
     pub async fn merge(&self, run: &str) -> Result<Merged, Error> {
         let report = self.report(run).await?;
         let row = self.0.find(&report.run).await?;
-        let Some((branch, commit)) = report.branch.zip(report.commit) else {
+        let Some(Branch {
+            name: branch,
+            base,
+            commit,
+        }) = read_branch(&self.0.store(&row.id), &row.flow).await?
+        else {
             return Err(Error::Usage(format!(
                 "run {} has no branch to merge",
                 row.id
@@ -51,13 +58,28 @@ impl Engine {
             .await?
             .is_some();
         let is_its_own = branch_exists && git.is_ancestor(&commit, &branch).await?;
-        git.merge_into_checkout(if is_its_own { &branch } else { &commit })
+        if branch_exists && !is_its_own && !git.is_ancestor(&commit, "HEAD").await? {
+            return Err(Error::Repository(format!(
+                "the branch {branch} no longer has the run's commit {commit:.12}. `git merge` takes either"
+            )));
+        }
+        if is_its_own && git.current_branch().await.as_ref() == Some(&branch) {
+            return Err(Error::Repository(format!(
+                "the checkout is on {branch} itself; switch to the branch that is to get the work"
+            )));
+        }
+        let commits_of_the_base = git.commits_missing(&base).await?;
+        git.merge_into_checkout(if is_its_own { &branch } else { &commit }, &base)
             .await?;
         let kept = match is_its_own {
             true => self.0.remove_branch(&row, &branch, false).await?,
             false => None,
         };
-        Ok(Merged { branch, kept })
+        Ok(Merged {
+            branch,
+            kept,
+            commits_of_the_base,
+        })
     }
 
     /// What of an ended run's work would be lost with [`Self::remove_from_repository`], a sentence for each.

@@ -302,6 +302,11 @@ impl LiveRun {
             self.agent_loop
                 .risks
                 .record("the sandbox is off, so commands can do all that you can");
+            if self.agent_loop.team.worktrees.is_some() {
+                self.agent_loop.risks.record(
+                    "with no sandbox, a check that reaches into your checkout tests that, and not the worktree",
+                );
+            }
         }
         let models = self.agent_loop.models.ids();
         Change::default().status_with_terms(

@@ -14,7 +14,7 @@ mod reports;
 mod run_store;
 pub(crate) mod view;
 
-pub(crate) use self::branch::{read_branch, read_delivery_folder};
+pub(crate) use self::branch::{Branch, read_branch, read_delivery_folder};
 pub(crate) use self::change::{Change, Transition};
 pub(crate) use self::control_state::ControlState;
 pub(crate) use self::graph_progress::{GraphProgress, TaskProgress};

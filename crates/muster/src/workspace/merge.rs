@@ -1,12 +1,16 @@
 //! Merging into the user's checkout, which only a person asks for.
 
+use std::collections::HashSet;
+
 use super::{Git, GitError};
+use crate::types::text::brief;
 
 const OLDEST_FOR_WORKTREES: (u32, u32) = (2, 38);
 
 impl Git {
     /// On a conflict, the checkout is left as it was.
-    pub async fn merge_into_checkout(&self, branch: &str) -> Result<(), GitError> {
+    pub async fn merge_into_checkout(&self, branch: &str, base: &str) -> Result<(), GitError> {
+        self.refuse_to_overwrite(branch, base).await?;
         if self.commit_named("MERGE_HEAD").await?.is_some() {
             return Err(GitError::Unusable(
                 "the checkout is in the middle of another merge".to_owned(),
@@ -40,6 +44,33 @@ impl Git {
         Err(GitError::Unusable(format!(
             "nothing was merged, since {branch} conflicts with the checkout in {files}. `git merge {branch}` lets you settle that"
         )))
+    }
+
+    /// Git would write over an ignored file, of which there may be no other copy.
+    async fn refuse_to_overwrite(&self, branch: &str, base: &str) -> Result<(), GitError> {
+        let top = self.layout().await?.top;
+        let not_in_head: HashSet<String> = self
+            .files_changed("HEAD", branch, "A")
+            .await?
+            .into_iter()
+            .collect();
+        let mut files = self.files_changed(base, branch, "A").await?;
+        files.retain(|file| not_in_head.contains(file) && top.join(file).is_file());
+        if files.is_empty() {
+            return Ok(());
+        }
+        Err(GitError::Unusable(format!(
+            "nothing was merged, since {branch} would replace files that git does not track: {}",
+            brief(&files.join(", "), 1000)
+        )))
+    }
+
+    /// How many commits lead to `commit` that the checkout lacks.
+    pub async fn commits_missing(&self, commit: &str) -> Result<usize, GitError> {
+        let count = self
+            .text(&["rev-list", "--count", &format!("HEAD..{commit}"), "--"])
+            .await?;
+        Ok(count.parse().unwrap_or_default())
     }
 
     /// Whether any of the repository's worktrees is on this branch.

@@ -1,6 +1,8 @@
 //! Taking back what a run changed in a shared folder.
 
 use std::collections::BTreeMap;
+use std::fs::Permissions;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
@@ -11,6 +13,7 @@ use super::{Git, GitError, RunRefs, Snapshots};
 use crate::store::records::RepositoryRecord;
 
 const UNDONE: &str = "undone";
+const OTHERS_RIGHTS: u32 = 0o077;
 const LISTED_FILES: usize = 10;
 /// The mode of a file that does not exist.
 const ABSENT: &str = "000000";
@@ -119,6 +122,15 @@ impl Undo<'_> {
         git.text(&["read-tree", "--reset", &now]).await?;
         git.holds(&["update-index", "-q", "--refresh", "--ignore-submodules"])
             .await?;
+        // Git knows only whether a file is executable.
+        let private_files: Vec<PathBuf> = files
+            .keys()
+            .map(|path| self.repository.top.join(path))
+            .filter(|file| {
+                file.metadata()
+                    .is_ok_and(|found| found.mode() & OTHERS_RIGHTS == 0)
+            })
+            .collect();
         // A file that was as committed is in the snapshot as it is in the commit, which may be a pointer.
         let git = git
             .with_setting("filter.lfs.smudge", "git-lfs smudge -- %f")
@@ -126,6 +138,14 @@ impl Undo<'_> {
         // Git looks at each file once more, and writes none if one has just changed.
         git.text(&["read-tree", "-m", "-u", &now, &restored])
             .await?;
+        for file in private_files.iter().filter(|file| !file.is_symlink()) {
+            if let Ok(found) = file.metadata() {
+                std::fs::set_permissions(
+                    file,
+                    Permissions::from_mode(found.mode() & !OTHERS_RIGHTS),
+                )?;
+            }
+        }
         Ok((files.len(), self.refs.name_of(UNDONE)))
     }
 
@@ -158,6 +178,11 @@ impl Undo<'_> {
             );
         }
         if !changed_since.is_empty() {
+            if self.refs.get(UNDONE).await?.is_some() {
+                return Err(GitError::Unusable(
+                    "the run has been undone already".to_owned(),
+                ));
+            }
             let names: Vec<_> = changed_since
                 .iter()
                 .take(LISTED_FILES)
