@@ -4,6 +4,7 @@ use muster_tools::output_excerpt;
 
 use super::{CheckSite, Checker};
 use crate::store::StepKey;
+use crate::types::text::brief;
 use crate::types::{Check, Halt};
 use crate::workspace::{Workdir, Worktree};
 
@@ -80,25 +81,51 @@ impl Checker {
             return Ok(Checked {
                 checks: commands.iter().map(not_run).collect(),
                 failed_setup: Some(text),
+                changed_files: Vec::new(),
             });
         }
         let key = StepKey::unique("trial");
-        let mut checks = self
-            .check_all(&CheckSite::of_the_engine(&key, task, workdir), commands)
-            .await?;
-        if let Some(guess) = failed {
-            for check in checks.iter_mut().filter(|check| !check.passed) {
-                check.output.push_str(&format!("\n[{}]", guess.text));
+        let site = CheckSite::of_the_engine(&key, task, workdir);
+        let mut checked = Checked::default();
+        for (index, command) in commands.iter().enumerate() {
+            let mut check = self.check(&site, index, command).await?;
+            if !check.passed {
+                let notes = [
+                    failed.as_ref().map(|guess| guess.text.clone()),
+                    checked.changes(),
+                ];
+                for note in notes.into_iter().flatten() {
+                    check.output.push_str(&format!("\n[{note}]"));
+                }
+            }
+            checked.checks.push(check);
+            // Or the next check would pass on files that the commit does not have.
+            let modified = worktree.modified_files().await?;
+            if !modified.is_empty() {
+                worktree.reset(commit).await?;
+                checked
+                    .changed_files
+                    .extend(modified.iter().map(|path| path.display().to_string()));
             }
         }
-        Ok(Checked {
-            checks,
-            failed_setup: None,
-        })
+        self.sessions.end(&key).await;
+        Ok(checked)
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Checked {
     pub checks: Vec<Check>,
     pub failed_setup: Option<String>,
+    changed_files: Vec<String>,
+}
+
+impl Checked {
+    /// A sentence, where checks wrote to tracked files.
+    pub fn changes(&self) -> Option<String> {
+        let names = brief(&self.changed_files.join(", "), 1000);
+        (!names.is_empty()).then(|| {
+            format!("the checks changed files, and the branch does not have those changes: {names}")
+        })
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::{Git, GitError};
 
-const MARKER: &str = "^(<{7,}|>{7,}) [0-9a-f]{40}";
+const MARKER: &str = "^((<{7,}|>{7,}) [0-9a-f]{40}|[|]{7,} [0-9a-f]{7})";
 
 /// How a difference is shown.
 #[derive(Clone, Copy)]
@@ -12,6 +12,10 @@ pub(crate) enum DiffForm {
     /// A patch that `git apply` takes.
     ToApply,
     Statistics,
+}
+
+fn is_a_hash(text: &str) -> bool {
+    text.len() >= 40 && text.chars().all(|c| c.is_ascii_hexdigit())
 }
 
 impl Git {
@@ -87,7 +91,8 @@ impl Git {
         Ok(rewritten.collect())
     }
 
-    /// The files that have gained a line which marks a conflict between two commits.
+    /// The files that have gained a line which marks a conflict between two commits, and those
+    /// that git has moved out of a folder's way.
     pub async fn files_with_markers(&self, from: &str, to: &str) -> Result<Vec<String>, GitError> {
         let search = [
             "diff-tree",
@@ -100,16 +105,21 @@ impl Git {
             from,
             to,
         ];
-        let mut files = Vec::new();
+        let mut files = self.files_changed(from, to, "A").await?;
+        files.retain(|file| {
+            file.rsplit_once('~')
+                .is_some_and(|(_, ending)| is_a_hash(ending))
+        });
         // The search also finds a file that has lost one.
         for file in self.text(&search).await?.split_terminator('\0') {
             let text = self
                 .text(&["cat-file", "blob", &format!("{to}:{file}")])
                 .await?;
-            if text
-                .lines()
-                .any(|line| line.starts_with("<<<<<<<") || line.starts_with(">>>>>>>"))
-            {
+            if text.lines().any(|line| {
+                ["<<<<<<<", "|||||||", ">>>>>>>"]
+                    .iter()
+                    .any(|marker| line.starts_with(marker))
+            }) {
                 files.push(file.to_owned());
             }
         }

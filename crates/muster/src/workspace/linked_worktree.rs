@@ -57,6 +57,11 @@ impl LinkedWorktree {
         self.record.folder.with_file_name(".muster").join(name)
     }
 
+    /// Where the agents' git folder lies while none of them works.
+    pub fn private_git(&self) -> PathBuf {
+        self.own("private-git")
+    }
+
     async fn repository(&self) -> Result<Arc<Repository>, GitError> {
         let git_dir = self.own("git");
         let open = async || {
@@ -183,8 +188,12 @@ impl LinkedWorktree {
         };
         self.record.git_dir = found.ok_or_else(unknown)?;
         self.link()?;
-        if !self.own("private-git/index").exists() {
-            self.renew_private_git(&self.tip().await?).await?;
+        // A person may have committed since the agents' git was made.
+        let tip = self.tip().await?;
+        let known =
+            std::fs::read_to_string(self.own("private-git/packed-refs")).unwrap_or_default();
+        if !known.contains(&tip) || !self.own("private-git/index").exists() {
+            self.renew_private_git(&tip).await?;
         }
         Ok(())
     }
@@ -240,7 +249,7 @@ impl LinkedWorktree {
     pub async fn renew_private_git(&self, tip: &str) -> Result<(), GitError> {
         self.files()
             .await?
-            .write_private_git(self.own("private-git"), &self.record.branch, tip)
+            .write_private_git(self.private_git(), &self.record.branch, tip)
             .await
     }
 
@@ -252,7 +261,7 @@ impl LinkedWorktree {
 
     pub fn lend_private_git(&self) -> io::Result<PrivateGit<'_>> {
         let mut loans = lock(&self.loans);
-        let private = self.own("private-git");
+        let private = self.private_git();
         if *loans == 0 && private.exists() {
             let dot_git = self.record.folder.join(".git");
             remove_entry(&dot_git)?;
@@ -265,7 +274,7 @@ impl LinkedWorktree {
     /// Makes `.git` the link that git wrote, whatever it is now.
     fn link(&self) -> io::Result<()> {
         let dot_git = self.record.folder.join(".git");
-        let private = self.own("private-git");
+        let private = self.private_git();
         if dot_git.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             remove_entry(&private)?;
             std::fs::create_dir_all(self.own(""))?;

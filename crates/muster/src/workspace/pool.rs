@@ -65,6 +65,9 @@ impl Pool {
         (task, start): (&str, &str),
         message: impl FnOnce(&[String]) -> String,
     ) -> Result<SavedWork, GitError> {
+        worktree
+            .follow_private_git(&worktree.folder.join(".git"))
+            .await?;
         let mut staged = worktree.stage().await?;
         staged.left_out.extend(worktree.changed_submodules().await?);
         let files = self

@@ -31,6 +31,7 @@ pub(crate) struct Merged {
     pub tree: String,
     /// What git said of them.
     pub conflicts: Option<String>,
+    pub conflicted_files: Vec<String>,
 }
 
 pub(crate) struct Repository {
@@ -134,21 +135,34 @@ impl Repository {
         let output = self
             .git
             .output(
-                &["merge-tree", "--write-tree", "--name-only", ours, theirs],
+                &[
+                    "merge-tree",
+                    "--write-tree",
+                    "--name-only",
+                    "-z",
+                    ours,
+                    theirs,
+                ],
                 &[],
             )
             .await?;
         let text = String::from_utf8_lossy(&output.stdout);
-        let Some(tree) = text.lines().next() else {
+        let Some((tree, rest)) = text.split_once('\0') else {
             return Err(output.error);
         };
-        let conflicts: Vec<&str> = text
-            .lines()
-            .filter(|line| line.starts_with("CONFLICT") || line.starts_with("warning:"))
-            .collect();
+        let mut fields = rest.split('\0');
+        let files = fields.by_ref().take_while(|file| !file.is_empty());
+        let conflicted_files = files.map(str::to_owned).collect();
+        // Each message follows its paths and its kind, and alone ends with a newline.
+        let is_of_a_conflict = |field: &&str| {
+            field.ends_with('\n')
+                && (field.starts_with("CONFLICT") || field.starts_with("warning:"))
+        };
+        let conflicts: String = fields.filter(is_of_a_conflict).collect();
         Ok(Merged {
             tree: tree.to_owned(),
-            conflicts: (!output.succeeded).then(|| conflicts.join("\n")),
+            conflicts: (!output.succeeded).then_some(conflicts),
+            conflicted_files,
         })
     }
 

@@ -2,6 +2,7 @@
 //!
 //! `git add` would run inside each nested repository, under that repository's own settings.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::files::is_bytecode;
@@ -45,6 +46,55 @@ impl Git {
         // A file that is now under a link, or is now a folder, can only be removed by force.
         let (present, gone): (Vec<_>, Vec<_>) =
             files.into_iter().partition(|path| self.has_file(path));
+        self.update_index(present, gone).await?;
+        Ok(Staged {
+            tree: self.text(&["write-tree", "--missing-ok"]).await?,
+            left_out: nested
+                .iter()
+                .map(|path| path.to_string_lossy().trim_end_matches('/').to_owned())
+                .collect(),
+        })
+    }
+
+    /// Takes over what an agent's own index says of ignored files: `git add -f` and `git rm --cached`.
+    ///
+    /// A file that came along from the `checkout`, as `.env` does, is never added.
+    pub(super) async fn follow_index(
+        &self,
+        agents_index: &Path,
+        checkout: &Path,
+    ) -> Result<(), GitError> {
+        if !agents_index
+            .symlink_metadata()
+            .is_ok_and(|found| found.is_file())
+        {
+            return Ok(());
+        }
+        let list = [
+            "ls-files",
+            "-z",
+            "--cached",
+            "--ignored",
+            "--exclude-standard",
+        ];
+        let agents = self.clone().with("GIT_INDEX_FILE", agents_index);
+        let (ours, theirs) = tokio::join!(self.paths(&list), agents.paths(&list));
+        // An agent can spoil its index, and then it says nothing.
+        let Ok(theirs) = theirs.map(BTreeSet::from_iter) else {
+            return Ok(());
+        };
+        let ours = BTreeSet::from_iter(ours?);
+        let is_new = |path: &&PathBuf| self.has_file(path) && !checkout.join(path).exists();
+        let added = theirs.difference(&ours).filter(is_new).cloned().collect();
+        self.update_index(added, ours.difference(&theirs).cloned().collect())
+            .await
+    }
+
+    async fn update_index(
+        &self,
+        present: Vec<PathBuf>,
+        gone: Vec<PathBuf>,
+    ) -> Result<(), GitError> {
         for (how, paths) in [("--force-remove", gone), ("--remove", present)] {
             if !paths.is_empty() {
                 self.bytes(
@@ -54,13 +104,7 @@ impl Git {
                 .await?;
             }
         }
-        Ok(Staged {
-            tree: self.text(&["write-tree", "--missing-ok"]).await?,
-            left_out: nested
-                .iter()
-                .map(|path| path.to_string_lossy().trim_end_matches('/').to_owned())
-                .collect(),
-        })
+        Ok(())
     }
 
     fn has_file(&self, path: &Path) -> bool {

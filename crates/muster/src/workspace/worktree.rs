@@ -21,6 +21,8 @@ const READY: &str = "ready";
 const SET_UP_FOR: &str = "set-up-for";
 /// What `setup` made, which is no task's work.
 const MADE_BY_SETUP: &str = "made-by-setup";
+/// More files from `setup` are installed packages, in whose folders no task works.
+const MOST_LISTED_SINGLY: usize = 1000;
 
 pub(crate) struct Worktree {
     pub repository: Arc<Repository>,
@@ -108,6 +110,23 @@ impl Worktree {
         self.fill_submodules().await
     }
 
+    /// Whether build output could outlive its source, were `files` checked out here.
+    pub async fn would_keep_stale_output(&self, files: &str) -> Result<bool, GitError> {
+        if !self.exists() {
+            return Ok(false);
+        }
+        let only_here = [
+            "diff-index",
+            "--cached",
+            "-z",
+            "--name-only",
+            "--diff-filter=A",
+            files,
+            "--",
+        ];
+        Ok(!self.git().paths(&only_here).await?.is_empty() && self.has_new_ignored_files().await?)
+    }
+
     /// For a folder with no files yet. Gives the submodules that had to stay empty.
     pub(super) async fn fill(&self, files: &str) -> Result<Vec<String>, GitError> {
         remove_entry(&self.notes)?;
@@ -123,7 +142,8 @@ impl Worktree {
         Ok(empty)
     }
 
-    async fn reset(&self, files: &str) -> Result<(), GitError> {
+    /// Puts the tracked files back.
+    pub async fn reset(&self, files: &str) -> Result<(), GitError> {
         self.git()
             .text(&["read-tree", "--reset", "-u", files])
             .await
@@ -148,6 +168,16 @@ impl Worktree {
             remove_entry(&notes)
         });
         Ok(removing.await?)
+    }
+
+    /// Before staging: takes over which ignored files its agents have told their own git to track.
+    pub async fn follow_private_git(&self, private_git: &Path) -> Result<(), GitError> {
+        self.git()
+            .follow_index(
+                &private_git.join("index"),
+                self.repository.checkout.folder(),
+            )
+            .await
     }
 
     /// The tree of its files as they are now.
@@ -238,20 +268,19 @@ impl Worktree {
         self.reset(files).await?;
         let list = self.notes.join(MADE_BY_SETUP);
         let mut made = std::fs::read_to_string(&list).unwrap_or_default();
-        let new = [
-            "ls-files",
-            "-z",
-            "--others",
-            "--exclude-standard",
-            "--directory",
-        ];
-        made.extend(
-            self.git()
-                .paths(&new)
-                .await?
-                .iter()
-                .map(|path| ignore_pattern(path)),
-        );
+        let mut new = self.git().untracked().await?;
+        if new.len() > MOST_LISTED_SINGLY {
+            let folders = [
+                "ls-files",
+                "-z",
+                "--others",
+                "--exclude-standard",
+                "--directory",
+                "--no-empty-directory",
+            ];
+            new = self.git().paths(&folders).await?;
+        }
+        made.extend(new.iter().map(|path| ignore_pattern(path)));
         std::fs::create_dir_all(&self.notes)?;
         std::fs::write(list, made)?;
         Ok(std::fs::write(

@@ -321,6 +321,20 @@ async fn a_delivery_that_was_merged_and_tidied_away_can_still_be_accepted() {
 }
 
 #[tokio::test]
+async fn an_ignored_file_that_the_executor_adds_by_force_is_delivered() {
+    let stage = repository(|seen| {
+        agreeable(
+            seen,
+            "echo right > value; echo '*.log' | tee .gitignore > a.log; git add -f a.log",
+        )
+    });
+
+    past_the_plan(&stage, delivery()).await;
+
+    assert_eq!(stage.shell("git show muster/fix-the-value:a.log"), "*.log");
+}
+
+#[tokio::test]
 async fn a_change_inside_a_submodule_is_a_risk() {
     let stage = repository(|seen| agreeable(seen, "echo right | tee value > library/answer"));
     add_submodule(&stage, "wrong");

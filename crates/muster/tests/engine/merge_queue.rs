@@ -388,3 +388,88 @@ async fn a_worktree_that_is_deleted_while_the_run_is_stopped_starts_its_task_aga
     assert_status(&report, RunStatus::Done);
     assert_eq!(files_on_the_branch(&stage, &report), "README a");
 }
+
+/// Two tasks change the same files at once, and the second runs `second_try` when it comes back.
+async fn clash(first: &str, second: &str, second_try: &str) -> (Stage, Report) {
+    let stage = repository(&[("logo", "\0old"), ("notes", "old\n")]);
+    let tasks = [
+        doing("first", &format!("after second; {first}")),
+        doing(
+            "second",
+            &format!("signal second; after-landing first; {second}\n{second_try}"),
+        ),
+    ];
+    let report = stage.run(&in_worktrees(json!({"tasks": tasks}))).await;
+    (stage, report)
+}
+
+#[tokio::test]
+async fn a_conflict_with_no_markers_that_is_left_alone_is_a_risk_and_loses_nothing() {
+    for (first, second, file) in [
+        (
+            r"printf '\0first' > logo",
+            r"printf '\0second' > logo",
+            "logo",
+        ),
+        ("rm notes", "echo second > notes", "notes"),
+    ] {
+        let (stage, report) = clash(first, second, "true").await;
+
+        assert_has(&stage.last().prompt, "git has kept one side alone");
+        assert_has(&report.risks[0], &format!("left the conflict in {file}"));
+        let kept = report.risks[0].split(' ').next_back().unwrap();
+        assert_has(&stage.shell(&format!("git show {kept}:{file}")), "second");
+        assert_has(
+            &stage.last().prompt,
+            &stage.shell(&format!("git rev-parse --short=12 {kept}")),
+        );
+    }
+}
+
+#[tokio::test]
+async fn what_git_leaves_of_a_conflict_besides_the_outer_markers_cannot_land_either() {
+    let (_, moved_aside) = clash("mkdir new; touch new/file", "touch new", "true").await;
+    let with_base = r"sed -i '/^[<>]/d; s/^=======/||||||| 1a2b3c4/' notes";
+    let (_, half_done) = clash("echo a > notes", "echo b > notes", with_base).await;
+
+    assert_has(error_of(&moved_aside, "second"), "still in new~");
+    assert_has(error_of(&half_done, "second"), "still in notes");
+}
+
+#[tokio::test]
+async fn what_one_check_writes_to_a_tracked_file_does_not_help_the_next() {
+    let stage = repository(&[("schema", "old"), ("generated", "old")]);
+    let with_checks = |checks: &[&str]| {
+        in_worktrees(json!({"tasks": [doing("a", "echo new > schema")], "checks": checks}))
+    };
+
+    let apart = stage
+        .run(&with_checks(&[
+            "cp schema generated",
+            "cmp schema generated",
+        ]))
+        .await;
+    let together = stage
+        .run(&with_checks(&[
+            "cp schema generated && cmp schema generated",
+        ]))
+        .await;
+
+    let words = "the branch does not have those changes: generated";
+    assert_has(error_of(&apart, "a"), words);
+    assert_has(&together.risks.concat(), words);
+}
+
+#[tokio::test]
+async fn output_that_an_earlier_check_built_does_not_stand_in_for_a_file_that_is_gone() {
+    let stage = repository(&[(".gitignore", "dist"), ("src/util", "")]);
+    let check = "mkdir -p dist; cp src/* dist; cat dist/util";
+    let tasks = [doing("a", "mv src/util src/tools")];
+
+    let report = stage
+        .run(&in_worktrees(json!({"tasks": tasks, "checks": [check]})))
+        .await;
+
+    assert_has(error_of(&report, "a"), "No such file");
+    assert_eq!(report.files_changed, Some(0));
+}

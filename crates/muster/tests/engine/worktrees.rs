@@ -1,6 +1,7 @@
 //! A worktree is the checkout as it would be at a commit, in repositories of every shape.
 
 use muster::{Job, RunStatus};
+use muster_testkit::Script;
 use serde_json::{Value, json};
 
 use crate::repositories::{
@@ -47,6 +48,53 @@ async fn a_copied_secret_is_not_committed_when_a_task_stops_ignoring_it() {
         .await;
 
     assert_eq!(files_on_the_branch(&stage, &report), "README");
+}
+
+#[tokio::test]
+async fn an_agent_can_track_an_ignored_file_of_its_own_and_stop_tracking_one() {
+    let stage = repository(&[(".gitignore", "*.log\n.env\n"), ("settings", "")]);
+    stage.write(".env", "key\n");
+    let commands = "touch sample.log other.log; git add -f sample.log .env; git rm -q --cached settings; echo settings >> .gitignore";
+
+    let report = stage
+        .run(&in_worktrees(json!({"tasks": [doing("a", commands)]})))
+        .await;
+
+    assert_eq!(
+        files_on_the_branch(&stage, &report),
+        ".gitignore README sample.log"
+    );
+}
+
+#[tokio::test]
+async fn a_tasks_file_lands_from_a_folder_that_setup_made() {
+    let stage = repository(&[]);
+    let settings = json!({"setup": "mkdir -p empty made; touch made/by-setup"});
+    let tasks = [doing("a", "touch empty/new made/new")];
+
+    let report = stage
+        .run(&in_worktrees(
+            json!({"worktrees": settings, "tasks": tasks}),
+        ))
+        .await;
+
+    assert_eq!(
+        files_on_the_branch(&stage, &report),
+        "README empty/new made/new"
+    );
+}
+
+#[tokio::test]
+async fn the_planner_is_told_how_work_lands() {
+    let mut stage = repository(&[]);
+    stage.script = Script::in_order([r#"[{"id": "a"}]"#, "done"]);
+
+    stage.job(&in_worktrees(json!({})), Job::goal("Go")).await;
+
+    let requests = stage.script.requests();
+    assert_has(&requests[0].prompt, "each in a git worktree of its own");
+    assert!(!requests[0].system.contains("committed for you"));
+    assert_has(&requests[1].system, "committed for you");
 }
 
 #[tokio::test]

@@ -107,6 +107,7 @@ impl RunFolder {
     ) -> Result<String, Halt> {
         self.steps.keep_branch(worktree).await?;
         let tip = worktree.tip().await?;
+        files.follow_private_git(&worktree.private_git()).await?;
         let staged = files.stage().await?;
         for path in &staged.left_out {
             self.steps.risk(&format!(

@@ -7,7 +7,7 @@ use super::MergeQueue;
 use super::landing::Candidate;
 use crate::agent::Ask;
 use crate::graph::{Assignment, Execute, Executed};
-use crate::store::records::{OpenedWorktree, Outcome, Refusal, SavedWork};
+use crate::store::records::{Conflict, OpenedWorktree, Outcome, Refusal, SavedWork};
 use crate::store::{Change, Log, StepKey};
 use crate::team::Task;
 use crate::team::tool_names::WRITING;
@@ -17,8 +17,8 @@ use crate::workspace::{DiffForm, RunRefs, SUBJECT_REQUEST, Worktree, commit_mess
 
 const MOST_TIMES_BACK: u32 = 2;
 const SHOWN_BYTES: usize = 40_000;
-const CONFLICT: &str = "Your work conflicts with what teammates have landed meanwhile. Both are now in your folder, \
-    with conflict markers where git could not merge them. Keep the intent of both sides, remove every marker, and run the tests.";
+const CONFLICT: &str = "Your work conflicts with what teammates have landed meanwhile. The two are now merged in your folder, \
+    as far as git could. Keep the intent of both sides, remove every conflict marker, and run the tests.";
 const BROKEN_BY_MERGE: &str = "Your work passed alone, and fails together with what teammates have landed meanwhile. \
     Both are now in your folder. Make them work together.";
 
@@ -102,7 +102,12 @@ impl WorktreeAttempt<'_> {
                 let began = format!("{work}^");
                 opened.own_diff = self.shown(git.diff_text(&began, &work, DiffForm::ToRead).await?);
                 opened.landed = self.shown(git.commits_between(&began, &opened.start).await?);
-                opened.conflicts = merged.conflicts;
+                opened.conflict = merged.conflicts.map(|messages| Conflict {
+                    work,
+                    tree: merged.tree.clone(),
+                    files: merged.conflicted_files,
+                    messages,
+                });
                 files = merged.tree;
             }
             let workdir = queue.check_out(worktree, &files, &opened.start).await?;
@@ -145,7 +150,11 @@ impl WorktreeAttempt<'_> {
         let prompt = prompt
             .section(
                 "Conflicts that are in your folder now",
-                opened.conflicts.as_deref().unwrap_or_default(),
+                opened
+                    .conflict
+                    .as_ref()
+                    .map(Conflict::explained)
+                    .unwrap_or_default(),
             )
             .section(
                 "Setting your folder up failed",
@@ -224,6 +233,12 @@ impl WorktreeAttempt<'_> {
                 .await?
                 .save(worktree, (&self.task.id, &opened.start), message)
                 .await?;
+            if let Some(conflict) = &opened.conflict {
+                let files = work.commit.as_ref().unwrap_or(&opened.start);
+                queue
+                    .keep_what_was_dropped(&self.task.id, conflict, &opened.start, files)
+                    .await?;
+            }
             for path in worktree.untracked_among(&outcome.written).await? {
                 queue.services.risks.record(&format!(
                     "{path} is not on the branch: git ignores it, or it is in a nested repository"

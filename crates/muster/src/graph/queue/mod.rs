@@ -4,6 +4,7 @@
 
 mod attempt;
 mod branch;
+mod conflicts;
 mod landing;
 mod slots;
 mod trials;

@@ -53,6 +53,9 @@ impl MergeQueue {
     ) -> Result<Trial, Halt> {
         let (tree, earlier) = self.trials_of(commit).await?;
         let worktree = self.pool().await?.worktree(QUEUE_SLOT);
+        if worktree.would_keep_stale_output(commit).await? {
+            worktree.remove().await?;
+        }
         let workdir = self.check_out(&worktree, commit, commit).await?;
         let checked = self
             .services

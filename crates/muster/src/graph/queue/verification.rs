@@ -123,6 +123,9 @@ impl MergeQueue {
             .set_up_and_check(&worktree, &workdir, commit, label, commands)
             .await?;
         worktree.remove().await?;
+        if let Some(changes) = checked.changes() {
+            self.services.risks.record(&changes);
+        }
         Ok(checked.checks)
     }
 

@@ -21,7 +21,9 @@ pub(crate) use self::control::{Amendment, ControlRecord, Ending};
 pub(crate) use self::conversation::{ConversationRecord, Extras, Failure, Outcome, Setup, Why};
 pub(crate) use self::files::{PeriodRecord, ProtectedFiles, RepositoryRecord, StartingFiles};
 pub(crate) use self::graph::{GraphRecord, TaskChange};
-pub(crate) use self::queue::{LandedTask, OpenedWorktree, QueueRecord, Refusal, SavedWork, Trial};
+pub(crate) use self::queue::{
+    Conflict, LandedTask, OpenedWorktree, QueueRecord, Refusal, SavedWork, Trial,
+};
 pub(crate) use self::steps::{InputsRecord, RunFolderRecord, WorktreeRecord};
 pub(crate) use self::verification::{StartRecord, Verification, VerificationPlan};
 use crate::team::{Flow, Team};

@@ -57,9 +57,20 @@ pub(crate) struct OpenedWorktree {
     pub own_diff: String,
     /// What has landed since that work began.
     pub landed: String,
-    /// What git said of merging the two.
-    pub conflicts: Option<String>,
+    pub conflict: Option<Conflict>,
     pub failed_setup: Option<String>,
+}
+
+/// A task's earlier work did not merge with the tip.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Conflict {
+    /// The commit of that work.
+    pub work: String,
+    /// As far as git could merge them.
+    pub tree: String,
+    pub files: Vec<String>,
+    /// What git said.
+    pub messages: String,
 }
 
 /// A worktree as a conversation left it.

@@ -120,7 +120,7 @@ fn the_records_of_a_run_with_worktrees_keep_their_names() {
     ]);
     assert_kept::<Refusal>(&[r#"{"broken_by_merge":"f"}"#, r#"{"failed":"f"}"#]);
     assert_kept::<OpenedWorktree>(&[
-        r#"{"start":"s","own_diff":"d","landed":"l","conflicts":"c","failed_setup":"f"}"#,
+        r#"{"start":"s","own_diff":"d","landed":"l","conflict":{"work":"w","tree":"t","files":["f"],"messages":"m"},"failed_setup":"f"}"#,
     ]);
     assert_kept::<SavedWork>(&[r#"{"commit":"c","left_out":["p"]}"#]);
     assert_kept::<TaskChange>(&[r#"{"started":{"agent":"dev","slot":1}}"#]);
