@@ -54,11 +54,14 @@ kill_in_a_command() {
     kill -9 $!
     wait
 }
-deliver() {
-    echo wrong > value
+commit_all() {
     git init -q -b main
     git add .
     git -c user.name=test -c user.email=test@localhost commit -qm start
+}
+deliver() {
+    echo wrong > value
+    commit_all
     muster deliver 'Mend the value' --check 'grep right value' "$@"
 }
 "#;
@@ -98,6 +101,24 @@ tasks:
         calls: &["talker 0", "talker 0"],
         heard: &["first is done"],
         log: "first",
+    },
+    Scenario {
+        name: "worktrees",
+        team: "
+worktrees: true
+checks: test -f first.txt
+agents:
+  first: {model: openai/first, tools: [bash, file_write]}
+  executor: {model: anthropic/executor, tools: bash}
+tasks:
+- {id: work, agent: first}
+- {id: unlanded, agent: executor, depends_on: work, checks: test $(grep -c executor log) = 2}",
+        start: "commit_all; muster run",
+        state: "failed",
+        go_on: "muster resume --retry-failed && muster merge",
+        calls: &["executor 0", "executor 1"],
+        heard: &["first is done"],
+        log: "first executor executor",
     },
     Scenario {
         name: "killed",
