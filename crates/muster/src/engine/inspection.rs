@@ -51,6 +51,11 @@ impl Engine {
             .iter()
             .flat_map(|task| &task.checks)
             .chain(&team.checks)
+            .chain(
+                team.worktrees
+                    .iter()
+                    .flat_map(|settings| settings.setup.iter().flatten()),
+            )
             .cloned()
             .collect();
         let runs_commands = !commands.is_empty() || resources.toolbox.tools.contains_key("bash");
@@ -70,7 +75,13 @@ impl Engine {
                 .values()
                 .any(|tool| tool.changes_files)
         {
-            writable.insert(0, shared.workspace.clone());
+            let folder = match team.worktrees {
+                Some(_) => shared
+                    .worktree_source(team, &shared.workspace)
+                    .pools_folder(),
+                None => shared.workspace.clone(),
+            };
+            writable.insert(0, folder);
         }
         let agents = agents_in_use(&definition.flow, team).into_iter();
         let servers = super::servers::servers_in_use(&definition);

@@ -100,8 +100,8 @@ impl Setup {
 
     /// For the languages whose manifests are among `changed`.
     pub(super) fn inferred(workspace: &Path, changed: &[String]) -> Self {
-        let languages: [(&[&str], &[(&str, &str)]); 3] = [
-            (&NODE, &NODE_INSTALLS),
+        let languages = [
+            (NODE.as_slice(), NODE_INSTALLS.as_slice()),
             (&["requirements.txt"], &REQUIREMENTS_INSTALLS),
             (&PYTHON, &PYTHON_INSTALLS),
         ];

@@ -85,6 +85,17 @@ async fn a_tasks_file_lands_from_a_folder_that_setup_made() {
 }
 
 #[tokio::test]
+async fn an_inspection_names_the_setup_and_the_folder_of_the_worktrees() {
+    let stage = repository(&[]);
+    let yaml = in_worktrees(json!({"worktrees": {"setup": "make deps", "dir": "trees"}}));
+
+    let inspection = stage.engine().inspect(team(&yaml)).await.unwrap();
+
+    assert!(inspection.commands.contains("make deps"));
+    assert!(inspection.writable[0].ends_with("work/trees"));
+}
+
+#[tokio::test]
 async fn the_planner_is_told_how_work_lands() {
     let mut stage = repository(&[]);
     stage.script = Script::in_order([r#"[{"id": "a"}]"#, "done"]);

@@ -4,10 +4,12 @@ use indexmap::IndexSet;
 use muster_tools::lock;
 
 use super::{MergeQueue, QUEUE_SLOT};
+use crate::graph::worktree_checks::Checked;
 use crate::store::StepKey;
 use crate::store::records::{QueueRecord, Trial};
 use crate::types::text::brief;
 use crate::types::{Check, Halt};
+use crate::workspace::Worktree;
 
 impl Trial {
     fn result_of(&self, command: &str) -> Option<&Check> {
@@ -45,6 +47,20 @@ impl MergeQueue {
     }
 
     /// `label` is what events call it.
+    pub(super) async fn check_in(
+        &self,
+        worktree: &Worktree,
+        commit: &str,
+        commands: &[String],
+        label: &str,
+    ) -> Result<Checked, Halt> {
+        let workdir = self.check_out(worktree, commit, commit).await?;
+        let checker = &self.services.checker;
+        checker
+            .set_up_and_check(worktree, &workdir, commit, label, commands)
+            .await
+    }
+
     pub(super) async fn try_out(
         &self,
         commit: &str,
@@ -56,12 +72,7 @@ impl MergeQueue {
         if worktree.would_keep_stale_output(commit).await? {
             worktree.remove().await?;
         }
-        let workdir = self.check_out(&worktree, commit, commit).await?;
-        let checked = self
-            .services
-            .checker
-            .set_up_and_check(&worktree, &workdir, commit, label, commands)
-            .await?;
+        let checked = self.check_in(&worktree, commit, commands, label).await?;
         for check in checked.checks.iter().filter(|check| check.passed) {
             let mut results = earlier
                 .iter()

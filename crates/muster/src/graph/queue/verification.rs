@@ -116,12 +116,7 @@ impl MergeQueue {
             u32::try_from(self.services.team.limits.tasks_at_once()).unwrap_or(u32::MAX);
         let worktree = self.pool().await?.worktree(last_slot.saturating_add(1));
         worktree.remove().await?;
-        let workdir = self.check_out(&worktree, commit, commit).await?;
-        let checked = self
-            .services
-            .checker
-            .set_up_and_check(&worktree, &workdir, commit, label, commands)
-            .await?;
+        let checked = self.check_in(&worktree, commit, commands, label).await?;
         worktree.remove().await?;
         if let Some(changes) = checked.changes() {
             self.services.risks.record(&changes);
