@@ -259,6 +259,21 @@ async fn a_file_that_git_ignores_cannot_make_the_run_pass() {
 }
 
 #[tokio::test]
+async fn the_last_checks_take_no_further_worktree() {
+    let stage = repository(&[]);
+    let keys = json!({
+        "limits": {"agents": 1},
+        "tasks": [doing("a", "touch a"), doing("b", "touch b")],
+        "checks": ["cd ..; echo [0-9]*"],
+    });
+
+    let report = stage.run(&in_worktrees(keys)).await;
+
+    assert_status(&report, RunStatus::Done);
+    assert_eq!(report.checks[0].output.trim(), "0 1");
+}
+
+#[tokio::test]
 async fn work_in_a_nested_repository_fails_the_landing_and_keeps_its_folder() {
     let stage = repository(&[]);
     let tasks = [doing("a", "git init -q inner; echo precious > inner/file")];

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use indexmap::IndexSet;
 use muster_tools::{digest, lock};
 
-use super::MergeQueue;
+use super::{MergeQueue, QUEUE_SLOT};
 use crate::graph::TaskGraph;
 use crate::store::records::{StartRecord, Verification};
 use crate::store::{Change, Log, StepKey};
@@ -62,7 +62,8 @@ impl MergeQueue {
         Ok(())
     }
 
-    /// Runs the run's checks and those of its tasks on a new worktree, which no agent has written to.
+    /// Runs the run's checks and those of its tasks on the queue's worktree, made anew so that it has no
+    /// file from an agent or an earlier check.
     pub async fn verify(&self, graph: Option<&TaskGraph>) -> Result<Verification, Halt> {
         let of_the_run = &self.services.team.checks;
         let mut commands: IndexSet<&String> = of_the_run.iter().collect();
@@ -112,12 +113,10 @@ impl MergeQueue {
         commands: &[String],
         label: &str,
     ) -> Result<Vec<Check>, Halt> {
-        let last_slot =
-            u32::try_from(self.services.team.limits.tasks_at_once()).unwrap_or(u32::MAX);
-        let worktree = self.pool().await?.worktree(last_slot.saturating_add(1));
+        let _turn = self.turn.lock().await;
+        let worktree = self.pool().await?.worktree(QUEUE_SLOT);
         worktree.remove().await?;
         let checked = self.check_in(&worktree, commit, commands, label).await?;
-        worktree.remove().await?;
         if let Some(changes) = checked.changes() {
             self.services.risks.record(&changes);
         }
