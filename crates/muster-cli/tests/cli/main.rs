@@ -16,6 +16,8 @@ mod hints;
 mod kills;
 mod logging;
 mod mcp;
+#[cfg(feature = "cluster")]
+mod pooler;
 mod presets;
 mod released;
 mod repositories;

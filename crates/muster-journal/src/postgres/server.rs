@@ -4,7 +4,7 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use deadpool_postgres::{Manager, Object, Pool, PoolError};
+use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use tokio::sync::OnceCell;
@@ -25,7 +25,14 @@ const CONNECTIONS: usize = 8;
 /// How long a statement is tried again, once the server has answered before.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
 /// Has the server free the locks of a machine that has gone silent, and of a client that froze inside a transaction.
-const SETTINGS: &str = "-c tcp_keepalives_idle=10 -c tcp_keepalives_interval=5 -c tcp_keepalives_count=3 -c idle_in_transaction_session_timeout=15s";
+/// They are no options of the connection, because PgBouncer refuses those. The address's own options win.
+const SETTINGS: &str = "
+    SELECT set_config(name, wanted, false)
+    FROM (VALUES
+        ('tcp_keepalives_idle', '10'), ('tcp_keepalives_interval', '5'), ('tcp_keepalives_count', '3'),
+        ('idle_in_transaction_session_timeout', '15s')
+    ) AS settings (name, wanted)
+    JOIN pg_settings USING (name) WHERE source <> 'client'";
 
 pub(super) type Parameter<'a> = &'a (dyn ToSql + Sync);
 pub(super) type Parameters<'a> = &'a [Parameter<'a>];
@@ -66,14 +73,12 @@ impl Server {
             _ => "localhost".to_owned(),
         };
         let is_plain = is_without_tls(setting("sslmode"), &host).map_err(refused)?;
-        let options = format!("{SETTINGS} {}", config.get_options().unwrap_or_default());
         config
             .ssl_mode(if is_plain {
                 SslMode::Disable
             } else {
                 SslMode::Require
             })
-            .options(options)
             .application_name("muster");
         config
             .connect_timeout(Duration::from_secs(10))
@@ -97,6 +102,14 @@ impl Server {
         );
         let pool = Pool::builder(manager)
             .max_size(CONNECTIONS)
+            .post_create(Hook::async_fn(|client, _| {
+                Box::pin(async {
+                    client
+                        .batch_execute(SETTINGS)
+                        .await
+                        .map_err(HookError::Backend)
+                })
+            }))
             .build()
             .map_err(|error| refused(error.to_string()))?;
         Ok(Self {
@@ -137,6 +150,14 @@ impl Server {
 
     pub async fn prepare(&self) -> Result<()> {
         let migrating = || async {
+            let shares_sessions = self.shares_sessions().await;
+            if shares_sessions.map_err(|error| self.failure(error))? {
+                return Err(JournalError::Unavailable(format!(
+                    "{} pools by transaction, and a run's lock needs a session of its own; \
+                     use session pooling, or connect directly",
+                    self.name
+                )));
+            }
             let found = async {
                 migrate(&mut self.pool.get().await?)
                     .await
@@ -151,6 +172,18 @@ impl Server {
             }
         };
         self.migrated.get_or_try_init(migrating).await.copied()
+    }
+
+    /// Whether two connections reach one server process, as they do behind a pooler in transaction mode.
+    async fn shares_sessions(&self) -> std::result::Result<bool, PoolError> {
+        let process_of = async |client: &Object| {
+            let row = client
+                .query_typed_one("SELECT pg_backend_pid()", &[])
+                .await?;
+            row.try_get::<_, i32>(0)
+        };
+        let (one, other) = (self.pool.get().await?, self.pool.get().await?);
+        Ok(process_of(&one).await? == process_of(&other).await?)
     }
 
     /// Runs one statement, which must be safe to send twice.
@@ -177,7 +210,8 @@ impl Server {
 
 /// A lost connection, or a server that is stopping, starting or full.
 fn is_transient(error: &PoolError) -> bool {
-    let PoolError::Backend(error) = error else {
+    let (PoolError::Backend(error) | PoolError::PostCreateHook(HookError::Backend(error))) = error
+    else {
         return false;
     };
     error.code().is_none_or(|code| {
@@ -227,8 +261,13 @@ async fn migrate(client: &mut Object) -> std::result::Result<usize, tokio_postgr
         .await?
         .try_get(0)?
     {
+        // `IF NOT EXISTS` needs the right to make schemas, which the owner of a ready-made one may lack.
+        let schema = "SELECT FROM pg_namespace WHERE nspname = 'muster'";
+        if transaction.query_opt(schema, &[]).await?.is_none() {
+            transaction.batch_execute("CREATE SCHEMA muster").await?;
+        }
         transaction
-            .batch_execute("CREATE SCHEMA IF NOT EXISTS muster; CREATE TABLE muster.format AS SELECT 0 AS version")
+            .batch_execute("CREATE TABLE muster.format AS SELECT 0 AS version")
             .await?;
     }
     let version = transaction
