@@ -51,6 +51,7 @@ impl Trace {
     pub fn new(tracer: SdkTracer, reader: Option<Engine>, first: &Event) -> Self {
         let attributes = [
             text("gen_ai.agent.name", "muster"),
+            text("gen_ai.workflow.name", "muster"),
             text("muster.run.id", &first.run),
         ];
         let run = Context::new().with_span(

@@ -72,6 +72,7 @@ fn a_run_is_nested_spans_with_no_prompt_text_unless_asked() {
     ["gen_ai.usage.input_tokens", "gen_ai.provider.name"]
         .iter()
         .for_each(|key| assert_has(&format!("{:?}", spans[0]), key));
+    assert_has(&format!("{:?}", spans.last()), "gen_ai.workflow.name");
     assert!(!format!("{spans:?}").contains("private"));
     assert_has(
         &format!(
