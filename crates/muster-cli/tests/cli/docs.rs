@@ -25,8 +25,10 @@ fn example(name: &str) -> PathBuf {
 #[test]
 fn every_team_file_in_the_docs_is_valid() {
     let mut desk = Desk::doing([]);
-    desk.variables
-        .extend(["LAB_KEY", "DOCS_TOKEN"].map(|name| (name, "made-up".to_owned())));
+    desk.variables.extend(
+        ["LAB_KEY", "DOCS_TOKEN", "AWS_BEARER_TOKEN_BEDROCK"]
+            .map(|name| (name, "made-up".to_owned())),
+    );
     desk.write(".claude/agents/helper.md", "---\nname: helper\n---\nHelp.");
     let pages = [files_in("docs", "md"), files_in("", "md")].concat();
     let text: String = pages
