@@ -6,51 +6,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::Url;
+use reqwest::header::{HeaderName, HeaderValue};
 
-use crate::client::{Client, Connections};
+use crate::client::Client;
+use crate::connections::Connections;
+use crate::key::{Key, KeyCommand};
+use crate::known_models::{KnownModel, OPENROUTER_AUTO, OPENROUTER_AUTO_CEILING};
 use crate::local::{self, LocalModel};
-use crate::presets::{PRESETS, Preset, Quirks, USUAL, copilot_protocol, preset};
-use crate::{Environment, Model, Price, Protocol, price};
+use crate::presets::{GOOGLE_KEY, PRESETS, Preset, USUAL, copilot_protocol, is_under, preset};
+use crate::protocol::Target;
+use crate::{Environment, Model, Price, PrintedKeys, Protocol, ProviderConfig};
 
-const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+/// A model may send nothing while it reasons, and xAI advises allowing this long.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(900);
+/// Anthropic sends pings meanwhile.
+const ANTHROPIC_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 /// Context window and output cap where the model is not known.
 const HOSTED_SIZES: (u64, u64) = (128_000, 16_000);
 const SELF_HOSTED_SIZES: (u64, u64) = (32_000, 8_000);
 const KNOWN_MODEL_CAP: u64 = 32_000;
-
-/// A provider of the user's own, or changes to the preset of the same name.
-#[derive(Debug, Clone, Default)]
-pub struct ProviderConfig {
-    /// Left out: the preset's, or Chat.
-    pub protocol: Option<Protocol>,
-    /// Includes `/v1`, except for Messages.
-    pub base_url: Option<String>,
-    /// The variable that holds the key.
-    pub api_key_env: Option<String>,
-    /// How long the server may stay silent.
-    pub idle_timeout: Option<Duration>,
-    /// Whether Chat requests ask for usage with `stream_options`.
-    pub stream_options: Option<bool>,
-    /// Whether Chat requests name their cap `max_completion_tokens`.
-    pub max_completion_tokens: Option<bool>,
-    /// Whether the server takes a JSON Schema for the reply.
-    pub json_schema: Option<bool>,
-    /// A header that carries the key, in place of `Authorization: Bearer`.
-    pub key_header: Option<String>,
-}
-
-impl ProviderConfig {
-    fn applied_to(&self, quirks: Quirks) -> Quirks {
-        Quirks {
-            stream_options: self.stream_options.unwrap_or(quirks.stream_options),
-            max_completion_tokens: self
-                .max_completion_tokens
-                .unwrap_or(quirks.max_completion_tokens),
-            json_schema: self.json_schema.unwrap_or(quirks.json_schema),
-            ..quirks
-        }
-    }
-}
 
 /// A model that is ready to be called.
 #[derive(Clone)]
@@ -74,6 +48,12 @@ pub struct Endpoint {
     pub address: String,
     /// The variable that its key is read from.
     pub key_env: Option<String>,
+    /// False only where it is known to take none.
+    pub may_take_images: bool,
+    /// Tokens that the provider adds to every prompt.
+    pub hidden_input: u64,
+    /// Tokens to reserve for output that the cap does not limit.
+    pub beyond_cap: u64,
 }
 
 impl Endpoint {
@@ -89,6 +69,9 @@ impl Endpoint {
             self_hosted: false,
             address: "this program".to_owned(),
             key_env: None,
+            may_take_images: true,
+            hidden_input: 0,
+            beyond_cap: 0,
         }
     }
 
@@ -120,6 +103,9 @@ pub struct Catalog {
     home: PathBuf,
     workspace: PathBuf,
     connections: Arc<Connections>,
+    /// By provider, so that its models share a key.
+    key_commands: BTreeMap<String, Arc<KeyCommand>>,
+    printed_keys: PrintedKeys,
 }
 
 impl Catalog {
@@ -130,7 +116,15 @@ impl Catalog {
         home: PathBuf,
         workspace: PathBuf,
     ) -> Self {
+        let printed_keys = PrintedKeys::default();
+        let key_commands = providers.iter().filter_map(|(name, provider)| {
+            let command = provider.api_key_command.as_deref()?;
+            let command = KeyCommand::new(command, &environment, &printed_keys);
+            Some((name.clone(), Arc::new(command)))
+        });
         Self {
+            key_commands: key_commands.collect(),
+            printed_keys,
             environment,
             providers,
             home,
@@ -151,6 +145,11 @@ impl Catalog {
             .chain(own)
     }
 
+    /// Grows as `api_key_command`s run.
+    pub fn printed_keys(&self) -> PrintedKeys {
+        self.printed_keys.clone()
+    }
+
     /// Whether `name` is a provider that needs no `base_url`.
     pub fn is_preset(name: &str) -> bool {
         preset(name).is_some()
@@ -161,23 +160,25 @@ impl Catalog {
         if let Some(model) = self.environment.get("MUSTER_MODEL") {
             return Some(model.to_owned());
         }
+        if let Some(model) = self.default_of_a_preset(|variable| variable != GOOGLE_KEY) {
+            return Some(model);
+        }
+        self.ollama_model()
+            .await
+            .or_else(|| local::default_model(&self.home))
+            .or_else(|| self.default_of_a_preset(|_| true))
+    }
+
+    /// Of the first preset that has a key in a variable that `counts`.
+    fn default_of_a_preset(&self, counts: impl Fn(&str) -> bool) -> Option<String> {
         let has_key = |preset: &&Preset| {
-            preset
-                .key_envs
-                .iter()
-                .any(|name| self.environment.get(name).is_some())
+            let mut variables = preset.key_envs.iter();
+            variables.any(|name| counts(name) && self.environment.get(name).is_some())
         };
-        let keyed = PRESETS
+        PRESETS
             .iter()
             .filter(has_key)
-            .find_map(|p| Some(format!("{}/{}", p.name, p.default_model?)));
-        match keyed {
-            Some(model) => Some(model),
-            None => self
-                .ollama_model()
-                .await
-                .or_else(|| local::default_model(&self.home)),
-        }
+            .find_map(|preset| Some(format!("{}/{}", preset.name, preset.default_model?)))
     }
 
     /// Whether `local/` models can be served.
@@ -225,49 +226,67 @@ impl Catalog {
         }
 
         let base = self.base_url(&id, preset, config)?;
-        let key = self.key(&id, preset, config)?;
         let config = config.cloned().unwrap_or_default();
-        let protocol = self.protocol(provider, model, &config);
         let quirks = config.applied_to(preset.map_or(USUAL, |preset| preset.quirks));
+        let key = self.key(&id, preset, &config)?;
+        let target = Target::new(provider, model, base, quirks);
+        let client = self.client(target, &config, key).map_err(unusable)?;
+        let url = client.url();
 
-        let mut client = Client::new(
-            provider,
-            model,
-            protocol,
-            &base,
-            quirks,
-            self.connections.clone(),
-        );
-        client.idle_timeout = config.idle_timeout.unwrap_or(IDLE_TIMEOUT);
-        if let Some((variable, key)) = key {
-            let header = config.key_header.as_deref().or(quirks.key_header);
-            client
-                .set_key(header, key)
-                .ok_or_else(|| unusable(format!("{variable} cannot be sent in a header")))?;
-        }
-        let self_hosted = preset.is_some_and(|preset| preset.self_hosted);
-        let known = price::known(provider, model);
-        let assumed = if self_hosted {
-            SELF_HOSTED_SIZES
-        } else {
-            HOSTED_SIZES
-        };
-        let (context_tokens, max_output_tokens) =
-            known.map_or(assumed, |(window, _)| (window, KNOWN_MODEL_CAP));
-        Ok(Endpoint {
-            context_tokens,
-            window_is_known: known.is_some(),
-            max_output_tokens,
-            price: known.map(|(_, price)| price),
-            self_hosted,
-            address: format!(
-                "{}{}",
-                base.origin().ascii_serialization(),
-                client.url.path()
-            ),
+        let mut endpoint = Endpoint {
+            self_hosted: preset.is_some_and(|preset| preset.self_hosted),
+            address: format!("{}{}", url.origin().ascii_serialization(), url.path()),
             key_env: key.map(|(variable, _)| variable.to_owned()),
+            hidden_input: quirks.hidden_input,
+            beyond_cap: quirks.beyond_cap,
             ..Endpoint::custom(id, Arc::new(client))
-        })
+        };
+        if endpoint.self_hosted {
+            (endpoint.context_tokens, endpoint.max_output_tokens) = SELF_HOSTED_SIZES;
+        } else if let Some(known) = KnownModel::find(provider, model) {
+            endpoint.context_tokens = known.window;
+            endpoint.window_is_known = true;
+            endpoint.max_output_tokens = known.cap.unwrap_or(HOSTED_SIZES.1).min(KNOWN_MODEL_CAP);
+            endpoint.may_take_images = known.images != Some(false);
+            endpoint.price = Some(known.price());
+        } else if (provider, model) == ("openrouter", OPENROUTER_AUTO) {
+            endpoint.price = Some(OPENROUTER_AUTO_CEILING);
+        }
+        Ok(endpoint)
+    }
+
+    fn client(
+        &self,
+        mut target: Target,
+        config: &ProviderConfig,
+        key: Option<(&str, &str)>,
+    ) -> Result<Client, String> {
+        let key = match (self.key_commands.get(&target.provider), key) {
+            (Some(command), _) => Some(Key::Printed(command.clone())),
+            (None, Some((variable, key))) if HeaderValue::try_from(key).is_err() => {
+                return Err(format!("{variable} cannot be sent in a header"));
+            }
+            (None, key) => key.map(|(_, key)| Key::Fixed(key.to_owned())),
+        };
+        let key_header = config.key_header.as_deref().or(target.quirks.key_header);
+        let usual_timeout = if is_under(&target.base, "api.anthropic.com") {
+            ANTHROPIC_IDLE_TIMEOUT
+        } else {
+            IDLE_TIMEOUT
+        };
+        let protocol = config.protocol.unwrap_or_else(|| usual_protocol(&target));
+        target.own_fields = config.body.clone();
+
+        let mut client = Client::new(target, protocol, self.connections.clone());
+        client.idle_timeout = config.idle_timeout.unwrap_or(usual_timeout);
+        client.may_switch_to_responses = config.protocol.is_none();
+        client.headers = config.header_map()?;
+        client.key = key;
+        client.key_header = key_header
+            .map(HeaderName::try_from)
+            .transpose()
+            .map_err(|_| "its `key_header` is no name for a header")?;
+        Ok(client)
     }
 
     fn local_endpoint(&self, id: &str, model: &str) -> Result<Endpoint, String> {
@@ -281,20 +300,6 @@ impl Catalog {
             address: "llama-server, started on this machine".to_owned(),
             ..Endpoint::custom(id, Arc::new(local))
         })
-    }
-
-    fn protocol(&self, provider: &str, model: &str, config: &ProviderConfig) -> Protocol {
-        if let Some(protocol) = config.protocol {
-            return protocol;
-        }
-        let has_own_address =
-            config.base_url.is_some() || self.environment.get("OPENAI_BASE_URL").is_some();
-        match provider {
-            // A server that only imitates OpenAI is far likelier to speak Chat.
-            "openai" if has_own_address => Protocol::Chat,
-            "copilot" => copilot_protocol(model),
-            _ => preset(provider).map_or(Protocol::Chat, |preset| preset.protocol),
-        }
     }
 
     /// The provider and the model that an id names.
@@ -386,9 +391,12 @@ impl Catalog {
         &'a self,
         id: &str,
         preset: Option<&'a Preset>,
-        config: Option<&'a ProviderConfig>,
+        config: &'a ProviderConfig,
     ) -> Result<Option<(&'a str, &'a str)>, CatalogError> {
-        let own = config.and_then(|config| config.api_key_env.as_deref());
+        if config.api_key_command.is_some() {
+            return Ok(None);
+        }
+        let own = config.api_key_env.as_deref();
         let variables = own.map_or_else(
             || preset.map_or(vec![], |preset| preset.key_envs.to_vec()),
             |own| vec![own],
@@ -404,5 +412,15 @@ impl Catalog {
             }),
             _ => Ok(found),
         }
+    }
+}
+
+fn usual_protocol(target: &Target) -> Protocol {
+    match &*target.provider {
+        _ if is_under(&target.base, "api.openai.com") => Protocol::Responses,
+        // A server that only imitates OpenAI is far likelier to speak Chat.
+        "openai" => Protocol::Chat,
+        "copilot" => copilot_protocol(&target.model),
+        other => preset(other).map_or(Protocol::Chat, |preset| preset.protocol),
     }
 }

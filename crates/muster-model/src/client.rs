@@ -1,129 +1,111 @@
 //! One HTTP call to a model server, for any of the three protocols.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{
+    AUTHORIZATION, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
+};
 use reqwest::{Response, Url};
 
-use crate::presets::Quirks;
+use crate::connections::Connections;
+use crate::key::Key;
 use crate::protocol::Target;
 use crate::stream::LONGEST_CALL;
 use crate::{Fault, Model, ModelError, OnText, Protocol, Reply, Request, stream};
 
-const ANTHROPIC_VERSION: &str = "2026-10-21";
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const ERROR_BODY_BYTES: usize = 64 * 1024;
 
-/// Connection pools, built on first use: reading the trusted roots costs more than a short run.
-#[derive(Default)]
-pub(crate) struct Connections {
-    loopback: OnceLock<Result<reqwest::Client, String>>,
-    network: OnceLock<Result<reqwest::Client, String>>,
-}
-
-impl Connections {
-    pub fn client_for(&self, url: &Url) -> Result<&reqwest::Client, ModelError> {
-        let loopback = url.scheme() == "http"
-            && matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
-        let pool = if loopback {
-            &self.loopback
-        } else {
-            &self.network
-        };
-        let built = pool.get_or_init(|| {
-            let builder = reqwest::Client::builder()
-                .user_agent(concat!("muster/", env!("CARGO_PKG_VERSION")))
-                .connect_timeout(CONNECT_TIMEOUT)
-                // A redirect could carry a key or a prompt to a host that the user never named.
-                .redirect(reqwest::redirect::Policy::none());
-            let builder = if loopback {
-                builder.no_proxy().tls_certs_only([])
-            } else {
-                builder
-            };
-            builder.build().map_err(|error| causes(&error))
-        });
-        built
-            .as_ref()
-            .map_err(|why| ModelError::new(Fault::Rejected, format!("cannot set up HTTP: {why}")))
-    }
-}
-
 pub(crate) struct Client {
-    pub url: Url,
     pub idle_timeout: Duration,
+    /// The user's own, which replace muster's.
+    pub headers: HeaderMap,
+    pub key: Option<Key>,
+    /// Carries the key bare, in place of `Authorization: Bearer`.
+    pub key_header: Option<HeaderName>,
+    /// False where the user has named the protocol.
+    pub may_switch_to_responses: bool,
     protocol: Protocol,
+    has_switched: AtomicBool,
     target: Target,
-    headers: HeaderMap,
-    key: Option<String>,
     connections: Arc<Connections>,
 }
 
+/// What differs between the tries of one call.
+#[derive(Clone, Copy)]
+struct Attempt<'a> {
+    protocol: Protocol,
+    key: Option<&'a str>,
+}
+
 impl Client {
-    pub fn new(
-        provider: &str,
-        model: &str,
-        protocol: Protocol,
-        base: &Url,
-        quirks: Quirks,
-        connections: Arc<Connections>,
-    ) -> Self {
-        let mut url = base.clone();
-        url.set_path(&protocol.path(base.path()));
-        let mut headers =
-            HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        if protocol == Protocol::Messages {
-            headers.insert(
-                "anthropic-version",
-                HeaderValue::from_static(ANTHROPIC_VERSION),
-            );
-        }
-        // llama-server closes a connection after each stream without saying so, and the next call would meet that.
-        if matches!(provider, "local" | "llama.cpp") {
-            headers.insert(
-                reqwest::header::CONNECTION,
-                HeaderValue::from_static("close"),
-            );
-        }
-        let target = Target {
-            provider: provider.to_owned(),
-            model: model.to_owned(),
-            quirks,
-        };
+    pub fn new(target: Target, protocol: Protocol, connections: Arc<Connections>) -> Self {
         Self {
-            url,
             idle_timeout: LONGEST_CALL,
-            protocol,
-            target,
-            headers,
+            headers: HeaderMap::new(),
             key: None,
+            key_header: None,
+            may_switch_to_responses: false,
+            protocol,
+            has_switched: AtomicBool::new(false),
+            target,
             connections,
         }
     }
 
-    /// Gives `None` where the key or the header's name has characters that HTTP does not allow.
-    pub fn set_key(&mut self, header: Option<&str>, key: &str) -> Option<()> {
-        let (name, value) = match header {
-            Some(name) => (HeaderName::try_from(name).ok()?, key.to_owned()),
-            None => (AUTHORIZATION, format!("Bearer {key}")),
-        };
-        let mut value = HeaderValue::try_from(value).ok()?;
-        value.set_sensitive(true);
-        self.headers.insert(name, value);
-        self.key = Some(key.to_owned());
-        Some(())
+    fn protocol(&self) -> Protocol {
+        if self.has_switched.load(Relaxed) {
+            Protocol::Responses
+        } else {
+            self.protocol
+        }
+    }
+
+    pub fn url(&self) -> Url {
+        self.target.url(self.protocol())
+    }
+
+    fn headers(&self, attempt: Attempt<'_>) -> Result<HeaderMap, ModelError> {
+        let mut headers = HeaderMap::new();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if attempt.protocol == Protocol::Messages {
+            let version = HeaderValue::from_static(self.target.anthropic_version());
+            headers.insert("anthropic-version", version);
+        }
+        // llama-server closes a connection after each stream without saying so, and the next call would meet that.
+        if matches!(&*self.target.provider, "local" | "llama.cpp") {
+            headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        if let Some(key) = attempt.key {
+            let (name, value) = match &self.key_header {
+                Some(name) => (name.clone(), key.to_owned()),
+                None => (AUTHORIZATION, format!("Bearer {key}")),
+            };
+            let mut value = HeaderValue::try_from(value)
+                .map_err(|_| ModelError::new(Fault::Key, "the key cannot be sent in a header"))?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        headers.extend(self.headers.clone());
+        Ok(headers)
     }
 
     /// Sends the request, and waits for the response's headers.
-    async fn send(&self, request: &Request<'_>) -> Result<Response, ModelError> {
-        let body = self.protocol.encode(request, &self.target);
+    async fn send(
+        &self,
+        request: &Request<'_>,
+        attempt: Attempt<'_>,
+    ) -> Result<Response, ModelError> {
+        let body = attempt.protocol.encode(request, &self.target);
         let body = body.map_err(|error| ModelError::new(Fault::Rejected, error.to_string()))?;
-        let http = self.connections.client_for(&self.url)?;
-        let sending = http
-            .post(self.url.clone())
-            .headers(self.headers.clone())
+        let sending = self
+            .connections
+            .client_for(&self.target.base)?
+            .post(self.target.url(attempt.protocol))
+            .headers(self.headers(attempt)?)
             .body(body)
             .send();
         muster_clock::timeout(self.idle_timeout, sending)
@@ -132,15 +114,20 @@ impl Client {
             .map_err(|error| self.unsent(error))
     }
 
-    async fn receive(&self, response: Response, on_text: OnText<'_>) -> Result<Reply, ModelError> {
+    async fn receive(
+        &self,
+        response: Response,
+        attempt: Attempt<'_>,
+        on_text: OnText<'_>,
+    ) -> Result<Reply, ModelError> {
         let is_json = response
             .headers()
             .get(CONTENT_TYPE)
             .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
         if !response.status().is_success() || is_json {
-            return Err(self.refusal(response).await);
+            return Err(self.refusal(response, attempt.key).await);
         }
-        let decoder = self.protocol.decoder(&self.target.provider);
+        let decoder = attempt.protocol.decoder(&self.target.provider);
         stream::read(
             Box::pin(response.bytes_stream()),
             decoder,
@@ -154,7 +141,7 @@ impl Client {
         let maybe_billed = !error.is_connect();
         let message = format!(
             "no answer from {}: {}",
-            self.url.origin().ascii_serialization(),
+            self.target.base.origin().ascii_serialization(),
             causes(&error.without_url())
         );
         ModelError {
@@ -163,7 +150,7 @@ impl Client {
         }
     }
 
-    async fn refusal(&self, response: Response) -> ModelError {
+    async fn refusal(&self, response: Response, key: Option<&str>) -> ModelError {
         let status = response.status();
         let headers = response.headers().clone();
         let mut pieces = response.bytes_stream();
@@ -180,7 +167,7 @@ impl Client {
         let _ = muster_clock::timeout(self.idle_timeout, reading).await;
         let mut body = String::from_utf8_lossy(&body).into_owned();
         // Before the message is cut to length, which could leave half of a key that a server echoed.
-        if let Some(key) = self.key.as_deref().filter(|key| key.len() >= 8) {
+        if let Some(key) = key.filter(|key| key.len() >= 8) {
             body = body.replace(key, "[key]");
         }
         if !status.is_success() {
@@ -194,21 +181,19 @@ impl Client {
             ),
         }
     }
-}
 
-#[async_trait::async_trait]
-impl Model for Client {
-    async fn complete(
+    async fn call(
         &self,
         request: &Request<'_>,
+        attempt: Attempt<'_>,
         on_text: OnText<'_>,
     ) -> Result<Reply, ModelError> {
         let started = Instant::now();
         let mut status = None;
-        let result = match self.send(request).await {
+        let result = match self.send(request, attempt).await {
             Ok(response) => {
                 status = Some(response.status().as_u16());
-                self.receive(response, on_text).await
+                self.receive(response, attempt, on_text).await
             }
             Err(error) => Err(error),
         };
@@ -218,7 +203,7 @@ impl Model for Client {
             .err()
             .map(|error| tracing::field::debug(error.fault));
         tracing::debug!(
-            host = self.url.host_str(),
+            host = self.target.base.host_str(),
             model = self.target.model,
             status,
             fault,
@@ -226,6 +211,44 @@ impl Model for Client {
             "model request"
         );
         result
+    }
+
+    async fn key(&self, refused: Option<&str>) -> Result<Option<String>, ModelError> {
+        Ok(match &self.key {
+            None => None,
+            Some(Key::Fixed(key)) => Some(key.clone()),
+            Some(Key::Printed(command)) => Some(Box::pin(command.key(refused)).await?),
+        })
+    }
+}
+
+#[async_trait::async_trait]
+impl Model for Client {
+    /// Goes again, once each, after two refusals that cost nothing: of Chat, and of a key that has expired.
+    async fn complete(
+        &self,
+        request: &Request<'_>,
+        on_text: OnText<'_>,
+    ) -> Result<Reply, ModelError> {
+        let mut key = self.key(None).await?;
+        let mut may_renew_key = matches!(self.key, Some(Key::Printed(_)));
+        loop {
+            let attempt = Attempt {
+                protocol: self.protocol(),
+                key: key.as_deref(),
+            };
+            let may_switch = self.may_switch_to_responses && attempt.protocol == Protocol::Chat;
+            match self.call(request, attempt, on_text).await {
+                Err(error) if may_switch && error.asks_for_responses() => {
+                    self.has_switched.store(true, Relaxed);
+                }
+                Err(error) if may_renew_key && error.fault == Fault::Key && !error.maybe_billed => {
+                    may_renew_key = false;
+                    key = self.key(key.as_deref()).await?;
+                }
+                result => return result,
+            }
+        }
     }
 }
 

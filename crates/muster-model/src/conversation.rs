@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::ModelError;
+use crate::{Effort, Image, ModelError, Protocol};
 
 /// Receives each piece of a reply's text as it arrives.
 pub type OnText<'a> = &'a (dyn Fn(&str) + Send + Sync);
@@ -37,6 +37,10 @@ pub struct Request<'a> {
     pub schema: Option<&'a Value>,
     /// Names the conversation, for providers that route their prompt cache by it.
     pub cache_key: &'a str,
+    /// `None` leaves it to the model.
+    pub effort: Option<Effort>,
+    /// `None` leaves it to the model.
+    pub temperature: Option<f64>,
 }
 
 impl<'a> Request<'a> {
@@ -49,6 +53,8 @@ impl<'a> Request<'a> {
             max_output_tokens,
             schema: None,
             cache_key: "",
+            effort: None,
+            temperature: None,
         }
     }
 }
@@ -66,15 +72,13 @@ pub enum Message {
 }
 
 impl Message {
-    /// The bytes that the model reads for this message, which bound its tokens from above.
+    /// The bytes that the model reads for this message, which bound its tokens from above. An image counts
+    /// as the most tokens that it can take.
     pub fn size(&self) -> u64 {
         const FRAMING: usize = 32;
         let bytes = match self {
             Self::User(text) => text.len(),
-            Self::Results(results) => results
-                .iter()
-                .map(|r| r.text.len() + r.call_id.len() + FRAMING)
-                .sum(),
+            Self::Results(results) => results.iter().map(|result| result.size() + FRAMING).sum(),
             Self::Assistant(reply) => reply.size(),
         };
         (bytes + FRAMING) as u64
@@ -135,6 +139,8 @@ pub struct ToolResult {
     pub text: String,
     /// Whether the call failed.
     pub is_error: bool,
+    /// What the tool shows besides its text.
+    pub images: Vec<Image>,
     pub(crate) escaped: crate::escaped::Escaped,
 }
 
@@ -145,8 +151,14 @@ impl ToolResult {
             call_id: call_id.into(),
             text: text.into(),
             is_error,
+            images: Vec::new(),
             escaped: Default::default(),
         }
+    }
+
+    fn size(&self) -> usize {
+        let image_tokens: u64 = self.images.iter().map(Image::most_tokens).sum();
+        self.text.len() + self.call_id.len() + image_tokens as usize
     }
 }
 
@@ -202,6 +214,21 @@ pub(crate) struct Raw {
     pub items: Value,
 }
 
+impl Raw {
+    /// One provider may speak several. Only the items' form tells, since no store has kept more.
+    fn protocol(&self) -> Protocol {
+        let is_a_block = |item: &Value| {
+            let kinds = ["text", "thinking", "redacted_thinking", "tool_use"];
+            kinds.iter().any(|kind| item["type"] == *kind)
+        };
+        match self.items.as_array() {
+            None => Protocol::Chat,
+            Some(items) if items.iter().any(is_a_block) => Protocol::Messages,
+            Some(_) => Protocol::Responses,
+        }
+    }
+}
+
 /// One turn of the model.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -217,6 +244,9 @@ pub struct Reply {
     pub stop: Stop,
     /// All zero where the server reported none.
     pub usage: Usage,
+    /// In US dollars, where the provider says what it bills.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) raw: Option<Raw>,
 }
@@ -311,10 +341,10 @@ impl Reply {
         self.raw.is_some()
     }
 
-    pub(crate) fn raw_for(&self, provider: &str) -> Option<&Value> {
+    pub(crate) fn raw_for(&self, provider: &str, protocol: Protocol) -> Option<&Value> {
         self.raw
             .as_ref()
-            .filter(|raw| raw.provider == provider)
+            .filter(|raw| raw.provider == provider && raw.protocol() == protocol)
             .map(|raw| &raw.items)
     }
 

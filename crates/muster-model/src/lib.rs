@@ -4,29 +4,40 @@
 
 mod catalog;
 mod client;
+mod connections;
 mod conversation;
+mod effort;
 mod environment;
 mod error;
 mod escaped;
 mod health;
+mod image;
+mod key;
+mod known_models;
 mod local;
 mod presets;
 mod price;
 mod probe;
 mod protocol;
+mod provider_config;
 mod stream;
 
-pub use catalog::{Catalog, CatalogError, Endpoint, ProviderConfig};
+pub use catalog::{Catalog, CatalogError, Endpoint};
 pub use conversation::{
     Message, Model, OnText, Reply, Request, Stop, ToolCall, ToolResult, ToolSpec, Usage,
 };
+pub use effort::Effort;
 pub use environment::Environment;
 pub use error::{Fault, ModelError};
 pub use health::{Health, TRIES};
+pub use image::Image;
+pub use key::PrintedKeys;
 pub use local::SUGGESTED_LOCAL_MODEL;
+pub use presets::GOOGLE_KEY;
 pub use price::Price;
 pub use probe::{Probed, probe};
 pub use protocol::Protocol;
+pub use provider_config::ProviderConfig;
 
 /// Locks a mutex whose data stays valid even if a holder panicked.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

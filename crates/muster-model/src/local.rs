@@ -11,8 +11,11 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
 
-use crate::client::{Client, Connections};
+use crate::client::Client;
+use crate::connections::Connections;
+use crate::key::Key;
 use crate::presets::USUAL;
+use crate::protocol::Target;
 use crate::{Environment, Fault, Model, ModelError, OnText, Protocol, Reply, Request};
 
 /// The model that muster offers to download: trained for tool calls, 4 billion parameters, about 2.5 GB.
@@ -153,9 +156,10 @@ impl LocalModel {
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
-        let mut client = Client::new("local", "local", Protocol::Chat, &base, USUAL, connections);
+        let target = Target::new("local", "local", base, USUAL);
+        let mut client = Client::new(target, Protocol::Chat, connections);
         client.idle_timeout = IDLE_TIMEOUT;
-        client.set_key(None, &key);
+        client.key = Some(Key::Fixed(key));
         Ok((child, Arc::new(client)))
     }
 }

@@ -1,6 +1,13 @@
 //! The providers that need no configuration beyond a key.
 
+use reqwest::Url;
+
+use crate::Effort;
 use crate::Protocol::{self, Chat, Messages, Responses};
+use crate::known_models::OPENROUTER_AUTO;
+
+/// Gemini takes it, but it may have been set for another of Google's services.
+pub const GOOGLE_KEY: &str = "GOOGLE_API_KEY";
 
 /// Where a server departs from its protocol.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,6 +28,12 @@ pub(crate) struct Quirks {
     pub strict_history: bool,
     /// The key goes in this header, bare, instead of `Authorization: Bearer`.
     pub key_header: Option<&'static str>,
+    /// A higher one is refused.
+    pub most_effort: Effort,
+    /// Tokens that the provider adds to every prompt, beyond the few that all do.
+    pub hidden_input: u64,
+    /// Room for output that is billed and that the cap does not limit.
+    pub beyond_cap: u64,
 }
 
 pub(crate) const USUAL: Quirks = Quirks {
@@ -32,6 +45,9 @@ pub(crate) const USUAL: Quirks = Quirks {
     json_schema: true,
     strict_history: false,
     key_header: None,
+    most_effort: Effort::Max,
+    hidden_input: 0,
+    beyond_cap: 0,
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -107,23 +123,33 @@ pub(crate) const PRESETS: [Preset; 14] = [
             Some("gpt-6.2-sol"),
         )
     },
-    hosted(
-        "xai",
-        Responses,
-        "https://api.x.ai/v1",
-        &["XAI_API_KEY"],
-        Some("grok-4.7"),
-    ),
+    Preset {
+        quirks: Quirks {
+            most_effort: Effort::XHigh,
+            hidden_input: 1300,
+            // Its cap covers neither reasoning nor calls.
+            beyond_cap: 32_000,
+            ..USUAL
+        },
+        ..hosted(
+            "xai",
+            Responses,
+            "https://api.x.ai/v1",
+            &["XAI_API_KEY"],
+            Some("grok-4.7"),
+        )
+    },
     Preset {
         quirks: Quirks {
             needs_signature: true,
+            most_effort: Effort::High,
             ..USUAL
         },
         ..hosted(
             "gemini",
             Chat,
             "https://generativelanguage.googleapis.com/v1beta/openai",
-            &["GEMINI_API_KEY"],
+            &["GEMINI_API_KEY", GOOGLE_KEY],
             Some("gemini-3.8-flash"),
         )
     },
@@ -141,17 +167,24 @@ pub(crate) const PRESETS: [Preset; 14] = [
             Some("deepseek-flash"),
         )
     },
-    hosted(
-        "openrouter",
-        Chat,
-        "https://openrouter.ai/api/v1",
-        &["OPENROUTER_API_KEY"],
-        Some("openrouter/auto"),
-    ),
+    Preset {
+        quirks: Quirks {
+            most_effort: Effort::XHigh,
+            ..USUAL
+        },
+        ..hosted(
+            "openrouter",
+            Chat,
+            "https://openrouter.ai/api/v1",
+            &["OPENROUTER_API_KEY"],
+            Some(OPENROUTER_AUTO),
+        )
+    },
     Preset {
         quirks: Quirks {
             max_completion_tokens: true,
             echo_reasoning: false,
+            most_effort: Effort::High,
             ..USUAL
         },
         ..hosted(
@@ -167,6 +200,7 @@ pub(crate) const PRESETS: [Preset; 14] = [
             stream_options: false,
             echo_reasoning: false,
             strict_history: true,
+            most_effort: Effort::High,
             ..USUAL
         },
         ..hosted(
@@ -216,4 +250,10 @@ pub(crate) fn copilot_protocol(model: &str) -> Protocol {
         _ if model.starts_with("claude-") => Messages,
         _ => Chat,
     }
+}
+
+/// Whether the host is `domain`, or one under it.
+pub(crate) fn is_under(url: &Url, domain: &str) -> bool {
+    let below = url.host_str().and_then(|host| host.strip_suffix(domain));
+    below.is_some_and(|below| below.is_empty() || below.ends_with('.'))
 }

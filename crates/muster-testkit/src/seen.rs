@@ -87,9 +87,9 @@ impl Seen {
                 .iter()
                 .find_map(|cap| body[cap].as_u64())
                 .unwrap_or_default(),
-            has_schema: ["response_format", "output_config", "text"]
+            has_schema: ["/response_format", "/output_config/format", "/text/format"]
                 .iter()
-                .any(|key| body[key].is_object()),
+                .any(|place| body.pointer(place).is_some()),
             input_tokens: size as u64 / 4,
             path: path.to_owned(),
             headers,

@@ -95,6 +95,7 @@ async fn answer(
         Some("completions") => (outgoing.chat(), "data: [DONE]\n\n"),
         Some("messages") => (outgoing.messages(), ""),
         Some("responses") => (outgoing.responses(), ""),
+        Some(on_vertex) if on_vertex.ends_with(":streamRawPredict") => (outgoing.messages(), ""),
         _ => return StatusCode::NOT_FOUND.into_response(),
     };
     let frames: Vec<String> = events

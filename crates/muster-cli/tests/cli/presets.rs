@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muster_testkit::Turn;
+use muster_testkit::{Script, Turn};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
@@ -11,7 +11,7 @@ use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::desk::{Desk, assert_has};
+use crate::desk::{Desk, REPOSITORY, assert_has};
 
 /// Model, key variable, address, and the body's keys for the cap and for usage.
 const HOSTED: [(&str, &str, &str, &str); 12] = [
@@ -89,11 +89,20 @@ const HOSTED: [(&str, &str, &str, &str); 12] = [
     ),
 ];
 
+const OTHER_HOSTS: [&str; 4] = [
+    "eu.api.openai.com",
+    "api.openai.com.example.com",
+    "bedrock-mantle.us-east-1.api.aws",
+    "aiplatform.googleapis.com",
+];
+
 /// Takes every CONNECT, ends TLS, and passes the request to the scripted server.
 fn start_proxy(desk: &Desk) -> String {
     let names: Vec<String> = HOSTED
         .iter()
-        .map(|preset| format!("DNS:{}", preset.2.split('/').next().unwrap()))
+        .map(|preset| preset.2.split('/').next().unwrap())
+        .chain(OTHER_HOSTS)
+        .map(|host| format!("DNS:{host}"))
         .collect();
     let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
     let leaf = format!(
@@ -250,6 +259,86 @@ fn each_self_hosted_preset_has_its_port_and_needs_no_key() {
                 &*telling_keys(&seen.body)
             ),
             (None, "max_tokens stream_options")
+        );
+    }
+}
+
+#[test]
+fn openais_own_hosts_get_responses_and_others_chat() {
+    let desk = Desk::new(Script::new(|seen| {
+        match (&*seen.headers["host"], &*seen.path) {
+            ("api.openai.com.example.com", "/v1/responses") => Turn::error(404, "no such path"),
+            ("api.openai.com" | "eu.api.openai.com", "/v1/chat/completions") => {
+                Turn::error(400, "Function tools are not supported here")
+            }
+            _ => "done".into(),
+        }
+    }));
+    let proxy = start_proxy(&desk);
+
+    for host in [
+        "api.openai.com",
+        "eu.api.openai.com",
+        "api.openai.com.example.com",
+    ] {
+        desk.shell(&format!(
+            "HTTPS_PROXY={proxy} SSL_CERT_FILE=ca.pem OPENAI_BASE_URL=https://{host}/v1 \
+             muster agent Go --model gpt-6.2-sol --effort xhigh"
+        ))
+        .exits(0);
+    }
+
+    assert_eq!(
+        desk.script.requests()[0].body["reasoning"]["effort"],
+        "xhigh"
+    );
+}
+
+#[test]
+fn the_recipes_for_bedrock_and_vertex_send_what_their_own_clients_do() {
+    let desk = Desk::doing([]);
+    let proxy = start_proxy(&desk);
+    let page = std::fs::read_to_string(format!("{REPOSITORY}/docs/providers.md")).unwrap();
+    let recipes = page.split("```").find(|block| block.contains("  bedrock:"));
+    desk.write("muster.yaml", recipes.unwrap().trim_start_matches("yaml"));
+    desk.write("../bin/gcloud", "#!/bin/sh\necho made-up\n");
+    let vertex = "aiplatform.googleapis.com/v1/projects/PROJECT/locations/global";
+
+    for (model, address, version) in [
+        (
+            "bedrock/anthropic.claude-sonnet-5-5",
+            "bedrock-mantle.us-east-1.api.aws/anthropic/v1/messages".to_owned(),
+            Some("2026-10-21"),
+        ),
+        (
+            "vertex/google/gemini-3.8-flash",
+            format!("{vertex}/endpoints/openapi/chat/completions"),
+            None,
+        ),
+        (
+            "vertex-claude/claude-sonnet-5-5",
+            format!("{vertex}/publishers/anthropic/models/claude-sonnet-5-5:streamRawPredict"),
+            Some("2026-10-21"),
+        ),
+    ] {
+        desk.shell(&format!(
+            "chmod +x ../bin/gcloud; PATH=$PWD/../bin:$PATH HTTPS_PROXY={proxy} SSL_CERT_FILE=ca.pem \
+             AWS_BEARER_TOKEN_BEDROCK=made-up muster agent Go --model {model}"
+        ))
+        .exits(0);
+
+        let seen = desk.script.requests().pop().unwrap();
+        assert_eq!(format!("{}{}", seen.headers["host"], seen.path), address);
+        assert_eq!(seen.headers["authorization"], "Bearer made-up");
+        assert_eq!(
+            seen.headers.get("anthropic-version").map(String::as_str),
+            version
+        );
+        let is_in_the_address = model.starts_with("vertex-claude");
+        assert_eq!(seen.body.get("model").is_none(), is_in_the_address);
+        assert_eq!(
+            seen.body.get("anthropic_version").is_some(),
+            is_in_the_address
         );
     }
 }

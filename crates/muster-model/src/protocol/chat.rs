@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::Target;
 use crate::escaped::ResultText;
-use crate::{Message, Reply, Request, ToolSpec};
+use crate::known_models::{OPENROUTER_AUTO, OPENROUTER_AUTO_CEILING};
+use crate::{Effort, Message, Protocol, Reply, Request, ToolResult, ToolSpec};
 
 /// What Gemini takes in place of a signature, for a call that another model made.
 static UNSIGNED: LazyLock<Value> =
@@ -31,6 +32,12 @@ struct Body<'a> {
     max_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_completion_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_effort: Option<Effort>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    temperature: Option<f64>,
+    #[serde(flatten)]
+    routing: Option<Value>,
 }
 
 #[derive(Serialize)]
@@ -47,6 +54,11 @@ enum Turn<'a> {
     },
     User {
         content: Cow<'a, str>,
+    },
+    /// A tool's message can hold only text.
+    #[serde(rename = "user")]
+    Images {
+        content: Vec<Value>,
     },
     Assistant(Assistant<'a>),
     Tool {
@@ -99,8 +111,27 @@ pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Resu
         }),
         max_tokens: cap.filter(|_| !quirks.max_completion_tokens),
         max_completion_tokens: cap.filter(|_| quirks.max_completion_tokens),
+        reasoning_effort: target.effort(request),
+        temperature: request.temperature,
+        routing: openrouter_fields(target),
     };
     super::to_bytes(&body, request)
+}
+
+fn openrouter_fields(target: &Target) -> Option<Value> {
+    let model = target.model.trim_start_matches('~');
+    if target.provider != "openrouter" {
+        None
+    } else if model == OPENROUTER_AUTO {
+        let ceiling = OPENROUTER_AUTO_CEILING;
+        Some(
+            json!({"provider": {"max_price": {"prompt": ceiling.input, "completion": ceiling.output}}}),
+        )
+    } else {
+        // Claude is cached only where that is asked for.
+        let is_claude = model.starts_with("anthropic/");
+        is_claude.then(|| json!({"cache_control": {"type": "ephemeral"}}))
+    }
 }
 
 fn turns<'a>(request: &Request<'a>, target: &Target) -> Vec<Turn<'a>> {
@@ -116,29 +147,56 @@ fn turns<'a>(request: &Request<'a>, target: &Target) -> Vec<Turn<'a>> {
             (Message::User(text), Some(Turn::User { content })) => {
                 *content = format!("{content}\n\n{text}").into()
             }
-            (Message::User(text), last) => {
-                if target.quirks.strict_history && matches!(last, Some(Turn::Tool { .. })) {
-                    turns.push(Turn::Assistant(Assistant {
-                        content: Some("Noted."),
-                        ..Assistant::default()
-                    }));
-                }
-                turns.push(Turn::User {
-                    content: text.into(),
-                });
+            (Message::User(text), Some(Turn::Images { content })) => content.push(text_part(text)),
+            (Message::User(text), _) => {
+                let content = text.into();
+                push_as_user(&mut turns, Turn::User { content }, target);
             }
             (Message::Assistant(reply), _) => turns.push(Turn::Assistant(assistant(reply, target))),
-            (Message::Results(results), _) => turns.extend(results.iter().map(|r| Turn::Tool {
-                tool_call_id: call_id(&r.call_id, target),
-                content: ResultText::Flagged(r),
-            })),
+            (Message::Results(results), _) => {
+                turns.extend(results.iter().map(|result| Turn::Tool {
+                    tool_call_id: call_id(&result.call_id, target),
+                    content: ResultText::Flagged(result),
+                }));
+                let content = image_parts(results);
+                if !content.is_empty() {
+                    push_as_user(&mut turns, Turn::Images { content }, target);
+                }
+            }
         }
     }
     turns
 }
 
+fn push_as_user<'a>(turns: &mut Vec<Turn<'a>>, turn: Turn<'a>, target: &Target) {
+    if target.quirks.strict_history && matches!(turns.last(), Some(Turn::Tool { .. })) {
+        turns.push(Turn::Assistant(Assistant {
+            content: Some("Noted."),
+            ..Assistant::default()
+        }));
+    }
+    turns.push(turn);
+}
+
+fn text_part(text: &str) -> Value {
+    json!({"type": "text", "text": text})
+}
+
+fn image_parts(results: &[ToolResult]) -> Vec<Value> {
+    let mut parts = Vec::new();
+    for (index, result) in results.iter().enumerate() {
+        for image in &result.images {
+            parts.push(text_part(&format!("From tool result {}:", index + 1)));
+            parts.push(json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
+        }
+    }
+    parts
+}
+
 fn assistant<'a>(reply: &'a Reply, target: &Target) -> Assistant<'a> {
-    let raw = reply.raw_for(&target.provider).unwrap_or(&Value::Null);
+    let raw = reply
+        .raw_for(&target.provider, Protocol::Chat)
+        .unwrap_or(&Value::Null);
     let calls = reply.calls.iter().enumerate().map(|(index, call)| Call {
         id: call_id(&call.id, target),
         function: Invocation {

@@ -3,7 +3,10 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Decoder, Progress, arguments_of, parse, room_for_part, text_of, tokens, unterminated};
+use super::{
+    Decoder, Progress, arguments_of, parse, reported_cost, room_for_part, text_of, tokens,
+    unterminated,
+};
 use crate::conversation::Raw;
 use crate::{Fault, ModelError, OnText, Reply, Stop, ToolCall, Usage};
 
@@ -71,6 +74,7 @@ pub(super) struct ChatDecoder {
     finish_reason: Option<String>,
     refused: bool,
     usage: Usage,
+    cost: Option<f64>,
     size: usize,
 }
 
@@ -111,13 +115,19 @@ impl ChatDecoder {
             }
         }
         for detail in delta.reasoning_details.into_iter().flatten() {
-            self.size += detail.to_string().len() + 32;
+            let size = detail.to_string().len() + 32;
             if let Value::Array(all) = self
                 .reasoning
                 .entry("reasoning_details")
                 .or_insert_with(|| json!([]))
             {
-                all.push(detail);
+                self.size += match all.last_mut().and_then(|last| join_text(last, &detail)) {
+                    Some(added) => added,
+                    None => {
+                        all.push(detail);
+                        size
+                    }
+                };
             }
         }
         delta
@@ -198,7 +208,31 @@ impl ChatDecoder {
         if seen.total() > 0 {
             self.usage = seen;
         }
+        self.cost = reported_cost(&self.provider, usage).or(self.cost);
     }
+}
+
+/// Adds a piece of OpenRouter's reasoning text to the one before it, since a signature is for the whole.
+/// Gives the bytes added, where both are text.
+fn join_text(whole: &mut Value, piece: &Value) -> Option<usize> {
+    if whole["type"] != "reasoning.text" || piece["type"] != "reasoning.text" {
+        return None;
+    }
+    let whole = whole.as_object_mut()?;
+    let text = text_of(&piece["text"]);
+    match whole.get_mut("text") {
+        Some(Value::String(all)) => all.push_str(text),
+        _ => drop(whole.insert("text".to_owned(), text.into())),
+    }
+    for field in ["signature", "format"] {
+        let is_missing = whole
+            .get(field)
+            .is_none_or(|value| text_of(value).is_empty());
+        if is_missing && piece[field].is_string() {
+            whole.insert(field.to_owned(), piece[field].clone());
+        }
+    }
+    Some(text.len())
 }
 
 impl Decoder for ChatDecoder {
@@ -274,6 +308,7 @@ impl Decoder for ChatDecoder {
             calls,
             stop,
             usage: self.usage,
+            cost: self.cost,
             raw,
         })
     }

@@ -4,15 +4,18 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Target, messages_schema, text_of};
 use crate::escaped::ResultText;
-use crate::{Message, Reply, Request, ToolCall};
+use crate::{Effort, Message, Protocol, Reply, Request, ToolCall, ToolResult};
 
 #[derive(Serialize)]
 struct Body<'a> {
-    model: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    anthropic_version: Option<&'a str>,
     stream: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
@@ -23,8 +26,10 @@ struct Body<'a> {
     cache_control: &'a Value,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_choice: Option<Value>,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    output_config: Map<String, Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    output_config: Option<Value>,
+    temperature: Option<f64>,
     max_tokens: u64,
 }
 
@@ -54,11 +59,44 @@ enum Block<'a> {
     },
     ToolResult {
         tool_use_id: Cow<'a, str>,
-        content: ResultText<'a>,
+        content: ResultContent<'a>,
         is_error: bool,
     },
     #[serde(untagged)]
     Raw(&'a Value),
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum ResultContent<'a> {
+    Text(ResultText<'a>),
+    WithImages(Vec<Value>),
+}
+
+fn content_of(result: &ToolResult) -> ResultContent<'_> {
+    if result.images.is_empty() {
+        return ResultContent::Text(ResultText::Plain(result));
+    }
+    let mut blocks = vec![json!({"type": "text", "text": result.text})];
+    for image in &result.images {
+        let source =
+            json!({"type": "base64", "media_type": image.media_type, "data": image.base64});
+        blocks.push(json!({"type": "image", "source": source}));
+    }
+    ResultContent::WithImages(blocks)
+}
+
+fn output_config(request: &Request<'_>, target: &Target) -> Map<String, Value> {
+    let mut config = Map::new();
+    let schema = request.schema.filter(|_| target.quirks.json_schema);
+    if let Some(schema) = schema.and_then(messages_schema::accepted_form) {
+        let format = json!({"type": "json_schema", "schema": schema});
+        config.insert("format".to_owned(), format);
+    }
+    if let Some(effort) = target.effort(request) {
+        config.insert("effort".to_owned(), json!(effort.max(Effort::Low)));
+    }
+    config
 }
 
 pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Result<Vec<u8>> {
@@ -70,7 +108,7 @@ pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Resu
             Message::Results(results) => {
                 let blocks = results.iter().map(|result| Block::ToolResult {
                     tool_use_id: call_id(&result.call_id),
-                    content: ResultText::Plain(result),
+                    content: content_of(result),
                     is_error: result.is_error,
                 });
                 ("user", blocks.collect())
@@ -87,12 +125,10 @@ pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Resu
         description: &t.description,
         input_schema: &t.parameters,
     });
-    let schema = request
-        .schema
-        .filter(|_| target.quirks.json_schema)
-        .and_then(messages_schema::accepted_form);
+    let is_on_vertex = target.is_claude_on_vertex();
     let body = Body {
-        model: &target.model,
+        model: (!is_on_vertex).then_some(&target.model),
+        anthropic_version: is_on_vertex.then(|| target.anthropic_version()),
         stream: true,
         tools: tools.collect(),
         // This mark lets all tasks of one agent share the tools and the system prompt.
@@ -103,8 +139,8 @@ pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Resu
         // The tools stay in the request: thinking signatures are bound to them.
         tool_choice: (request.schema.is_some() && !request.tools.is_empty())
             .then(|| json!({"type": "none"})),
-        output_config: schema
-            .map(|schema| json!({"format": {"type": "json_schema", "schema": schema}})),
+        output_config: output_config(request, target),
+        temperature: request.temperature,
         max_tokens: request.max_output_tokens,
     };
     super::to_bytes(&body, request)
@@ -119,7 +155,7 @@ fn assistant<'a>(reply: &'a Reply, target: &Target) -> serde_json::Result<Vec<Bl
             input,
         })
     };
-    let Some(Value::Array(blocks)) = reply.raw_for(&target.provider) else {
+    let Some(Value::Array(blocks)) = reply.raw_for(&target.provider, Protocol::Messages) else {
         let text = reply.replayed_text().map(|text| Ok(Block::Text { text }));
         return text
             .into_iter()

@@ -30,6 +30,11 @@ pub(super) fn accepted_form(schema: &Value) -> Option<Value> {
         .filter(|(k, _)| kept.contains(&k.as_str()))
         .map(|(k, v)| (k.clone(), v.clone()))
         .collect();
+    // The API checks each value against the list as if that were one type, and the values say it all.
+    if schema["type"].is_array() && keywords.contains_key("enum") {
+        form.shift_remove("type");
+        return Some(form.into());
+    }
     let is = |kind: &str| {
         schema["type"] == kind
             || schema["type"]

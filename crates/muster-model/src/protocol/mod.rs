@@ -7,13 +7,14 @@ mod messages_decoder;
 mod messages_schema;
 mod responses;
 mod responses_decoder;
+mod target;
 #[cfg(test)]
 mod tests;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::presets::Quirks;
+pub(crate) use self::target::Target;
 use crate::{Fault, ModelError, OnText, Reply, Request, Usage};
 
 /// Calls, blocks or items in one reply. Decoders search their lists, so this also bounds their time.
@@ -30,13 +31,6 @@ pub enum Protocol {
     Responses,
     /// Anthropic Messages.
     Messages,
-}
-
-/// Who a request is for.
-pub(crate) struct Target {
-    pub provider: String,
-    pub model: String,
-    pub quirks: Quirks,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,25 +50,17 @@ pub(crate) trait Decoder: Send {
 }
 
 impl Protocol {
-    pub(crate) fn path(self, base: &str) -> String {
-        let base = base.trim_end_matches('/');
-        match self {
-            Self::Chat => format!("{base}/chat/completions"),
-            Self::Responses => format!("{base}/responses"),
-            Self::Messages => format!("{}/v1/messages", base.trim_end_matches("/v1")),
-        }
-    }
-
     pub(crate) fn encode(
         self,
         request: &Request<'_>,
         target: &Target,
     ) -> serde_json::Result<Vec<u8>> {
-        match self {
+        let body = match self {
             Self::Chat => chat::encode(request, target),
             Self::Responses => responses::encode(request, target),
             Self::Messages => messages::encode(request, target),
-        }
+        };
+        target.with_own_fields(body?)
     }
 
     pub(crate) fn decoder(self, provider: &str) -> Box<dyn Decoder> {
@@ -116,6 +102,22 @@ fn text_of(value: &Value) -> &str {
 /// A token count, bounded so that sums of them cannot overflow.
 fn tokens(value: &Value) -> u64 {
     value.as_u64().unwrap_or_default().min(u64::from(u32::MAX))
+}
+
+/// The dollars that a `usage` object says were billed.
+fn reported_cost(provider: &str, usage: &Value) -> Option<f64> {
+    const XAI_TICKS_PER_DOLLAR: f64 = 1e10;
+    let cost = match usage["cost_in_usd_ticks"].as_f64() {
+        Some(ticks) => ticks / XAI_TICKS_PER_DOLLAR,
+        // Another server's `cost` may be in any unit.
+        None if provider != "openrouter" => return None,
+        // With the user's own key, `cost` is only OpenRouter's fee.
+        None if usage["is_byok"] == true => {
+            usage["cost"].as_f64()? + usage["cost_details"]["upstream_inference_cost"].as_f64()?
+        }
+        None => usage["cost"].as_f64()?,
+    };
+    (0.0..1e6).contains(&cost).then_some(cost)
 }
 
 /// Arguments as JSON text, whether the server sent a string or an object.

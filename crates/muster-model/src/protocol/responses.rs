@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Target;
 use crate::escaped::ResultText;
-use crate::{Message, Reply, Request, ToolCall, ToolSpec};
+use crate::{Message, Protocol, Reply, Request, ToolCall, ToolResult, ToolSpec};
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -25,6 +25,10 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     text: Option<Value>,
     max_output_tokens: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    temperature: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -53,6 +57,11 @@ enum Item<'a> {
         call_id: &'a str,
         output: ResultText<'a>,
     },
+    #[serde(rename = "function_call_output")]
+    OutputWithImages {
+        call_id: &'a str,
+        output: Vec<Value>,
+    },
     #[serde(untagged)]
     Raw(&'a Value),
 }
@@ -66,12 +75,7 @@ pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Resu
                 content,
             }),
             Message::Assistant(reply) => input.extend(assistant(reply, target)),
-            Message::Results(results) => {
-                input.extend(results.iter().map(|r| Item::FunctionCallOutput {
-                    call_id: &r.call_id,
-                    output: ResultText::Flagged(r),
-                }));
-            }
+            Message::Results(results) => input.extend(results.iter().map(output_of)),
         }
     }
     let schema = request
@@ -90,8 +94,22 @@ pub(super) fn encode(request: &Request<'_>, target: &Target) -> serde_json::Resu
         text: schema
             .map(|s| json!({"format": {"type": "json_schema", "name": "answer", "strict": false, "schema": s}})),
         max_output_tokens: request.max_output_tokens,
+        reasoning: target.effort(request).map(|effort| json!({"effort": effort})),
+        temperature: request.temperature,
     };
     super::to_bytes(&body, request)
+}
+
+fn output_of(result: &ToolResult) -> Item<'_> {
+    let (call_id, output) = (&result.call_id, ResultText::Flagged(result));
+    if result.images.is_empty() {
+        return Item::FunctionCallOutput { call_id, output };
+    }
+    let mut output = vec![json!({"type": "input_text", "text": output})];
+    for image in &result.images {
+        output.push(json!({"type": "input_image", "image_url": image.data_url()}));
+    }
+    Item::OutputWithImages { call_id, output }
 }
 
 fn assistant<'a>(reply: &'a Reply, target: &Target) -> Vec<Item<'a>> {
@@ -101,7 +119,7 @@ fn assistant<'a>(reply: &'a Reply, target: &Target) -> Vec<Item<'a>> {
         name: &call.name,
         arguments: call.replayed_arguments(),
     };
-    let Some(Value::Array(items)) = reply.raw_for(&target.provider) else {
+    let Some(Value::Array(items)) = reply.raw_for(&target.provider, Protocol::Responses) else {
         let text = reply.replayed_text().map(|content| Item::Message {
             role: "assistant",
             content,

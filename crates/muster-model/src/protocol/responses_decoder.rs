@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Decoder, Progress, arguments_of, parse, room_for_part, text_of, tokens, unterminated};
+use super::{
+    Decoder, Progress, arguments_of, parse, reported_cost, room_for_part, text_of, tokens,
+    unterminated,
+};
 use crate::conversation::Raw;
 use crate::{ModelError, OnText, Reply, Stop, ToolCall, Usage};
 
@@ -90,6 +93,7 @@ impl Decoder for ResponsesDecoder {
                 .unwrap_or_default();
         }
         let mut reply = Reply::default().with_usage(self.usage);
+        reply.cost = reported_cost(&self.provider, &self.response["usage"]);
         if self.cut || self.response["status"] == "incomplete" {
             let filtered = self.response["incomplete_details"]["reason"] == "content_filter";
             reply.stop = if filtered { Stop::Refused } else { Stop::Cut };

@@ -42,11 +42,7 @@ fn decode(protocol: Protocol, events: &[Value]) -> Result<Reply, ModelError> {
 
 fn body(protocol: Protocol, provider: &str, request: &Request<'_>) -> Value {
     let quirks = preset(provider).map_or(USUAL, |preset| preset.quirks);
-    let target = Target {
-        provider: provider.into(),
-        model: "m".into(),
-        quirks,
-    };
+    let target = Target::new(provider, "m", "http://localhost".parse().unwrap(), quirks);
     serde_json::from_slice(&protocol.encode(request, &target).unwrap()).unwrap()
 }
 
@@ -171,6 +167,18 @@ fn reasoning_comes_back_unchanged_and_only_to_its_own_provider() {
             !other.contains("SIG") && other.contains("你好") && other.contains("c1"),
             "{other}"
         );
+    }
+}
+
+#[test]
+fn reasoning_never_goes_into_another_protocol_of_its_provider() {
+    for from in [Chat, Messages, Responses] {
+        let reply = decode(from, &sample(from)).unwrap();
+        for to in [Chat, Messages, Responses] {
+            let sent = replay(to, "lab", &reply).to_string();
+            assert_eq!(sent.contains("SIG"), from == to, "{sent}");
+            assert!(sent.contains("你好") && sent.contains("read"), "{sent}");
+        }
     }
 }
 

@@ -1,0 +1,82 @@
+#!/usr/bin/env python3
+"""Writes muster's table of models from LiteLLM's model_prices_and_context_window.json.
+
+That file is at the root of https://github.com/BerriAI/litellm. Copyright (c) 2023 Berri AI, MIT licence.
+"""
+
+import argparse
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+Entry = dict[str, Any]
+
+TABLE = Path(__file__).resolve().parent.parent / "crates/muster-model/src/models.jsonl"
+PROVIDERS = {"anthropic", "azure", "deepseek", "gemini", "groq", "mistral", "openai", "openrouter", "xai"}
+RATES = {
+    "input": "input_cost_per_token",
+    "output": "output_cost_per_token",
+    "cache_read": "cache_read_input_token_cost",
+    "cache_write": "cache_creation_input_token_cost",
+}
+# Models that LiteLLM may lack, each with a listed one that its vendor's page gives the same figures.
+SAME_AS = {
+    "anthropic/claude-opus-5-6": "anthropic/claude-opus-5-5",
+    "anthropic/claude-sonnet-5-6": "anthropic/claude-sonnet-5-5",
+    "openai/gpt-6.3-astra": "openai/gpt-6.2-astra",
+}
+
+
+def long_prompt(entry: Entry) -> Entry | None:
+    """The factors on a call whose prompt passes a size. Of several tiers, the first size and the dearest rates."""
+    matches = [re.fullmatch(r"input_cost_per_token_above_(\d+)k_tokens", key) for key in entry]
+    sizes = [int(match[1]) for match in matches if match]
+    if not sizes:
+        return None
+    factors = {}
+    for side in ("input", "output"):
+        usual = entry[RATES[side]]
+        dearest = max(entry.get(f"{RATES[side]}_above_{size}k_tokens", usual) for size in sizes)
+        factors[side] = round(max(dearest / usual, 1), 4)
+    return {"above": min(sizes) * 1000, **factors}
+
+
+def row(entry: Entry) -> Entry | None:
+    # A rate of 0 stands for "not known" as often as for "free".
+    needed = [RATES["input"], RATES["output"], "max_input_tokens"]
+    if entry.get("mode") not in ("chat", "responses") or not all(entry.get(key) for key in needed):
+        return None
+    figures = {
+        "window": int(entry["max_input_tokens"]),
+        "cap": int(entry.get("max_output_tokens") or 0) or None,
+        "images": entry.get("supports_vision"),
+        "price": {name: round(entry[key] * 1e6, 6) for name, key in RATES.items() if entry.get(key)},
+        "long_prompt": long_prompt(entry),
+    }
+    return {name: value for name, value in figures.items() if value is not None}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path)
+    entries: dict[str, Entry] = json.loads(parser.parse_args().file.read_bytes())
+
+    rows = {}
+    for name, entry in entries.items():
+        provider = entry.get("litellm_provider")
+        model = name.removeprefix(f"{provider}/")
+        is_regional = provider == "azure" and "/" in model
+        if provider in PROVIDERS and not is_regional and (figures := row(entry)):
+            rows[f"{provider}/{model}"] = figures
+    for missing, listed in SAME_AS.items():
+        if missing not in rows:
+            rows[missing] = rows[listed]
+
+    lines = [json.dumps({"id": name, **rows[name]}, separators=(",", ":")) for name in sorted(rows)]
+    TABLE.write_text("\n".join(lines) + "\n")
+    print(f"{len(lines)} models")
+
+
+if __name__ == "__main__":
+    main()
