@@ -5,28 +5,36 @@
 mod builtin;
 mod excerpt;
 mod file_threads;
+mod image_file;
 mod mcp;
 mod plain_output;
+mod plain_values;
 mod process_group;
 mod processes;
+mod root_union;
 mod sandbox;
 mod schema;
 mod session;
 mod supervisor;
 mod tool;
+mod web_fetch;
 mod workspace;
 
 pub use builtin::{BUILTIN_TOOLS, builtin_tool};
 pub use excerpt::{excerpt, output_excerpt};
+pub use image_file::ImageFile;
 pub use mcp::{McpClient, McpLaunch, McpTool};
+pub use plain_values::unquote;
 pub use process_group::ProcessGroup;
 pub use processes::{Exit, Finished};
+pub use root_union::without_root_union;
 pub use sandbox::{HiddenCheckout, Policy, Sandbox, sandbox_support, sounds_secret};
 pub use schema::schema_for;
 pub use session::{FileVersion, Session};
 pub use tool::{
     Action, AnyTool, Call, Effect, FileChange, Output, Prepared, Tool, ToolError, parse_arguments,
 };
+pub use web_fetch::{FetchPolicy, WEB_FETCH, web_fetch};
 pub use workspace::{Workspace, digest};
 
 /// Locks a mutex whose data stays valid even if a holder panicked.

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{FileVersion, Session, schema_for};
+use crate::{FileVersion, ImageFile, Session, schema_for};
 
 /// Any error. Its message goes to the model as the call's result, and the run goes on.
 pub type ToolError = Box<dyn std::error::Error + Send + Sync>;
@@ -88,6 +88,8 @@ pub struct Output {
     pub is_error: bool,
     /// Files whose present content the agent now knows.
     pub seen: Vec<FileVersion>,
+    /// For a model that takes them.
+    pub images: Vec<ImageFile>,
 }
 
 impl Output {

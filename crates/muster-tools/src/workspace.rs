@@ -95,6 +95,14 @@ impl Workspace {
     /// The canonical name of a file: relative to the root, with symlinks followed. The file need not exist.
     pub(crate) fn resolve(&self, given: &str) -> Result<PathBuf, ToolError> {
         self.require_present()?;
+        // Taken as it stands, it would make a folder of that name.
+        let first = given.split('/').next().unwrap_or_default();
+        if ["~", "$HOME", "${HOME}"].contains(&first) {
+            return Err(format!(
+                "`{first}` in `{given}` is not read as the home folder; use a path relative to the workspace"
+            )
+            .into());
+        }
         let outside = || {
             format!("`{given}` is outside the workspace; use a relative path such as `notes.txt`")
         };
@@ -140,6 +148,21 @@ impl Workspace {
             return Err(format!("`{given}` is under .git, which file tools never write").into());
         }
         Ok(path)
+    }
+
+    /// The file's present state, if it exists. Replacing a file would get past its permissions, so they are checked.
+    pub(crate) fn require_writable(&self, path: &Path) -> io::Result<Option<Metadata>> {
+        let Ok(metadata) = self.dir.metadata(path) else {
+            return Ok(None);
+        };
+        let access = rustix::fs::access(self.root.join(path), rustix::fs::Access::WRITE_OK);
+        if metadata.permissions().readonly() || access == Err(rustix::io::Errno::ACCESS) {
+            return Err(io::Error::other(format!(
+                "its permissions ({:o}) make it read-only, so nothing was written",
+                metadata.mode() & 0o777
+            )));
+        }
+        Ok(Some(metadata))
     }
 
     /// Opens a regular file, and never waits on a pipe or a device.

@@ -36,8 +36,8 @@ pub(super) async fn run(params: Params, call: Call) -> Result<Output, ToolError>
     let finished = session.run(&params.command, &folder, timeout).await;
     let finished = finished.map_err(|error| format!("the command did not start: {error}"))?;
     Ok(Output {
-        text: finished.describe(),
         is_error: !finished.succeeded(),
         seen: session.changed_by_own_command(&before),
+        ..Output::text(finished.describe())
     })
 }

@@ -4,12 +4,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::RESULT_BYTES;
+use super::text_form::{is_not_utf8, refuse_wide_encoding};
+use crate::image_file::{MOST_IMAGE_BYTES, media_type_of};
 use crate::workspace::{file_error, stamp_of};
-use crate::{Call, FileVersion, Output, ToolError};
+use crate::{Call, FileVersion, ImageFile, Output, ToolError};
 
 const DEFAULT_LINES: usize = 2000;
 
-/// Read a file. Do this before you change or fix it.
+/// Read a file or an image. Do this before you change or fix it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(!deny_unknown_fields)]
@@ -28,12 +30,25 @@ pub(super) fn run(params: Params, call: Call) -> Result<Output, ToolError> {
     let path = workspace.resolve(&params.path)?;
     let failed = |error: io::Error| file_error(&params.path, &error);
     let (file, metadata) = workspace.open_file(&path).map_err(failed)?;
+    let seen = vec![FileVersion::new(&path, stamp_of(&metadata))];
+    let mut file = BufReader::new(file);
+    let start = file.fill_buf().map_err(failed)?;
+    refuse_wide_encoding(start, &params.path)?;
+    if media_type_of(start).is_some() {
+        let image = read_image(file).map_err(failed)?;
+        return Ok(Output {
+            text: image.caption(),
+            is_error: false,
+            seen,
+            images: vec![image],
+        });
+    }
     let first = params.offset.unwrap_or(1).max(1);
     let limit = params
         .limit
         .filter(|limit| *limit > 0)
         .unwrap_or(DEFAULT_LINES);
-    let (bytes, note) = read_lines(BufReader::new(file), first, limit).map_err(failed)?;
+    let (bytes, note) = read_lines(file, first, limit).map_err(failed)?;
     if bytes.contains(&0) {
         return Err(format!(
             "`{}` is not a UTF-8 text file ({} bytes)",
@@ -42,8 +57,7 @@ pub(super) fn run(params: Params, call: Call) -> Result<Output, ToolError> {
         )
         .into());
     }
-    let is_garbled = std::str::from_utf8(&bytes).is_err_and(|error| error.error_len().is_some());
-    let warning = if is_garbled {
+    let warning = if is_not_utf8(&bytes) {
         "\n[not UTF-8: each \u{fffd} stands for bytes that file_write would lose]"
     } else {
         ""
@@ -54,9 +68,16 @@ pub(super) fn run(params: Params, call: Call) -> Result<Output, ToolError> {
     }
     let text = text + &note + warning;
     Ok(Output {
-        seen: vec![FileVersion::new(&path, stamp_of(&metadata))],
+        seen,
         ..Output::text(text)
     })
+}
+
+fn read_image(file: impl Read) -> io::Result<ImageFile> {
+    let mut bytes = Vec::new();
+    file.take(MOST_IMAGE_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)?;
+    ImageFile::read(&bytes).map_err(io::Error::other)
 }
 
 fn numbered(text: &str, first: usize) -> String {

@@ -3,15 +3,19 @@
 use std::io::{self, Read};
 use std::path::Path;
 
+use cap_std::fs::MetadataExt;
 use memchr::memmem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::on_a_file_thread;
+use super::text_form::{as_crlf, in_the_form_of, is_not_utf8, refuse_wide_encoding};
 use crate::workspace::file_error;
 use crate::{Call, FileChange, FileVersion, Output, Prepared, Session, ToolError, digest};
 
 const EDIT_BYTES: usize = 16 << 20;
+/// Enough of a file to tell how it is saved.
+const SAMPLE_BYTES: usize = 1 << 20;
 
 /// Create or overwrite a file.
 #[derive(Deserialize, JsonSchema)]
@@ -65,13 +69,23 @@ pub(super) async fn prepare_write(params: WriteParams, call: Call) -> Result<Pre
             )
             .into());
         }
-        let before = session
-            .workspace
-            .digest_of(path)
-            .map_err(|error| file_error(&given, &error))?;
+        let failed = |error| file_error(&given, &error);
+        let before = session.workspace.digest_of(path).map_err(failed)?;
+        let start = match before {
+            Some(_) => read_start(session, path, SAMPLE_BYTES).map_err(failed)?,
+            None => Vec::new(),
+        };
+        refuse_wide_encoding(&start, &given)?;
+        if is_not_utf8(&start) && content.contains('\u{fffd}') {
+            return Err(format!(
+                "`{given}` is not UTF-8, and each \u{fffd} would replace a character of it; use file_edit"
+            ).into());
+        }
+        let (content, notes) = in_the_form_of(&start, content);
+        let report = format!("Wrote {given} ({} bytes). {}", content.len(), notes.join(" "));
         Ok(Draft {
             before,
-            report: format!("Wrote {given} ({} bytes).", content.len()),
+            report: report.trim_end().to_owned(),
             content: content.into_bytes(),
         })
     })
@@ -80,7 +94,9 @@ pub(super) async fn prepare_write(params: WriteParams, call: Call) -> Result<Pre
 
 pub(super) async fn prepare_edit(params: EditParams, call: Call) -> Result<Prepared, ToolError> {
     prepare(params.path.clone(), call, move |session, path| {
-        let old = read_whole(session, path).map_err(|error| file_error(&params.path, &error))?;
+        let old = read_start(session, path, EDIT_BYTES + 1)
+            .map_err(|error| file_error(&params.path, &error))?;
+        require_editable(&old, &params)?;
         let (content, count) = edited(&old, &params)?;
         Ok(Draft {
             before: Some(digest(&old)),
@@ -99,7 +115,14 @@ async fn prepare(
     let path = call.session.workspace.resolve_for_writing(&given)?;
     let guard = call.session.workspace.lock_for_writing(&path).await;
     on_a_file_thread(call, move |call| {
-        let draft = make_draft(&call.session, &path)?;
+        let old = call.session.workspace.require_writable(&path);
+        let old = old.map_err(|error| file_error(&given, &error))?;
+        let mut draft = make_draft(&call.session, &path)?;
+        // Writing through the link could change a file outside the workspace, as in pnpm's store.
+        if old.is_some_and(|old| old.nlink() > 1) {
+            let note = " It was a hard link, and its other names keep the old content.";
+            draft.report.push_str(note);
+        }
         let change = FileChange {
             path: path.to_string_lossy().into_owned(),
             before: draft.before.clone(),
@@ -137,15 +160,26 @@ fn write(draft: Draft, session: &Session, path: &Path, given: &str) -> Result<Ou
     Ok(output)
 }
 
-fn read_whole(session: &Session, path: &Path) -> io::Result<Vec<u8>> {
+fn read_start(session: &Session, path: &Path, most_bytes: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let (file, _) = session.workspace.open_file(path)?;
-    file.take(EDIT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > EDIT_BYTES {
-        Err(io::Error::other("file_edit takes files of up to 16 MiB"))
+    file.take(most_bytes as u64).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn require_editable(file: &[u8], params: &EditParams) -> Result<(), String> {
+    let given = &params.path;
+    refuse_wide_encoding(file, given)?;
+    let problem = if file.len() > EDIT_BYTES {
+        "file_edit takes files of up to 16 MiB"
+    } else if file.contains(&0) {
+        "it has NUL bytes, so it is binary or UTF-16, and file_edit takes only text"
+    } else if is_not_utf8(file) && !params.new_string.is_ascii() {
+        "it is not UTF-8, so file_edit can put only ASCII text into it"
     } else {
-        Ok(bytes)
-    }
+        return Ok(());
+    };
+    Err(format!("`{given}`: {problem}"))
 }
 
 fn edited(file: &[u8], params: &EditParams) -> Result<(Vec<u8>, usize), ToolError> {
@@ -159,7 +193,6 @@ fn edited(file: &[u8], params: &EditParams) -> Result<(Vec<u8>, usize), ToolErro
         return Err("old_string is empty; use file_write to create a file".into());
     }
     // Models write LF. In a CRLF file that stands for CRLF, unless the text is only there with LF.
-    let as_crlf = |text: &str| text.replace("\r\n", "\n").replace('\n', "\r\n");
     let may_be_crlf = memchr::memchr(b'\n', file).is_some_and(|end| file[..end].ends_with(b"\r"))
         || old.contains('\n');
     let mut old = old.clone();

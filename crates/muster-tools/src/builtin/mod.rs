@@ -6,12 +6,13 @@ mod bash;
 mod file_read;
 mod file_write;
 mod search;
+mod text_form;
 mod walk;
 
 use crate::{AnyTool, Call, Effect, ToolError};
 
 /// The most text that a file tool returns.
-const RESULT_BYTES: usize = 48_000;
+pub(crate) const RESULT_BYTES: usize = 48_000;
 
 /// The names of the built-in tools.
 pub const BUILTIN_TOOLS: [&str; 6] = [

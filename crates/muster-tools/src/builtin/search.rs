@@ -1,7 +1,7 @@
 //! `grep` and `glob`, in process, on the files that git would not ignore.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
@@ -10,12 +10,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::RESULT_BYTES;
-use super::walk::files;
+use super::walk::{Entry, files};
 use crate::{Call, Output, ToolError};
 
 const DEFAULT_MATCHES: usize = 100;
 const MOST_CONTEXT_LINES: usize = 100;
 const MOST_FILES: usize = 1000;
+const SHOWN_LINKS: usize = 5;
 const SHOWN_LINE_BYTES: usize = 400;
 const LONGEST_LINE: usize = 16 << 20;
 
@@ -51,6 +52,7 @@ struct Listing {
     text: String,
     lines_left: usize,
     cut: bool,
+    skipped_links: Vec<PathBuf>,
 }
 
 impl Listing {
@@ -59,6 +61,7 @@ impl Listing {
             text: String::new(),
             lines_left,
             cut: false,
+            skipped_links: Vec::new(),
         }
     }
 
@@ -81,14 +84,36 @@ impl Listing {
         !self.cut
     }
 
-    fn finish(self) -> Output {
-        if self.cut {
-            Output::text(self.text + "[cut: there are more; narrow the search]")
-        } else if self.text.is_empty() {
-            Output::text("No matches.")
-        } else {
-            Output::text(self.text)
+    /// Its path if it is a file. A link is noted.
+    fn file_of(&mut self, entry: Entry) -> Option<PathBuf> {
+        match entry {
+            Entry::File(path) => Some(path),
+            Entry::Link(path) => {
+                self.skipped_links.push(path);
+                None
+            }
         }
+    }
+
+    fn finish(self) -> Output {
+        let text = if self.cut {
+            self.text + "[cut: there are more; narrow the search]"
+        } else if self.text.is_empty() {
+            "No matches.".to_owned()
+        } else {
+            self.text
+        };
+        if self.skipped_links.is_empty() {
+            return Output::text(text);
+        }
+        let shown = self.skipped_links.iter().take(SHOWN_LINKS);
+        let shown: Vec<_> = shown.map(|path| path.to_string_lossy()).collect();
+        Output::text(format!(
+            "{}\n[{} symlink(s) not followed: {}. Give one as `path` to search it]",
+            text.trim_end(),
+            self.skipped_links.len(),
+            shown.join(", ")
+        ))
     }
 }
 
@@ -160,7 +185,10 @@ pub(super) fn grep(params: GrepParams, call: Call) -> Result<Output, ToolError> 
             .filter(|most| *most > 0)
             .unwrap_or(DEFAULT_MATCHES),
     );
-    for path in files(workspace, params.path.as_deref(), params.glob.as_deref())? {
+    for entry in files(workspace, params.path.as_deref(), params.glob.as_deref())? {
+        let Some(path) = listing.file_of(entry) else {
+            continue;
+        };
         let Ok((file, _)) = workspace.open_file(&path) else {
             continue;
         };
@@ -202,8 +230,10 @@ fn part_that_matches<'a>(line: &'a str, matcher: &RegexMatcher) -> &'a str {
 pub(super) fn glob(params: GlobParams, call: Call) -> Result<Output, ToolError> {
     let mut listing = Listing::new(MOST_FILES);
     let workspace = &call.session.workspace;
-    for path in files(workspace, params.path.as_deref(), Some(&params.pattern))? {
-        if !listing.push(&path.to_string_lossy()) {
+    for entry in files(workspace, params.path.as_deref(), Some(&params.pattern))? {
+        if let Some(path) = listing.file_of(entry)
+            && !listing.push(&path.to_string_lossy())
+        {
             break;
         }
     }

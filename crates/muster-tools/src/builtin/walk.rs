@@ -81,12 +81,19 @@ impl Workspace {
     }
 }
 
-/// The files under `start`, relative to the workspace and in a fixed order. Symlinks are not followed.
+/// What a search meets, relative to the workspace.
+pub(super) enum Entry {
+    File(PathBuf),
+    /// A symlink that may lead to files that are wanted. Following it could loop, or leave the workspace.
+    Link(PathBuf),
+}
+
+/// What is under `start`, in a fixed order.
 pub(super) fn files<'a>(
     workspace: &'a Workspace,
     start: Option<&str>,
     pattern: Option<&str>,
-) -> Result<impl Iterator<Item = PathBuf> + use<'a>, ToolError> {
+) -> Result<impl Iterator<Item = Entry> + use<'a>, ToolError> {
     let given = start.unwrap_or(".");
     let start: PathBuf = workspace
         .root()
@@ -100,16 +107,20 @@ pub(super) fn files<'a>(
         .filter(|pattern| !pattern.is_empty())
         .map(matcher)
         .transpose()?;
-    Ok(entries_under(workspace, &start)
-        .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
-        .filter_map(move |entry| {
-            let path = entry.path().strip_prefix(workspace.root()).ok()?;
-            let from_start = entry.path().strip_prefix(&start).ok()?;
-            let wanted = |glob: &GlobMatcher| {
-                [path, from_start, entry.path()]
-                    .iter()
-                    .any(|form| glob.is_match(form))
-            };
-            matcher.as_ref().is_none_or(wanted).then(|| path.to_owned())
-        }))
+    Ok(entries_under(workspace, &start).filter_map(move |entry| {
+        let path = entry.path().strip_prefix(workspace.root()).ok()?;
+        let from_start = entry.path().strip_prefix(&start).ok()?;
+        let wanted = |glob: &GlobMatcher| {
+            [path, from_start, entry.path()]
+                .iter()
+                .any(|form| glob.is_match(form))
+        };
+        let is_wanted = matcher.as_ref().is_none_or(wanted);
+        let kind = entry.file_type()?;
+        if kind.is_symlink() {
+            (is_wanted || entry.path().is_dir()).then(|| Entry::Link(path.to_owned()))
+        } else {
+            (is_wanted && kind.is_file()).then(|| Entry::File(path.to_owned()))
+        }
+    }))
 }

@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use reqwest::header::{HeaderName, HeaderValue};
-use rmcp::ServiceExt;
-use rmcp::service::{RoleClient, RunningService};
+use rmcp::model::{ClientConfig, Implementation, ProtocolVersion};
+use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RoleClient, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
@@ -23,7 +23,10 @@ use crate::{AnyTool, ToolError};
 const LEAST_TIME_TO_START: Duration = Duration::from_secs(60);
 const MESSAGE_BYTES: usize = 32 << 20;
 
+type Service = RunningService<RoleClient, ClientConfig>;
+
 /// How to reach a server.
+#[derive(Clone)]
 pub enum McpLaunch {
     /// A program that speaks on its standard input and output.
     Command {
@@ -57,7 +60,7 @@ pub struct McpTool {
 pub struct McpClient {
     /// What the server offers.
     pub tools: Vec<McpTool>,
-    service: RunningService<RoleClient, ()>,
+    service: Service,
     process: Option<Process>,
 }
 
@@ -67,7 +70,7 @@ impl McpClient {
         let log = Log::default();
         let time_to_start = timeout.max(LEAST_TIME_TO_START);
         let connecting = async {
-            let (service, process) = open(launch, &log).await?;
+            let (service, process) = shake_hands(launch, &log).await?;
             let mut listed = service.list_all_tools().await?;
             // A stable order keeps the names, and so the prompt cache, the same from run to run.
             listed.sort_by(|left, right| left.name.cmp(&right.name));
@@ -109,10 +112,31 @@ impl McpClient {
     }
 }
 
-async fn open(
+/// Offers the present protocol and then the older one.
+async fn shake_hands(
     launch: McpLaunch,
     log: &Log,
-) -> Result<(RunningService<RoleClient, ()>, Option<Process>), ToolError> {
+) -> Result<(Service, Option<Process>), ToolError> {
+    let either = ClientLifecycleMode::Auto {
+        preferred_versions: vec![ProtocolVersion::LATEST],
+        legacy_version: None,
+    };
+    if let Ok(opened) = open(launch.clone(), either, log).await {
+        return Ok(opened);
+    }
+    // Some older servers exit, or answer nonsense, where the first message is not `initialize`.
+    log.clear().await;
+    open(launch, ClientLifecycleMode::Initialize, log).await
+}
+
+async fn open(
+    launch: McpLaunch,
+    lifecycle: ClientLifecycleMode,
+    log: &Log,
+) -> Result<(Service, Option<Process>), ToolError> {
+    let mut client = ClientConfig::default();
+    client.client_info = Implementation::new("muster", env!("CARGO_PKG_VERSION"));
+    client.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
     match launch {
         McpLaunch::Command {
             words,
@@ -122,7 +146,8 @@ async fn open(
             let (process, output, input) = Process::start(&words, variables, &folder, log)?;
             let transport =
                 AsyncRwTransport::new_client(output, input).with_max_line_length(MESSAGE_BYTES);
-            Ok((().serve(transport).await?, Some(process)))
+            let service = client.serve_with_lifecycle(transport, lifecycle).await?;
+            Ok((service, Some(process)))
         }
         McpLaunch::Url { url, headers } => {
             let header = |(name, value): (String, String)| {
@@ -140,11 +165,9 @@ async fn open(
             let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
             let http = if is_loopback { http.no_proxy() } else { http }.build()?;
             let config = StreamableHttpClientTransportConfig::with_uri(url).custom_headers(headers);
-            Ok((
-                ().serve(StreamableHttpClientTransport::with_client(http, config))
-                    .await?,
-                None,
-            ))
+            let transport = StreamableHttpClientTransport::with_client(http, config);
+            let service = client.serve_with_lifecycle(transport, lifecycle).await?;
+            Ok((service, None))
         }
     }
 }

@@ -23,6 +23,11 @@ const LOG_BYTES: usize = 600;
 pub(super) struct Log(Arc<Mutex<Vec<u8>>>);
 
 impl Log {
+    pub async fn clear(&self) {
+        self.ending().await;
+        lock(&self.0).clear();
+    }
+
     /// A sentence to add to an error, or nothing where the log is empty.
     pub async fn ending(&self) -> String {
         // The log has a pipe of its own, so its last lines may arrive after the server's exit is seen.

@@ -33,6 +33,22 @@ const CACHES: [(&str, &str, bool); 7] = [
     ("XDG_CACHE_HOME", ".cache", false),
 ];
 
+/// Nobody could answer an editor or a pager. git goes on with the message that it has, or says that it has none.
+const UNATTENDED: [(&str, &str); 8] = [
+    ("EDITOR", "false"),
+    ("VISUAL", "false"),
+    ("GIT_EDITOR", "true"),
+    (
+        "GIT_SEQUENCE_EDITOR",
+        "echo 'no editor can open here; set GIT_SEQUENCE_EDITOR' >&2; false",
+    ),
+    // Other editors leave where there is no terminal. This runs after Vim's own `-c` commands.
+    ("VIMINIT", "set nocompatible | autocmd VimEnter * cquit"),
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+];
+
 fn is_secret(policy: &Policy, name: &OsStr, value: &OsStr) -> bool {
     let name = name.to_string_lossy();
     let value = value.to_string_lossy();
@@ -55,6 +71,7 @@ pub(super) fn for_commands(policy: &Policy) -> Vec<(OsString, OsString)> {
     let mut variables = policy.variables.clone();
     variables.retain(|(name, value)| !is_secret(policy, name, value));
     variables.push(("TMPDIR".into(), policy.temp.clone().into()));
+    variables.extend(UNATTENDED.map(|(name, value)| (name.into(), value.into())));
     if !policy.enforced {
         return variables;
     }

@@ -7,6 +7,7 @@ answer() {
 
 while read -r line; do
     case $line in
+    *'"server/discover"'*) echo "$line" | sed 's/.*\("id":[0-9]*\).*/{"jsonrpc":"2.0",\1,"error":{"code":-32601,"message":"unknown"}}/' ;;
     *'"initialize"'*)
         answer "$line" '{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"slow","version":"1"}}'
         ;;
