@@ -32,7 +32,7 @@ pub use engine::{
 pub use flows::{Answer, Commit, Graph, RunFolder, Steps, Verdict};
 #[doc(inline)]
 pub use muster_journal::between_transactions;
-pub use muster_model::Environment;
+pub use muster_model::{Effort, Environment};
 pub use muster_tools::{Call, Effect, Tool, ToolError};
 pub use runtime::{Memory, MemoryStore, Subscription};
 pub use store::view::{
@@ -48,8 +48,8 @@ pub use types::{
 /// What a program needs to supply a model of its own to [`EngineBuilder::model`].
 pub mod model {
     pub use muster_model::{
-        Fault, Message, Model, ModelError, OnText, Price, Reply, Request, SUGGESTED_LOCAL_MODEL,
-        Stop, ToolCall, ToolResult, ToolSpec, Usage,
+        Fault, Image, Message, Model, ModelError, OnText, Price, Reply, Request,
+        SUGGESTED_LOCAL_MODEL, Stop, ToolCall, ToolResult, ToolSpec, Usage,
     };
 }
 

@@ -54,7 +54,7 @@ fn describe(team: &Inspection) -> String {
         .map(|(name, reach)| format!("{name}: {reach}"));
     let folders = team.writable.iter().map(|folder| folder.display());
     let network = if team.network { "yes" } else { "no" };
-    [
+    let mut parts = vec![
         format!("The team is valid, with {} task(s).", team.tasks),
         list("agents", agents),
         list("checks on the finished work", team.checks.iter()),
@@ -65,8 +65,21 @@ fn describe(team: &Inspection) -> String {
         list("MCP servers, outside the sandbox", servers),
         list("folders writable", folders),
         format!("network for commands: {network}"),
-    ]
-    .join("\n")
+    ];
+    if !team.private_hosts.is_empty() {
+        parts.push(list(
+            "private hosts for web_fetch",
+            team.private_hosts.iter(),
+        ));
+    }
+    if !team.notices.is_empty() {
+        // All of them, since the one that matters may be any.
+        parts.push(format!(
+            "left out or changed:\n  {}",
+            team.notices.join("\n  ")
+        ));
+    }
+    parts.join("\n")
 }
 
 fn list(title: &str, items: impl ExactSizeIterator<Item = impl Display>) -> String {

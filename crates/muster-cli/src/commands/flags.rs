@@ -1,11 +1,12 @@
 //! The flags that pick a team and set its checks, gates and budget.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use muster::{Engine, Error, Team};
+use muster::{Effort, Engine, Error, Team};
 
 use crate::failure::Failure;
+use crate::terminal::note;
 
 #[derive(Args, Clone)]
 pub struct TeamFlags {
@@ -15,6 +16,9 @@ pub struct TeamFlags {
     /// provider/model, in place of the team file's own; repeat it for fallbacks
     #[arg(long)]
     pub model: Vec<String>,
+    /// How much models reason: none, minimal, low, medium, high, xhigh or max
+    #[arg(long, value_name = "LEVEL", value_parser = effort)]
+    effort: Option<Effort>,
     /// Let commands do all that you can
     #[arg(long)]
     no_sandbox: bool,
@@ -31,11 +35,39 @@ impl TeamFlags {
                 team = team.fallback(fallback);
             }
         }
+        if self.file.is_none()
+            && let Some(above) = team_file_above()
+        {
+            let above = above.display();
+            note(&format!(
+                "the repository's {above} is not read from this folder; `-t {above}` uses it"
+            ));
+        }
+        if let Some(effort) = self.effort {
+            team = team.effort(effort);
+        }
         if self.no_sandbox {
             team = team.without_sandbox();
         }
         Ok(team)
     }
+}
+
+fn effort(text: &str) -> Result<Effort, &'static str> {
+    text.parse()
+        .map_err(|_| "use none, minimal, low, medium, high, xhigh or max")
+}
+
+/// The way to the nearest team file further up in this repository, where this folder has none.
+fn team_file_above() -> Option<PathBuf> {
+    const NAME: &str = "muster.yaml";
+    let here = std::env::current_dir().ok()?;
+    let to_the_root = here
+        .ancestors()
+        .position(|folder| folder.join(".git").exists())?;
+    let mut folders = here.ancestors().take(to_the_root + 1);
+    let steps_up = folders.position(|folder| folder.join(NAME).is_file())?;
+    (steps_up > 0).then(|| Path::new(&"../".repeat(steps_up)).join(NAME))
 }
 
 /// The only misuse in loading a team is a file whose name is nearly the default.

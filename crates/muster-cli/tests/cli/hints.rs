@@ -42,3 +42,18 @@ fn workers_without_a_shared_store_name_the_flag() {
         assert_has(&refused.exits(2).stderr, "hint: give --journal postgres://");
     }
 }
+
+#[test]
+fn a_team_file_further_up_in_the_repository_is_named_with_the_flag_that_reads_it() {
+    let desk = Desk::doing([]);
+    desk.write("muster.yaml", "agent_files: agents");
+    desk.write("agents/a.md", "---\ntools: TodoWrite\n---");
+    desk.shell("git init -q; mkdir -p deep/er").exits(0);
+
+    let below = desk.shell("cd deep/er; muster check").exits(0);
+    let beside = desk.shell("muster check").exits(0);
+
+    assert_has(&below.stderr, "`-t ../../muster.yaml` uses it");
+    assert_eq!(beside.stderr, "");
+    assert_has(&beside.stdout, "leaves it none: `TodoWrite`");
+}

@@ -3,6 +3,7 @@
 use muster_model::{Endpoint, Fault, Message, ModelError, Stop};
 
 use super::conversation::Conversation;
+use super::images;
 use super::model_call::{Called, Outgoing, size_of};
 use crate::store::Change;
 use crate::store::records::ConversationRecord;
@@ -70,12 +71,15 @@ impl Conversation<'_> {
 
     pub(super) fn is_near_the_window(&self) -> bool {
         // One reply may be what the last compaction kept; a second means that the work has moved on.
-        self.estimated_tokens() > self.usable(self.window()) / 10 * 9 && self.replies() >= 2
+        let is_full = self.estimated_tokens() > self.usable(self.window()) / 10 * 9
+            || !self.read(|transcript| images::fit(images::in_messages(&transcript.messages), 1));
+        is_full && self.replies() >= 2
     }
 
     /// The provider says that the request is too long, so the real window is smaller than the assumed one.
     pub(super) async fn recover_from_overflow(&self, error: ModelError) -> Called<()> {
-        if let Some(window) = self.window_with_room_to_reply(&error) {
+        let narrowed = self.window_of_the_plan(&error);
+        if let Some(window) = narrowed.or_else(|| self.window_with_room_to_reply(&error)) {
             self.record(ConversationRecord::Narrowed { window }, Change::default());
             return Ok(Ok(()));
         }
@@ -105,6 +109,16 @@ impl Conversation<'_> {
             Change::default(),
         );
         Ok(Ok(()))
+    }
+
+    /// A plan's tokens a minute limit each request, cap included, just as a window does.
+    fn window_of_the_plan(&self, error: &ModelError) -> Option<u64> {
+        let is_news = |limit: &u64| (SMALLEST_WINDOW..self.window()).contains(limit);
+        let limit = error.token_limit.filter(is_news)?;
+        self.services.risks.record(&format!(
+            "the provider's plan allows {limit} tokens a minute, so conversations are kept within that"
+        ));
+        Some(limit)
     }
 
     /// Some servers count the output cap against their window. Where the error names that cap and the

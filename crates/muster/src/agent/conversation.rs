@@ -7,6 +7,7 @@ use muster_tools::{Session, lock};
 use tokio::sync::OnceCell;
 
 use super::blocked::says_blocked;
+use super::calls_in_text::has_a_call;
 use super::form::Expect;
 use super::questions::CallAllowance;
 use super::tool_results::calls_in_brief;
@@ -21,10 +22,15 @@ const DEFAULT_MAX_TURNS: u32 = 50;
 const REPEATS_TO_WARN: u32 = 3;
 const REPEATS_TO_FAIL: u32 = 6;
 const MOST_EMPTY_REPLIES: u32 = 6;
+const MOST_CALLS_IN_TEXT: u32 = 2;
 const AFTER_CUT_TEXT: &str = "The output limit cut your reply, and no tool call in it ran. Go on from exactly where it stopped.";
 const AFTER_CUT: &str =
     "The output limit cut your reply, and no tool call in it ran. Go on, in smaller steps.";
 const AFTER_EMPTY: &str = "Your reply was empty. Go on with the task, or give your answer.";
+const AFTER_CALL_IN_TEXT: &str = "You wrote a tool call as text, so nothing ran. Make it as a real \
+    tool call, or give your answer without it.";
+const ONLY_CALLS_IN_TEXT: &str = "the model keeps writing tool calls as text, so none ran; its server \
+    has to parse them (llama-server needs --jinja, and vLLM a --tool-call-parser)";
 const WHEN_REPEATING: &str = "Warning: you made the same call three times and got the same result. \
      Try something else, or give your answer.";
 const AFTER_BACKGROUND_LOST: &str = "The run was paused or stopped, and that ended the processes that you \
@@ -230,7 +236,7 @@ impl<'a> Conversation<'a> {
                 )),
                 (Stop::Cut, 0) => Next::Tell(AFTER_CUT_TEXT, Why::GoOn),
                 (Stop::Cut, _) => Next::Tell(AFTER_CUT, Why::GoOn),
-                (_, 0) => Next::Judge,
+                (_, 0) => self.after_an_answer(transcript),
                 _ => Next::Tell(AFTER_EMPTY, Why::GoOn),
             },
             Some(Message::Results(_)) if transcript.repeats >= REPEATS_TO_FAIL => {
@@ -248,6 +254,17 @@ impl<'a> Conversation<'a> {
                 Next::Tell(AFTER_BACKGROUND_LOST, Why::BackgroundLost)
             }
             _ => Next::CallModel,
+        }
+    }
+
+    fn after_an_answer(&self, transcript: &Transcript) -> Next {
+        let answers_in_json = self.ask.agent.output_schema.is_some();
+        if !has_a_call(&transcript.answer(), &self.setup.tools, answers_in_json) {
+            Next::Judge
+        } else if transcript.calls_in_text < MOST_CALLS_IN_TEXT {
+            Next::Tell(AFTER_CALL_IN_TEXT, Why::CallInText)
+        } else {
+            Next::Fail(ONLY_CALLS_IN_TEXT.to_owned())
         }
     }
 

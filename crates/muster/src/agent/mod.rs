@@ -2,9 +2,13 @@
 
 mod add_tasks;
 mod blocked;
+mod calls_in_text;
+mod charges;
 mod compaction;
 mod conversation;
+mod cut_prompt;
 mod form;
+mod images;
 mod model_call;
 mod project_notes;
 mod questions;
@@ -12,6 +16,7 @@ mod risk_lines;
 mod setup;
 mod surroundings;
 mod team_tools;
+mod thinking;
 mod tool_calls;
 mod tool_results;
 mod transcript;

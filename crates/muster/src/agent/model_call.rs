@@ -2,16 +2,19 @@
 
 use std::time::Instant;
 
-use muster_model::{Endpoint, Fault, Message, ModelError, Reply, Request, Usage};
+use muster_model::{Effort, Endpoint, Fault, Message, ModelError, Reply, Request};
 use muster_tools::lock;
 
 use super::conversation::Conversation;
+use super::cut_prompt::seems_cut;
+use super::images;
 use super::risk_lines::record_risks;
+use super::thinking::without_thinking;
 use super::transcript::Counted;
-use crate::runtime::{Demand, Reservation};
+use crate::runtime::{Demand, Optional, Reservation};
 use crate::store::Change;
 use crate::store::records::ConversationRecord;
-use crate::types::{AgentState, EventKind, GateKind, Halt, Held};
+use crate::types::{AgentState, EventKind, GateKind, Halt};
 
 /// Providers add text of their own to a prompt, and more when it has tools.
 const HIDDEN_TOKENS: u64 = 64;
@@ -34,15 +37,6 @@ pub(super) struct Received {
     pub estimated: bool,
     /// The call's cost and event, to be stored with whatever is made of the reply.
     pub change: Change,
-}
-
-/// What one try cost, for its event.
-#[derive(Default)]
-struct Charge {
-    usage: Usage,
-    estimated: bool,
-    held: Held,
-    error: Option<String>,
 }
 
 /// The transcript's messages, out of their lock for the length of a call. Dropping puts them back.
@@ -95,14 +89,11 @@ impl Conversation<'_> {
         Ok(Ok(()))
     }
 
-    /// A prompt that has grown, and is counted as no longer than before, was cut by the server.
     fn warn_of_a_cut_prompt(&self, outgoing: &Outgoing<'_>, received: &Received) {
         let model = &received.model;
-        let Some(before) = outgoing.counted.filter(|before| before.model == *model) else {
-            return;
-        };
-        let has_grown = size_of(outgoing.messages, before.messages) > 1000;
-        if has_grown && !received.estimated && received.reply.usage.input <= before.input {
+        let before = outgoing.counted.filter(|before| before.model == *model);
+        let input = received.reply.usage.input;
+        if !received.estimated && seems_cut(outgoing.messages, before, input) {
             self.services.risks.record(&format!(
                 "{model} seems to drop the start of long prompts. Give the server a larger window \
                  (for Ollama, OLLAMA_CONTEXT_LENGTH=64000) or set `context_tokens`"
@@ -115,12 +106,15 @@ impl Conversation<'_> {
         let mut down: Vec<(&str, ModelError)> = Vec::new();
         for endpoint in self.endpoints() {
             let id = &endpoint.id;
-            let error = match self.send_with_retries(endpoint, outgoing).await? {
+            let mut error = match self.send_with_retries(endpoint, outgoing).await? {
                 Ok(received) => {
-                    if let Some((first, _)) = down.first() {
-                        self.services.risks.record(&format!(
-                            "{first} was down, so the fallback model {id} was used"
-                        ));
+                    if let Some((first, error)) = down.first() {
+                        let why = match error.fault {
+                            Fault::Quota => "has no quota left",
+                            _ => "was down",
+                        };
+                        let risk = format!("{first} {why}, so the fallback model {id} was used");
+                        self.services.risks.record(&risk);
                     }
                     return Ok(Ok(received));
                 }
@@ -129,12 +123,14 @@ impl Conversation<'_> {
             let problem = match (error.fault, &endpoint.key_env) {
                 (Fault::Key, Some(variable)) => format!("refused the key in {variable}"),
                 (Fault::Key, None) => "refused the key".to_owned(),
-                (Fault::Quota, _) => "has no quota left".to_owned(),
-                (Fault::Transient | Fault::RateLimit, _) => {
+                (Fault::Transient | Fault::RateLimit | Fault::Quota, _) => {
                     down.push((id, error));
                     continue;
                 }
-                (fault, _) => return Ok(Err(ModelError::new(fault, format!("{id}: {error}")))),
+                _ => {
+                    error.message = format!("{id}: {error}");
+                    return Ok(Err(error));
+                }
             };
             return Err(self
                 .services
@@ -143,7 +139,10 @@ impl Conversation<'_> {
         }
         let reasons: Vec<String> = down
             .iter()
-            .map(|(id, error)| format!("{id}: {error}"))
+            .map(|(id, error)| match error.fault {
+                Fault::Quota => format!("{id} has no quota left: {error}"),
+                _ => format!("{id}: {error}"),
+            })
             .collect();
         let prompt = format!("No model is answering. {}", reasons.join("; "));
         Err(self.services.gates.stall(GateKind::Provider, prompt))
@@ -161,7 +160,7 @@ impl Conversation<'_> {
                 return Ok(Err(error));
             }
             tries += 1;
-            let error = match self.send_once(endpoint, outgoing).await? {
+            let error = match self.send_what_it_takes(endpoint, outgoing).await? {
                 Err(error) if !matches!(error.fault, Fault::Overflow | Fault::Rejected) => error,
                 settled => return Ok(settled),
             };
@@ -174,18 +173,71 @@ impl Conversation<'_> {
         }
     }
 
-    async fn send_once(&self, endpoint: &Endpoint, outgoing: &Outgoing<'_>) -> Called<Received> {
+    /// Goes again without a setting, or the images, that the model refuses.
+    async fn send_what_it_takes(
+        &self,
+        endpoint: &Endpoint,
+        outgoing: &Outgoing<'_>,
+    ) -> Called<Received> {
+        let refusals = &self.services.models.refusals;
+        loop {
+            let mut parts = self.optional_parts(outgoing);
+            parts.retain(|part| refusals.allows(endpoint, *part));
+            let error = match self.send_once(endpoint, outgoing, &parts).await? {
+                Ok(received) => return Ok(Ok(received)),
+                Err(error) => error,
+            };
+            let Some(part) = refusals.learn(endpoint, &parts, &error) else {
+                return Ok(Err(error));
+            };
+            let id = &endpoint.id;
+            let risk = format!("{id} is called without {part}, since it answered: {error}");
+            self.services.risks.record(&risk);
+        }
+    }
+
+    fn effort(&self) -> Option<Effort> {
+        self.ask.agent.effort.or(self.services.team.effort)
+    }
+
+    fn optional_parts(&self, outgoing: &Outgoing<'_>) -> Vec<Optional> {
+        let parts = [
+            self.ask.agent.temperature.map(|_| Optional::Temperature),
+            self.effort().map(|_| Optional::Effort),
+            images::any_in(outgoing.messages).then_some(Optional::Images),
+        ];
+        parts.into_iter().flatten().collect()
+    }
+
+    async fn send_once(
+        &self,
+        endpoint: &Endpoint,
+        outgoing: &Outgoing<'_>,
+        parts: &[Optional],
+    ) -> Called<Received> {
         let cache_key = format!(
             "{}-{:.16}",
             self.services.recorder.store().run(),
             self.ask.agent.name
         );
+        let text_only;
         let mut request = self.request(endpoint, outgoing, &cache_key);
+        if parts.contains(&Optional::Effort) {
+            request.effort = self.effort();
+        }
+        if parts.contains(&Optional::Temperature) {
+            request.temperature = self.ask.agent.temperature;
+        }
+        if !parts.contains(&Optional::Images) && images::any_in(request.messages) {
+            text_only = images::without_images(request.messages);
+            request.messages = &text_only;
+        }
         let counted = outgoing
             .counted
             .filter(|counted| counted.model == endpoint.id);
         let demand = Demand {
-            input: self.most_input(&request, counted),
+            input: self.most_input(&request, counted) + endpoint.hidden_input,
+            beyond_cap: endpoint.beyond_cap,
             cap: request.max_output_tokens,
             price: endpoint.price,
         };
@@ -205,7 +257,12 @@ impl Conversation<'_> {
         };
         let started = Instant::now();
         Ok(match endpoint.model.complete(&request, &on_text).await {
-            Ok(reply) => Ok(self.settle_reply(endpoint, started, outgoing, reservation, reply)),
+            Ok(reply) => {
+                let mut received =
+                    self.settle_reply(endpoint, started, outgoing, reservation, reply);
+                received.reply.text = without_thinking(std::mem::take(&mut received.reply.text));
+                Ok(received)
+            }
             Err(error) => Err(self.settle_failure(endpoint, started, reservation, error)),
         })
     }
@@ -251,79 +308,6 @@ impl Conversation<'_> {
         Ok(reservation)
     }
 
-    fn settle_reply(
-        &self,
-        endpoint: &Endpoint,
-        started: Instant,
-        outgoing: &Outgoing<'_>,
-        reservation: Reservation,
-        mut reply: Reply,
-    ) -> Received {
-        let estimated = reply.usage.input == 0;
-        if estimated {
-            reply.usage = self.estimate_usage(outgoing, &reply, reservation.cap());
-            if self.services.gates.budget().is_limited() {
-                let risk = format!(
-                    "{} reports no usage, so the budget counts estimates",
-                    endpoint.id
-                );
-                self.services.risks.record(&risk);
-            }
-        }
-        let charge = Charge {
-            usage: reply.usage,
-            estimated,
-            ..Charge::default()
-        };
-        let change = self
-            .call_event(endpoint, started, charge)
-            .totals(reservation.settle(Some(&reply.usage)));
-        Received {
-            model: endpoint.id.clone(),
-            reply,
-            estimated,
-            change,
-        }
-    }
-
-    fn estimate_usage(&self, outgoing: &Outgoing<'_>, reply: &Reply, cap: u64) -> Usage {
-        let setup_bytes = if outgoing.is_summary {
-            0
-        } else {
-            self.setup.size
-        };
-        let input = (setup_bytes + size_of(outgoing.messages, 0)).div_ceil(3);
-        match reply.usage.output {
-            0 => Usage::new(input, (reply.size() as u64).div_ceil(3).min(cap)),
-            reported => Usage::new(input, reported),
-        }
-    }
-
-    /// A call that may be billed keeps its whole reservation. Any other costs what the server reported.
-    fn settle_failure(
-        &self,
-        endpoint: &Endpoint,
-        started: Instant,
-        reservation: Reservation,
-        mut error: ModelError,
-    ) -> ModelError {
-        error.message = self.services.secrets.redact(error.message);
-        let mut charge = Charge {
-            error: Some(error.message.clone()),
-            ..Charge::default()
-        };
-        let change = if error.maybe_billed {
-            charge.held = reservation.forfeit();
-            self.call_event(endpoint, started, charge)
-        } else {
-            charge.usage = error.usage.unwrap_or_default();
-            self.call_event(endpoint, started, charge)
-                .totals(reservation.settle(error.usage.as_ref()))
-        };
-        self.services.recorder.record(change);
-        error
-    }
-
     /// What the provider has counted, and a token for every byte that it has not.
     fn most_input(&self, request: &Request<'_>, counted: Option<&Counted>) -> u64 {
         let known = match counted {
@@ -338,22 +322,6 @@ impl Conversation<'_> {
             + request
                 .schema
                 .map_or(0, |schema| schema.to_string().len() as u64)
-    }
-
-    fn call_event(&self, endpoint: &Endpoint, started: Instant, charge: Charge) -> Change {
-        Change::default().event(EventKind::LlmCall {
-            task: self.ask.task.to_owned(),
-            agent: self.ask.agent.name.clone(),
-            model: endpoint.id.clone(),
-            turn: self.read(|transcript| transcript.turns + 1),
-            input_tokens: charge.usage.input,
-            output_tokens: charge.usage.output,
-            cost_usd: endpoint.price.map(|price| price.cost(&charge.usage)),
-            duration_ms: started.elapsed().as_millis() as u64,
-            estimated: charge.estimated,
-            held: charge.held,
-            error: charge.error,
-        })
     }
 }
 

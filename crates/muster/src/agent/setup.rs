@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use muster_journal::JournalError;
 use muster_model::ToolSpec;
-use muster_tools::lock;
+use muster_tools::{lock, without_root_union};
 
 use super::project_notes::opening_notes;
 use super::team_tools::team_tool_spec;
@@ -111,6 +111,10 @@ impl Setups {
             .tool_names()
             .flat_map(|name| self.toolbox.granted_by(name, only_reading))
             .collect();
+        for disallowed in &agent.disallowed_tools {
+            let withheld = self.toolbox.granted_by(disallowed, false);
+            names.retain(|name| !withheld.contains(name));
+        }
         if self.team.shares_memory_with(agent) {
             names.extend(BLACKBOARD_TOOLS);
         }
@@ -127,7 +131,7 @@ impl Setups {
                 Some(tool) => tools.push(ToolSpec::new(
                     name,
                     &tool.description,
-                    tool.parameters.clone(),
+                    without_root_union(&tool.parameters),
                 )),
                 None => tools.extend(team_tool_spec(name, &self.team, agent)),
             }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use futures_util::{FutureExt, StreamExt, stream};
-use muster_model::ToolCall;
-use muster_tools::{AnyTool, Call, Effect, FileChange, Output, ToolError};
+use muster_model::{ToolCall, ToolSpec};
+use muster_tools::{AnyTool, Call, Effect, FileChange, Output, ToolError, unquote};
 use serde_json::{Map, Value};
 
 use super::AgentLoop;
@@ -130,8 +130,9 @@ impl Conversation<'_> {
 
     async fn dispatch(&self, pending: &Pending<'_>) -> Result<(), Stopped> {
         let name = &pending.call.name;
-        self.require_tool(name)?;
-        let arguments = arguments_of(pending.call)?;
+        let spec = self.own_tool(name)?;
+        let mut arguments = arguments_of(pending.call)?;
+        unquote(&mut arguments, &spec.parameters);
         if self.needs_approval(pending.call) {
             self.ask_permission(pending, &arguments)?;
         }
@@ -162,11 +163,11 @@ impl Conversation<'_> {
         Ok(())
     }
 
-    fn require_tool(&self, name: &str) -> Result<(), ToolError> {
-        let own = self.setup.tools.iter().map(|tool| tool.name.as_str());
-        if own.clone().any(|tool| tool == name) {
-            return Ok(());
+    fn own_tool(&self, name: &str) -> Result<&ToolSpec, ToolError> {
+        if let Some(spec) = self.setup.tools.iter().find(|tool| tool.name == name) {
+            return Ok(spec);
         }
+        let own = self.setup.tools.iter().map(|tool| tool.name.as_str());
         let hint = if self.setup.tools.is_empty() {
             "you have no tools".to_owned()
         } else {

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use muster_model::ToolCall;
+use muster_model::{Image, ToolCall};
 use muster_tools::{FileVersion, Output, excerpt, output_excerpt};
 
 use super::conversation::Conversation;
+use super::images;
 use super::project_notes::nested_notes;
 use super::tool_calls::{Pending, arguments_of};
 use crate::store::Change;
@@ -18,7 +19,9 @@ use crate::workspace::git_denial_hint;
 const RESULT_BYTES: usize = 64_000;
 const LEAST_RESULT_BYTES: usize = 1000;
 /// The arguments that tell a person most about a call, best first.
-const TELLING_ARGUMENTS: [&str; 7] = ["command", "pattern", "path", "agent", "to", "topic", "key"];
+const TELLING_ARGUMENTS: [&str; 8] = [
+    "command", "pattern", "path", "url", "agent", "to", "topic", "key",
+];
 
 impl Conversation<'_> {
     pub(super) fn record_result(&self, pending: &Pending<'_>, output: Output, change: Change) {
@@ -33,10 +36,16 @@ impl Conversation<'_> {
         change: Change,
     ) {
         let Output {
-            text,
+            mut text,
             is_error,
             seen,
+            images,
         } = output;
+        let mut images: Vec<Image> = images.into_iter().map(images::image_of).collect();
+        if !images.is_empty() && !self.has_room_for(&images) {
+            images.clear();
+            text.push_str(images::NO_ROOM);
+        }
         self.session.remember_seen(&seen);
         let event = EventKind::ToolCall {
             task: self.ask.task.to_owned(),
@@ -53,11 +62,20 @@ impl Conversation<'_> {
             text: self.fit_result(pending.call, text) + &notes_text + &hint,
             notes,
             added,
+            images,
             is_error,
             seen,
             background: self.session.background_processes(),
         };
         self.record(result, change.event(event));
+    }
+
+    /// One reply's results may take half of what a request holds, and the turn before them the rest.
+    fn has_room_for(&self, more: &[Image]) -> bool {
+        self.read(|transcript| {
+            let so_far = transcript.open.results.iter().flatten();
+            images::fit(so_far.flat_map(|result| &result.images).chain(more), 2)
+        })
     }
 
     /// Only a person can change the setting, so they hear of it too.

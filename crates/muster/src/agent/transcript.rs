@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 
-use muster_model::{Message, Reply, Stop, ToolCall, ToolResult};
+use muster_model::{Image, Message, Reply, Stop, ToolCall, ToolResult};
 use muster_tools::FileChange;
 
 use crate::store::records::{ConversationRecord, Extras, Outcome, Why};
@@ -63,6 +63,8 @@ pub(super) struct Transcript {
     /// The text of the replies that the output cap cut, on the way to the present answer.
     pub cut_text: String,
     pub empty_replies: u32,
+    /// How often it has written a call as text since its last real one.
+    pub calls_in_text: u32,
     /// How many turns in a row had the same calls and results.
     pub repeats: u32,
     last_turn: u64,
@@ -110,12 +112,13 @@ impl Transcript {
                 background,
                 notes,
                 added,
+                images,
                 ..
             } => {
                 self.notes.extend(notes);
                 self.added.extend(added);
                 self.has_background = background;
-                self.answered(call, text, is_error);
+                self.answered(call, text, is_error, images);
             }
             ConversationRecord::BackgroundLost => {
                 self.has_background = false;
@@ -163,6 +166,10 @@ impl Transcript {
             self.draft = self.draft.take().or_else(|| Some(self.answer()));
             self.cut_text.clear();
         }
+        if why == Why::CallInText {
+            self.calls_in_text += 1;
+            self.cut_text.clear();
+        }
         if why == Why::BackgroundLost {
             self.must_hear_of_lost_background = false;
         }
@@ -175,7 +182,10 @@ impl Transcript {
         self.empty_replies = if is_empty { self.empty_replies + 1 } else { 0 };
         match reply.stop {
             Stop::Cut => self.cut_text.push_str(&reply.text),
-            _ if !reply.calls.is_empty() => self.cut_text.clear(),
+            _ if !reply.calls.is_empty() => {
+                self.cut_text.clear();
+                self.calls_in_text = 0;
+            }
             _ => {}
         }
         let counted = Counted {
@@ -193,7 +203,7 @@ impl Transcript {
         self.messages.push(Message::Assistant(reply));
     }
 
-    fn answered(&mut self, index: usize, text: String, is_error: bool) {
+    fn answered(&mut self, index: usize, text: String, is_error: bool, images: Vec<Image>) {
         let Some((slot, call)) = self
             .open
             .results
@@ -202,7 +212,9 @@ impl Transcript {
         else {
             return;
         };
-        *slot = Some(ToolResult::new(&call.id, text, is_error));
+        let mut result = ToolResult::new(&call.id, text, is_error);
+        result.images = images;
+        *slot = Some(result);
         if self.open.results.iter().any(Option::is_none) {
             return;
         }

@@ -6,9 +6,11 @@ use std::time::Duration;
 use muster_tools::{Policy, Sandbox, Session, Workspace, sandbox_support};
 use serde::Serialize;
 
+use super::servers::servers_in_use;
 use super::{Engine, Inspection, Shared};
 use crate::team::Team;
 use crate::types::Error;
+use crate::types::text::quoted;
 use crate::workspace::{remove_folder, temp_folder};
 
 /// How one thing stands.
@@ -64,7 +66,7 @@ impl Finding {
 }
 
 impl Engine {
-    /// Checks the store, the sandbox, the keys and the team. No model is called.
+    /// Checks the store, the sandbox, the keys and the team, and starts its MCP servers. No model is called.
     pub async fn diagnose(&self, team: Team) -> Vec<Finding> {
         let shared = &self.0;
         let store = shared
@@ -90,11 +92,12 @@ impl Engine {
                 .collect::<Vec<_>>()
                 .join(", ")
         };
+        let servers = shared.try_servers(team.clone()).await;
         let team = self
             .inspect(team)
             .await
             .map(|found| format!("valid, on {}", models(found)));
-        vec![
+        let mut findings = vec![
             Finding::new(
                 "store",
                 store.map_err(|error| shared.store_error(error).to_string()),
@@ -119,7 +122,9 @@ impl Engine {
                 FindingStatus::Broken,
                 "mend the team file",
             ),
-        ]
+        ];
+        findings.extend(servers);
+        findings
     }
 
     /// Makes at most five tiny calls to a model, outside any budget. `team` supplies its `providers`.
@@ -148,6 +153,38 @@ impl Engine {
 }
 
 impl Shared {
+    /// Starts each MCP server that an agent lists, and ends it again. An invalid team has none.
+    async fn try_servers(&self, team: Team) -> Vec<Finding> {
+        let Ok(definition) = self.define_for_any_goal(team).await else {
+            return Vec::new();
+        };
+        let team = &definition.team;
+        let secrets = self.secrets(&self.catalog(team, &self.workspace), team);
+        let mut findings = Vec::new();
+        for (name, server) in servers_in_use(&definition) {
+            let seen = match self.connect(name, server, &self.workspace).await {
+                Ok(client) => {
+                    let tools = client.tools.len();
+                    client.close().await;
+                    Ok(format!("{} started, with {tools} tool(s)", quoted(name)))
+                }
+                Err(why) => Err(format!(
+                    "{} did not start: {}",
+                    quoted(name),
+                    secrets.redact(why)
+                )),
+            };
+            let remedy = "mend its entry under `mcp`";
+            findings.push(Finding::new(
+                "MCP server",
+                seen,
+                FindingStatus::Broken,
+                remedy,
+            ));
+        }
+        findings
+    }
+
     /// Runs a real command, which must be able to write inside its folder and not beside it.
     async fn try_sandbox(&self) -> Result<String, String> {
         sandbox_support(true).map_err(|why| why.to_string())?;

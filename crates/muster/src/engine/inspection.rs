@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::Engine;
-use crate::team::{Flow, McpServer, Team, agents_in_use};
+use super::{Engine, Shared};
+use crate::store::records::Definition;
+use crate::team::{Flow, McpServer, Provider, Team, agents_in_use};
 use crate::types::Error;
 use crate::workspace::extra_writable_folders;
 
@@ -34,19 +35,32 @@ pub struct Inspection {
     pub writable: Vec<PathBuf>,
     /// Whether commands could use the network.
     pub network: bool,
+    /// The private hosts that `web_fetch` could reach.
+    pub private_hosts: Vec<String>,
+    /// The tools, keys and files that were left out in reading the team, or read as something else.
+    pub notices: Vec<String>,
+}
+
+impl Shared {
+    pub(super) async fn define_for_any_goal(&self, team: Team) -> Result<Definition, Error> {
+        // With no tasks, any goal would bring in the coordinator.
+        let goal = team.tasks.is_empty().then(String::new);
+        self.define(team, Flow::Team { goal }).await
+    }
 }
 
 impl Engine {
     /// Validates a team as [`Engine::start`] would, and says what it could reach. No model is called.
     pub async fn inspect(&self, team: Team) -> Result<Inspection, Error> {
         let shared = &self.0;
-        // With no tasks, any goal would bring in the coordinator.
-        let goal = team.tasks.is_empty().then(String::new);
-        let definition = shared.define(team, Flow::Team { goal }).await?;
+        let definition = shared.define_for_any_goal(team).await?;
         let resources = shared.resolve(&definition, &shared.workspace, definition.team.budget())?;
         let team = &definition.team;
         let endpoints = resources.models.endpoints.values();
-        let commands: BTreeSet<String> = team
+        let providers = endpoints
+            .clone()
+            .filter_map(|endpoint| team.providers.get(endpoint.provider()));
+        let mut commands: BTreeSet<String> = team
             .tasks
             .iter()
             .flat_map(|task| &task.checks)
@@ -59,6 +73,11 @@ impl Engine {
             .cloned()
             .collect();
         let runs_commands = !commands.is_empty() || resources.toolbox.tools.contains_key("bash");
+        commands.extend(
+            providers
+                .clone()
+                .filter_map(|provider| provider.api_key_command.clone()),
+        );
         let mut writable = extra_writable_folders(
             &shared.environment,
             &shared.workspace,
@@ -113,6 +132,7 @@ impl Engine {
             variables: endpoints
                 .filter_map(|endpoint| endpoint.key_env.clone())
                 .chain(team.sandbox.env.clone())
+                .chain(providers.flat_map(Provider::variables).map(str::to_owned))
                 .chain(
                     servers
                         .values()
@@ -120,6 +140,8 @@ impl Engine {
                 )
                 .collect(),
             network: runs_commands && team.sandbox.allows_network(),
+            private_hosts: team.sandbox.fetch.clone(),
+            notices: team.notices.clone(),
             commands,
             writable,
         })

@@ -62,7 +62,7 @@ impl LiveRun {
         let shared = &engine.0;
         let store = shared.store(&row.id);
         let root = Path::new(&row.workspace);
-        let keys = &resources.secrets.0;
+        let keys = &shared.keys_kept_from_commands(&resources.secrets, &definition.team);
         let workdirs = Workdirs::open(
             &row.id,
             root,

@@ -3,8 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use muster_model::{Catalog, CatalogError, Endpoint};
-use muster_tools::{AnyTool, BUILTIN_TOOLS, builtin_tool, sandbox_support};
+use muster_model::{Catalog, CatalogError, Endpoint, GOOGLE_KEY};
+use muster_tools::{
+    AnyTool, BUILTIN_TOOLS, FetchPolicy, WEB_FETCH, builtin_tool, sandbox_support, web_fetch,
+};
 
 use super::Shared;
 use super::servers::servers_in_use;
@@ -12,23 +14,12 @@ use crate::runtime::{Models, Secrets, Toolbox};
 use crate::store::records::Definition;
 use crate::team::tool_names::{READING, TEAM_TOOLS};
 use crate::team::{
-    Agent, Flow, McpServer, Problem, Team, add_built_ins, agents_in_use, spare_agents,
+    Agent, Flow, McpServer, ModelsAtHand, Problem, Provider, Team, add_built_ins, agents_in_use,
+    spare_agents,
 };
 use crate::types::text::quoted;
 use crate::types::{Budget, Error};
 use crate::workspace::extra_writable_folders;
-
-/// Shorter values are placeholders such as `none`, and taking them out of text would only garble it.
-const SHORTEST_KEY: usize = 8;
-/// What the guides of local servers and databases say to use, and which ordinary files and paths hold too.
-const PLACEHOLDERS: [&str; 6] = [
-    "lm-studio",
-    "lmstudio",
-    "not-needed",
-    "placeholder",
-    "password",
-    "postgres",
-];
 
 /// What a definition's names stand for in this process.
 pub(crate) struct Resources {
@@ -57,7 +48,7 @@ impl Shared {
         let providers = team
             .providers
             .iter()
-            .map(|(name, provider)| (name.clone(), provider.clone().into()))
+            .map(|(name, provider)| (name.clone(), provider.config(&self.environment)))
             .collect();
         Catalog::new(
             self.environment.clone(),
@@ -80,8 +71,11 @@ impl Shared {
             )));
         }
         let own_tools = self.tools.iter().map(|tool| tool.name.as_str());
+        // A team may have an MCP server of this name, and then means that.
+        let fetching = (!team.mcp.contains_key(WEB_FETCH)).then_some(WEB_FETCH);
         let tools: Vec<&str> = BUILTIN_TOOLS
             .into_iter()
+            .chain(fetching)
             .chain(TEAM_TOOLS)
             .chain(own_tools)
             .collect();
@@ -94,7 +88,13 @@ impl Shared {
             let on_anthropic = model.is_some_and(|model| {
                 model.starts_with("anthropic/") || model.starts_with("claude-")
             });
-            team.read_agent_files(&self.workspace, &self.environment, on_anthropic)?;
+            let is_usable =
+                |model: &str| self.models.contains_key(model) || catalog.endpoint(model).is_ok();
+            let models = ModelsAtHand {
+                on_anthropic,
+                is_usable: &is_usable,
+            };
+            team.read_agent_files(&self.workspace, &self.environment, &models)?;
         }
         add_built_ins(&mut flow, &mut team).map_err(|problem| team.explain(problem))?;
         team.validate(&tools)
@@ -210,16 +210,23 @@ impl Shared {
             let is_supplied_elsewhere =
                 TEAM_TOOLS.contains(&name) || team.server_of(name).is_some();
             if !is_supplied_elsewhere && !found.tools.contains_key(name) {
-                found.tools.insert(name.to_owned(), self.tool(name)?);
+                found.tools.insert(name.to_owned(), self.tool(name, team)?);
             }
         }
         Ok(())
     }
 
     /// A program's own tool replaces a built-in one of the same name.
-    fn tool(&self, name: &str) -> Result<AnyTool, Error> {
+    fn tool(&self, name: &str, team: &Team) -> Result<AnyTool, Error> {
         let own = self.tools.iter().rfind(|tool| tool.name == name).cloned();
-        own.or_else(|| builtin_tool(name)).ok_or_else(|| {
+        let built_in = || match name {
+            WEB_FETCH => Some(web_fetch(FetchPolicy {
+                network: team.sandbox.allows_network(),
+                private_hosts: team.sandbox.fetch.clone(),
+            })),
+            _ => builtin_tool(name),
+        };
+        own.or_else(built_in).ok_or_else(|| {
             Error::Usage(format!(
                 "this program has no tool {}; use the one that defines it",
                 quoted(name)
@@ -230,10 +237,23 @@ impl Shared {
     pub(super) fn secrets(&self, catalog: &Catalog, team: &Team) -> Secrets {
         let variables = catalog
             .key_variables()
+            .chain(team.providers.values().flat_map(Provider::secrets))
             .chain(team.mcp.values().flat_map(McpServer::secrets));
         let values = variables.filter_map(|name| self.environment.get(name));
-        let real = values.filter(|key| key.len() >= SHORTEST_KEY && !PLACEHOLDERS.contains(key));
-        Secrets(real.map(str::to_owned).collect())
+        let real = values.filter(|key| Secrets::is_real(key));
+        Secrets {
+            from_variables: real.map(str::to_owned).collect(),
+            from_commands: catalog.printed_keys(),
+        }
+    }
+
+    /// Google's key also serves its other APIs, so `sandbox.env` can pass it on.
+    pub(super) fn keys_kept_from_commands(&self, secrets: &Secrets, team: &Team) -> Vec<String> {
+        let is_passed = team.sandbox.env.iter().any(|name| name == GOOGLE_KEY);
+        let passed = self.environment.get(GOOGLE_KEY).filter(|_| is_passed);
+        let mut keys = secrets.from_variables.clone();
+        keys.retain(|key| passed != Some(key));
+        keys
     }
 
     fn check_server_variables(&self, definition: &Definition) -> Result<(), Error> {
@@ -264,6 +284,15 @@ impl Shared {
                 .endpoint(name)
                 .map_err(|error| model_error(team, agent, name, &error))?,
         };
+        let provider = team.providers.get(endpoint.provider());
+        let mut needed = provider.into_iter().flat_map(Provider::required_variables);
+        if let Some(variable) = needed.find(|name| self.environment.get(name).is_none()) {
+            let error = CatalogError::Unset {
+                model: endpoint.id,
+                variable: variable.to_owned(),
+            };
+            return Err(model_error(team, agent, name, &error));
+        }
         let own_price = team.prices.get(name).or(team.prices.get(&endpoint.id));
         endpoint.price = own_price.copied().or(endpoint.price);
         Ok(endpoint)

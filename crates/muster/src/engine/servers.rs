@@ -11,7 +11,7 @@ use super::Shared;
 use super::prepare::Resources;
 use crate::runtime::{Grant, Toolbox};
 use crate::store::records::Definition;
-use crate::team::{Agent, McpServer, agents_in_use, placeholders};
+use crate::team::{Agent, McpServer, agents_in_use, with_variables};
 use crate::types::Error;
 use crate::types::text::{quoted, suggestion};
 
@@ -29,14 +29,7 @@ pub(super) fn servers_in_use(
 }
 
 fn launch(server: &McpServer, environment: &Environment, workspace: &Path) -> McpLaunch {
-    let filled = |text: &String| {
-        let mut filled = text.clone();
-        for (inside, name, default) in placeholders(text) {
-            let value = environment.get(name).or(default).unwrap_or_default();
-            filled = filled.replace(&format!("${{{inside}}}"), value);
-        }
-        filled
-    };
+    let filled = |text: &String| with_variables(text, environment);
     let word = |text: &String| environment.expand_home(&filled(text)).display().to_string();
     let pairs = |map: &BTreeMap<String, String>| {
         map.iter()
@@ -59,12 +52,22 @@ fn launch(server: &McpServer, environment: &Environment, workspace: &Path) -> Mc
                 .map(word)
                 .collect(),
             variables: basics.chain(pairs(&server.env)).collect(),
-            folder: workspace.to_owned(),
+            folder: workspace.join(server.cwd.as_ref().map(word).unwrap_or_default()),
         },
     }
 }
 
 impl Shared {
+    pub(super) async fn connect(
+        &self,
+        name: &str,
+        server: &McpServer,
+        workspace: &Path,
+    ) -> Result<McpClient, String> {
+        let timeout = server.timeout.map_or(DEFAULT_TIMEOUT, |span| span.0);
+        McpClient::connect(name, launch(server, &self.environment, workspace), timeout).await
+    }
+
     /// Adds the servers and their tools to `resources`.
     pub(super) async fn start_servers(
         &self,
@@ -73,13 +76,9 @@ impl Shared {
         resources: &mut Resources,
     ) -> Result<(), Error> {
         let servers = servers_in_use(definition);
-        let starting = servers.iter().map(|(name, server)| {
-            McpClient::connect(
-                name,
-                launch(server, &self.environment, workspace),
-                server.timeout.map_or(DEFAULT_TIMEOUT, |span| span.0),
-            )
-        });
+        let starting = servers
+            .iter()
+            .map(|(name, server)| self.connect(name, server, workspace));
         for (name, started) in servers
             .keys()
             .zip(futures_util::future::join_all(starting).await)

@@ -28,16 +28,19 @@ pub(crate) trait Reserve: Send + Sync {
 pub(crate) struct Demand {
     pub input: u64,
     pub cap: u64,
+    /// Output that the provider does not hold to the cap.
+    pub beyond_cap: u64,
     pub price: Option<Price>,
 }
 
 impl Demand {
     pub fn held(&self) -> Totals {
+        let output = self.cap + self.beyond_cap;
         Totals {
-            held_tokens: signed(self.input + self.cap),
+            held_tokens: signed(self.input + output),
             held_cost: self
                 .price
-                .map_or(0.0, |price| price.worst_case(self.input, self.cap)),
+                .map_or(0.0, |price| price.worst_case(self.input, output)),
             ..Totals::default()
         }
     }
@@ -51,10 +54,11 @@ impl Demand {
         let mut cap = self.cap;
         if let Some(most) = budget.tokens {
             let left = most.saturating_sub(charged_tokens(totals));
-            cap = cap.min(left.saturating_sub(self.input));
+            cap = cap.min(left.saturating_sub(self.input + self.beyond_cap));
         }
         if let Some(most) = budget.cost {
-            cap = cap.min(self.output_tokens_for(most - totals.cost - totals.held_cost));
+            let output = self.output_tokens_for(most - totals.cost - totals.held_cost);
+            cap = cap.min(output.saturating_sub(self.beyond_cap));
         }
         cap
     }
@@ -105,8 +109,13 @@ impl Reservation {
         held_in(&self.demand.held())
     }
 
-    /// Gives the change to the run's totals, to be stored with the reply. `None` cost nothing.
-    pub fn settle(self, usage: Option<&Usage>) -> Totals {
+    /// Whether a call took more output than there was room for.
+    pub fn is_exceeded_by(&self, usage: &Usage) -> bool {
+        usage.output > self.demand.cap + self.demand.beyond_cap
+    }
+
+    /// Gives the change to the run's totals, to be stored with the reply. With no usage, it cost nothing.
+    pub fn settle(self, usage: Option<&Usage>, cost: Option<f64>) -> Totals {
         let held = self.demand.held();
         let mut change = Totals {
             held_tokens: -held.held_tokens,
@@ -116,8 +125,8 @@ impl Reservation {
         if let Some(usage) = usage {
             change.input_tokens = signed(usage.input);
             change.output_tokens = signed(usage.output);
-            match self.demand.price {
-                Some(price) => change.cost = price.cost(usage),
+            match cost {
+                Some(cost) => change.cost = cost,
                 None => change.unpriced_calls = 1,
             }
         }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use muster_model::{Endpoint, Health};
 
+use super::Refusals;
 use crate::team::Agent;
 
 const SMALL_WINDOW: u64 = 16_384;
@@ -14,6 +15,7 @@ pub(crate) struct Models {
     /// For agents that name none.
     default: Vec<String>,
     pub health: Health,
+    pub refusals: Refusals,
 }
 
 impl Models {
@@ -22,6 +24,7 @@ impl Models {
             endpoints,
             default,
             health: Health::default(),
+            refusals: Refusals::default(),
         }
     }
 

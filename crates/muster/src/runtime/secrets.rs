@@ -1,11 +1,34 @@
 //! The values that must never be stored or shown: provider keys, and the secrets of MCP servers.
 
+use muster_model::PrintedKeys;
+
 #[derive(Default)]
-pub(crate) struct Secrets(pub Vec<String>);
+pub(crate) struct Secrets {
+    pub from_variables: Vec<String>,
+    pub from_commands: PrintedKeys,
+}
+
+/// Shorter values are placeholders such as `none`, and taking them out of text would only garble it.
+const SHORTEST_KEY: usize = 8;
+/// What the guides of local servers and databases say to use, and which ordinary files and paths hold too.
+const PLACEHOLDERS: [&str; 6] = [
+    "lm-studio",
+    "lmstudio",
+    "not-needed",
+    "placeholder",
+    "password",
+    "postgres",
+];
 
 impl Secrets {
+    pub fn is_real(key: &str) -> bool {
+        key.len() >= SHORTEST_KEY && !PLACEHOLDERS.contains(&key)
+    }
+
     pub fn redact(&self, mut text: String) -> String {
-        for secret in &self.0 {
+        let printed = self.from_commands.all();
+        let printed = printed.iter().filter(|key| Self::is_real(key));
+        for secret in self.from_variables.iter().chain(printed) {
             if text.contains(secret) {
                 text = text.replace(secret, "[key]");
             }

@@ -1,3 +1,4 @@
+use muster_model::Effort;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -29,6 +30,14 @@ pub struct Agent {
     )]
     #[schemars(with = "lenient::Texts")]
     pub(crate) tools: Option<Vec<String>>,
+    /// Tools that it does not get from the MCP servers that it lists, as `server__tool`.
+    #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
+    #[schemars(with = "lenient::Texts")]
+    pub(crate) disallowed_tools: Vec<String>,
+    /// open-multi-agent's, which becomes a part of `model`.
+    #[serde(skip_serializing)]
+    #[schemars(skip)]
+    pub(crate) provider: Option<String>,
     /// In place of the team's model.
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
     #[schemars(with = "lenient::Texts")]
@@ -37,11 +46,17 @@ pub struct Agent {
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
     #[schemars(with = "lenient::Texts")]
     pub(crate) retry_model: Vec<String>,
+    /// In place of the team's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) effort: Option<Effort>,
+    /// From 0 to 2. Left out: the model's own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) temperature: Option<f64>,
     /// Model calls in one conversation. Default 50.
     #[serde(alias = "maxTurns", skip_serializing_if = "is_default")]
     pub(crate) max_turns: Option<u32>,
     /// The most tokens in one reply.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(alias = "maxTokens", skip_serializing_if = "is_default")]
     pub(crate) max_output_tokens: Option<u32>,
     /// The model's window, where muster does not know it.
     #[serde(skip_serializing_if = "is_default")]
@@ -111,6 +126,24 @@ impl Agent {
     pub fn retry_model(self, model: impl Into<String>) -> Self {
         Self {
             retry_model: vec![model.into()],
+            ..self
+        }
+    }
+
+    /// Sets how much its model reasons, in place of the team's setting.
+    #[must_use]
+    pub fn effort(self, effort: Effort) -> Self {
+        Self {
+            effort: Some(effort),
+            ..self
+        }
+    }
+
+    /// Sets its model's temperature, from 0 to 2.
+    #[must_use]
+    pub fn temperature(self, temperature: f64) -> Self {
+        Self {
+            temperature: Some(temperature),
             ..self
         }
     }
@@ -189,6 +222,10 @@ impl Agent {
         self.tools.iter().flatten().map(String::as_str)
     }
 
+    pub(crate) fn is_a_temperature(value: &f64) -> bool {
+        (0.0..=2.0).contains(value)
+    }
+
     pub(crate) fn has_tool(&self, name: &str) -> bool {
         self.tool_names().any(|own| own == name)
     }
@@ -201,7 +238,12 @@ impl Agent {
     pub(crate) fn fill_from(&mut self, other: Self) {
         self.role = self.role.take().or(other.role);
         self.instructions = self.instructions.take().or(other.instructions);
-        self.tools = self.tools.take().or(other.tools);
+        if self.tools.is_none() {
+            self.tools = other.tools;
+            self.disallowed_tools.extend(other.disallowed_tools);
+        }
+        self.effort = self.effort.or(other.effort);
+        self.temperature = self.temperature.or(other.temperature);
         self.max_turns = self.max_turns.or(other.max_turns);
         if self.model.is_empty() {
             self.model = other.model;

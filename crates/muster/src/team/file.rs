@@ -18,6 +18,15 @@ const MOST_BYTES: usize = 32 << 20;
 /// More than a file of the largest size holds unless aliases multiply it.
 const MOST_NODES: usize = 8_000_000;
 
+const UNTAUGHT_KEYS: [&str; 6] = [
+    "title",
+    "assignee",
+    "depends",
+    "provider",
+    "team",
+    "orchestrator",
+];
+
 /// The text that a team was read from, kept to put a line number on problems found later.
 pub(crate) struct Source {
     pub name: Option<PathBuf>,
@@ -39,13 +48,18 @@ pub(super) fn load(path: &Path, name: &Path) -> Result<Team, TeamError> {
     })
 }
 
-pub(super) fn read_text(path: &Path, name: &Path) -> Result<String, TeamError> {
-    let refused = |message: String| TeamError {
+/// An error about a file as a whole.
+pub(super) fn refusal(name: &Path, message: String) -> TeamError {
+    TeamError {
         file: Some(name.to_owned()),
         position: None,
         message,
         hint: None,
-    };
+    }
+}
+
+pub(super) fn read_text(path: &Path, name: &Path) -> Result<String, TeamError> {
+    let refused = |message: String| refusal(name, message);
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes))
@@ -82,6 +96,9 @@ pub(super) fn parse(source: Source) -> Result<Team, TeamError> {
     restore_decimal_ids(&mut team.tasks, &source.text);
     Task::settle_names(&mut team.tasks);
     team.source = Some(Arc::new(source));
+    team.take_up_open_multi_agent_keys()
+        .and_then(|()| team.take_up_pasted_servers())
+        .map_err(|problem| team.explain(problem))?;
     Ok(team)
 }
 
@@ -114,7 +131,7 @@ fn explain(error: &YamlError, source: &Source) -> TeamError {
             // The other spellings are read, but not taught.
             let taught = |key: &&str| {
                 !key.contains(|c: char| c.is_uppercase() || c == '$')
-                    && !["title", "assignee", "depends"].contains(key)
+                    && !UNTAUGHT_KEYS.contains(key)
             };
             (
                 format!("unknown key {}", quoted(field)),

@@ -6,7 +6,8 @@ use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
-const OTHER_SPELLINGS: [(&str, &str); 10] = [
+const OTHER_SPELLINGS: [(&str, &str); 11] = [
+    ("mcp", "mcpServers"),
     ("model", "defaultModel"),
     ("id", "title"),
     ("agent", "assignee"),
@@ -18,6 +19,9 @@ const OTHER_SPELLINGS: [(&str, &str); 10] = [
     ("instructions", "systemPrompt"),
     ("retries", "maxRetries"),
 ];
+
+/// Keys of other programs, whose content stands for that of the map around them.
+const WRAPPERS: [&str; 2] = ["team", "mcpServers"];
 
 /// A file's structure, with the position of each value.
 #[derive(Deserialize)]
@@ -74,7 +78,10 @@ impl Outline {
                         .map(|(_, value)| value)
                 };
                 let mut others = OTHER_SPELLINGS.iter().filter(|(usual, _)| *usual == step);
-                by_key(step).or_else(|| others.find_map(|(_, other)| by_key(other)))
+                let wrapped = || WRAPPERS.iter().find_map(|key| by_key(key)?.child(step));
+                by_key(step)
+                    .or_else(|| others.find_map(|(_, other)| by_key(other)))
+                    .or_else(wrapped)
             }
             Node::List(items) => step
                 .parse()

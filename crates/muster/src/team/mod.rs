@@ -10,8 +10,11 @@ mod job;
 mod lenient;
 mod locate;
 mod mcp;
+mod open_multi_agent;
+mod placeholders;
 mod problem;
 mod protection;
+mod provider;
 mod roster;
 mod settings;
 mod shape;
@@ -24,7 +27,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use muster_model::Price;
+use muster_model::{Effort, Price};
 use muster_tools::BUILTIN_TOOLS;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -32,16 +35,19 @@ use serde_with::{As, DefaultOnNull};
 
 pub(crate) use self::addition::{AddedTask, with_added};
 pub use self::agent::Agent;
+pub(crate) use self::agent_file::ModelsAtHand;
 pub(crate) use self::file::DEFAULT_FILE;
 pub(crate) use self::job::Flow;
 pub use self::job::{Delivery, Job};
 use self::lenient::is_default;
-pub(crate) use self::mcp::{McpServer, placeholders};
+pub(crate) use self::mcp::McpServer;
+pub(crate) use self::placeholders::with_variables;
 pub(crate) use self::problem::Problem;
 pub(crate) use self::protection::Protection;
+pub(crate) use self::provider::Provider;
 pub(crate) use self::roster::{add_built_ins, agents_in_use, only_reads, short_form, spare_agents};
 pub use self::settings::Scheduler;
-pub(crate) use self::settings::{Limits, OnUnknown, Provider, SandboxSettings};
+pub(crate) use self::settings::{Limits, OnUnknown, SandboxSettings};
 pub(crate) use self::shape::{Shape, WorkBehind};
 pub use self::task::Task;
 pub(crate) use self::validate::check_tasks;
@@ -61,6 +67,19 @@ pub struct Team {
     /// Where an editor finds this schema.
     #[serde(rename = "$schema", skip_serializing)]
     _editor_schema: Option<String>,
+    /// For people. muster does not use it.
+    #[serde(rename = "name", skip_serializing)]
+    _name: Option<String>,
+    // These three are open-multi-agent's, and are emptied as the file is read.
+    #[serde(rename = "team", skip_serializing)]
+    #[schemars(skip)]
+    inner_team: Option<open_multi_agent::InnerTeam>,
+    #[serde(skip_serializing)]
+    #[schemars(skip)]
+    orchestrator: Option<open_multi_agent::Orchestrator>,
+    #[serde(rename = "maxConcurrency", skip_serializing)]
+    #[schemars(skip)]
+    max_concurrency: Option<usize>,
     /// What to achieve. A goal on the command line replaces it.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) goal: Option<String>,
@@ -72,6 +91,9 @@ pub struct Team {
     )]
     #[schemars(with = "lenient::Texts")]
     pub(crate) model: Vec<String>,
+    /// How much models reason. Left out: each model's own default.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) effort: Option<Effort>,
     /// The agents, by name. Left out: architect, developer and reviewer.
     #[serde(
         deserialize_with = "lenient::agents",
@@ -152,7 +174,8 @@ pub struct Team {
     pub(crate) prices: BTreeMap<String, Price>,
     /// MCP servers, by name.
     #[serde(
-        deserialize_with = "As::<DefaultOnNull>::deserialize",
+        alias = "mcpServers",
+        deserialize_with = "mcp::servers",
         skip_serializing_if = "is_default"
     )]
     pub(crate) mcp: BTreeMap<String, McpServer>,
@@ -163,6 +186,9 @@ pub struct Team {
     /// Tasks for an agent that can write, once the agents are known.
     #[serde(skip)]
     pub(crate) backlog: Vec<Task>,
+    /// What was left out of the files that it was read from.
+    #[serde(skip)]
+    pub(crate) notices: Vec<String>,
     /// Not a key, so that no file can turn the sandbox off.
     #[serde(skip)]
     pub(crate) unsandboxed: bool,
@@ -218,6 +244,15 @@ impl Team {
     pub fn fallback(mut self, model: impl Into<String>) -> Self {
         self.model.push(model.into());
         self
+    }
+
+    /// Sets how much models reason, for every agent that does not say.
+    #[must_use]
+    pub fn effort(self, effort: Effort) -> Self {
+        Self {
+            effort: Some(effort),
+            ..self
+        }
     }
 
     /// Adds an agent.

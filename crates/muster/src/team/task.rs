@@ -19,6 +19,10 @@ pub struct Task {
     /// Stands for a missing id or description.
     #[serde(skip_serializing)]
     pub(crate) title: Option<String>,
+    /// open-multi-agent's, and ignored: `shared_memory` decides what a task is shown.
+    #[serde(rename = "memoryScope", skip_serializing)]
+    #[schemars(skip)]
+    pub(crate) _memory_scope: Option<String>,
     /// What to do.
     pub(crate) description: String,
     /// Left out: the scheduler picks.

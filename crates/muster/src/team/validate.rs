@@ -2,11 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use muster_model::Catalog;
-
 use super::Shape;
 use super::lenient::MOST_TASKS;
-use super::{Agent, Problem, Protection, Provider, Task, Team, quoted, suggestion};
+use super::{Agent, Problem, Protection, Task, Team, quoted, suggestion};
 
 /// Enough for a model to mend its plan in one go, and few enough to stay quick on a huge file.
 const MOST_PROBLEMS: usize = 5;
@@ -36,6 +34,7 @@ impl Team {
         self.mcp
             .iter()
             .try_for_each(|(name, server)| server.check(name, tools))?;
+        self.check_servers_in_use()?;
         let mut names = HashSet::new();
         for (index, agent) in self.agents.iter().enumerate() {
             if agent.name.trim().is_empty() || agent.name == "*" {
@@ -67,7 +66,7 @@ impl Team {
         }
         self.providers
             .iter()
-            .try_for_each(|(name, provider)| check_provider(name, provider))?;
+            .try_for_each(|(name, provider)| provider.check(name))?;
         if let Some((model, _)) = self.prices.iter().find(|(_, price)| !price.is_valid()) {
             return Err(Problem::at(
                 &["prices", model],
@@ -138,6 +137,18 @@ fn check_agent(team: &Team, agent: &Agent, path: &[&str], tools: &[&str]) -> Res
             ));
         }
     }
+    if agent
+        .temperature
+        .is_some_and(|value| !Agent::is_a_temperature(&value))
+    {
+        let what = "needs `temperature` to be from 0 to 2".to_owned();
+        return Err(problem(&["temperature"], what));
+    }
+    let mut disallowed = agent.disallowed_tools.iter();
+    if let Some(tool) = disallowed.find(|tool| team.server_of(tool).is_none()) {
+        let what = format!("disallows {}, which is of no MCP server", quoted(tool));
+        return Err(problem(&["disallowed_tools", tool], what));
+    }
     match agent.output_schema.as_ref().map(jsonschema::validator_for) {
         Some(Err(error)) => Err(problem(
             &["output_schema"],
@@ -147,53 +158,6 @@ fn check_agent(team: &Team, agent: &Agent, path: &[&str], tools: &[&str]) -> Res
             ),
         )),
         _ => Ok(()),
-    }
-}
-
-/// These messages never repeat the value, which may be a key.
-fn check_provider(name: &str, provider: &Provider) -> Result<(), Problem> {
-    let problem = |key: &str, what: &str| {
-        Err(Problem::at(
-            &["providers", name, key],
-            format!("provider {} {what}", quoted(name)),
-        ))
-    };
-    let is_variable = |text: &str| {
-        text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') && text.len() <= 48
-    };
-    let authority = provider
-        .base_url
-        .as_deref()
-        .and_then(|url| url.split('/').nth(2));
-    if provider.base_url.is_none() && !Catalog::is_preset(name) {
-        problem("base_url", "needs a `base_url`")
-    } else if provider
-        .base_url
-        .as_deref()
-        .is_some_and(|url| !url.starts_with("http://") && !url.starts_with("https://"))
-    {
-        problem(
-            "base_url",
-            "needs a `base_url` that starts with http:// or https://",
-        )
-    } else if authority.is_some_and(|authority| authority.contains('@')) {
-        problem(
-            "base_url",
-            "has a password in its `base_url`, which would be stored with the run; use `api_key_env`",
-        )
-    } else if provider
-        .api_key_env
-        .as_deref()
-        .is_some_and(|text| !is_variable(text))
-    {
-        problem(
-            "api_key_env",
-            "needs `api_key_env` to be the name of a variable, such as LAB_KEY, and not the key",
-        )
-    } else if provider.idle_timeout.is_some_and(|span| span.0.is_zero()) {
-        problem("idle_timeout", "needs an `idle_timeout` above 0")
-    } else {
-        Ok(())
     }
 }
 

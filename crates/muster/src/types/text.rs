@@ -77,6 +77,14 @@ pub(crate) fn suggestion<'a>(given: &str, known: impl Iterator<Item = &'a str> +
     }
 }
 
+/// Whether what follows `before` is inside a fenced block, or inside backticks or quotes on its line.
+pub(crate) fn is_quoted(before: &str) -> bool {
+    let line = before.rsplit('\n').next().unwrap_or_default();
+    let line = line.replace("```", "").replace("\\\"", "");
+    let is_open = |text: &str, mark: &str| text.matches(mark).count() % 2 == 1;
+    is_open(before, "```") || is_open(&line, "`") || is_open(&line, "\"")
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

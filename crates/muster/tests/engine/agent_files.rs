@@ -40,7 +40,10 @@ async fn tools_are_read_in_every_style_and_doubt_grants_fewer() {
         ("Tools : Read", "file_read"),
         ("allowed-tools: Read", "file_read"),
         ("tools: Read\ntools: Read, Bash", "file_read"),
-        ("tools: WebFetch, Bash(git diff:*, Edit), mcp__other__x", ""),
+        (
+            "tools: WebFetch, Bash(git diff:*, Edit), mcp__other__x",
+            "web_fetch",
+        ),
         ("tools:", ""),
         (
             "description: Use when: x\ntools: Read\n<example>\nThis is not a test!",

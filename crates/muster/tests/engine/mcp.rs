@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use muster::{Decision, Job};
+use muster::{Decision, FindingStatus, Job};
 use muster_testkit::{Script, Turn};
 use serde_json::json;
 
@@ -10,6 +10,8 @@ use crate::stage::{Stage, assert_has, results_of, team};
 
 const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../node_modules/.bin");
 const AWKWARD: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/awkward-server.js");
+
+const STRICT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/strict-server.py");
 
 fn using(tools: &str, server: &str) -> String {
     format!("agents: {{dev: {{tools: {tools}}}}}\ntasks: [{{id: job}}]\nmcp: {{peer: {server}}}\n")
@@ -36,7 +38,7 @@ async fn text_and_other_results_come_back_and_the_server_gets_only_its_own_varia
 
     let expected = [
         "is 5",
-        "[image/png, about",
+        "[image/png, 20 x 20 pixels",
         "Invalid",
         "did not answer in 3s",
         r#""TOKEN": "[key]""#,
@@ -207,4 +209,63 @@ async fn a_server_that_cannot_start_stops_the_run_before_any_call() {
         );
         assert!(stage.script.requests().is_empty());
     }
+}
+
+fn strict(greeting: &str) -> String {
+    format!("{{command: python3, args: [{STRICT}, {greeting}]}}")
+}
+
+#[tokio::test]
+async fn a_server_of_either_protocol_hears_musters_name_and_its_union_fails_no_request() {
+    for greeting in ["server/discover", "initialize"] {
+        let stage = Stage::new(Script::new(|seen| match seen.turn {
+            _ if seen.body["tools"].to_string().contains("oneOf") => Turn::error(
+                400,
+                "input_schema does not support oneOf, allOf, or anyOf at the top level",
+            ),
+            0 => Turn::call("peer__who", json!({"id": "7"})),
+            _ => "done".into(),
+        }))
+        .served();
+
+        let team = using("peer", &strict(greeting)) + "model: anthropic/m";
+
+        assert_eq!(results_of(&stage, &team).await, ["muster"]);
+    }
+}
+
+#[tokio::test]
+async fn disallowing_one_tool_leaves_the_rest_of_its_server() {
+    for (disallowed, left) in [("mcp__peer__remove", "peer__who"), ("mcp__peer__re*", "")] {
+        let stage = Stage::doing([]);
+        let front = format!("---\ntools: mcp__peer\ndisallowedTools: {disallowed}\n---");
+        stage.write("agents/dev.md", front);
+        let team = format!(
+            "agent_files: agents\nmcp: {{peer: {}}}",
+            strict("initialize")
+        );
+
+        stage.job(&team, Job::agent("dev", "Go")).await;
+
+        assert_eq!(stage.last().tools.concat(), left);
+    }
+}
+
+#[tokio::test]
+async fn a_diagnosis_starts_each_server_in_its_own_folder() {
+    let stage = Stage::doing([]);
+    stage.write("inner/server.py", std::fs::read(STRICT).unwrap());
+    let yaml = "agents: {dev: {tools: [found, lost]}}
+mcp:
+  found: {command: python3, args: [server.py, initialize], cwd: inner}
+  lost: {command: python3, args: [server.py, initialize]}";
+
+    let findings = stage.engine().diagnose(team(yaml)).await;
+
+    let [.., found, lost] = &findings[..] else {
+        panic!("{findings:?}")
+    };
+    assert_eq!(found.detail, "`found` started, with 2 tool(s)");
+    assert_eq!(lost.status, FindingStatus::Broken);
+    assert_has(&lost.detail, "No such file");
 }

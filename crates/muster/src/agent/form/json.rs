@@ -6,7 +6,7 @@ use serde_json::Value;
 const MOST_STARTS: usize = 200;
 
 /// The JSON in a reply: all of it, or else its fenced blocks, or else what stands among its prose.
-pub(super) fn json_values(text: &str) -> Vec<Value> {
+pub(crate) fn json_values(text: &str) -> Vec<Value> {
     if let Ok(whole) = serde_json::from_str(text) {
         return vec![whole];
     }

@@ -5,6 +5,7 @@ pub(super) mod plan;
 mod schema;
 pub(crate) mod verdict;
 
+pub(super) use self::json::json_values;
 use serde_json::Value;
 
 use super::Ask;

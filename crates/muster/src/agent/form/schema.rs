@@ -1,6 +1,7 @@
 //! Answers that must be JSON and fit a schema.
 
 use jsonschema::Validator;
+use muster_tools::unquote;
 use serde_json::Value;
 
 use super::json::json_values;
@@ -11,11 +12,12 @@ const LISTED_ERRORS: usize = 8;
 
 pub(super) fn expect(schema: &Value) -> Expect<'static> {
     let validator = jsonschema::validator_for(schema).map_err(|error| error.to_string());
+    let wanted = schema.clone();
     let read = move |text: &str| {
         let read = validator
             .as_ref()
             .map_err(Clone::clone)
-            .and_then(|validator| last_that_fits(text, validator));
+            .and_then(|validator| last_that_fits(text, &wanted, validator));
         read.map_err(|what| Misfit {
             what,
             request: "Answer again with only the JSON.".to_owned(),
@@ -29,8 +31,9 @@ pub(super) fn expect(schema: &Value) -> Expect<'static> {
     }
 }
 
-fn last_that_fits(text: &str, validator: &Validator) -> Result<Value, String> {
+fn last_that_fits(text: &str, schema: &Value, validator: &Validator) -> Result<Value, String> {
     let mut values = json_values(text);
+    values.iter_mut().for_each(|value| unquote(value, schema));
     if let Some(index) = values.iter().rposition(|value| validator.is_valid(value)) {
         return Ok(values.swap_remove(index));
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use muster_model::{Reply, ToolSpec};
+use muster_model::{Image, Reply, ToolSpec};
 use muster_tools::{FileChange, FileVersion};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -48,6 +48,8 @@ pub(crate) enum ConversationRecord {
         /// The project's notes that came with it.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         notes: Vec<PathBuf>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        images: Vec<Image>,
         /// The tasks that the call added.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         added: Vec<AddedTask>,
@@ -62,7 +64,7 @@ pub(crate) enum ConversationRecord {
         kept: usize,
         window: u64,
     },
-    /// The server refused the output cap, so its window is smaller than was assumed.
+    /// The server refused the request's size, so its window is smaller than was assumed.
     #[serde(rename = "narrowed")]
     Narrowed { window: u64 },
     #[serde(rename = "moved")]
@@ -87,6 +89,8 @@ pub(crate) enum Why {
     Mail,
     #[serde(rename = "background_lost")]
     BackgroundLost,
+    #[serde(rename = "call_in_text")]
+    CallInText,
 }
 
 /// How a conversation ended.

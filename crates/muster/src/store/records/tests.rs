@@ -34,6 +34,7 @@ fn conversation_records_keep_their_names() {
         r#"{"intent":{"call":0,"change":{"path":"p","before":"b","after":"a"}}}"#,
         r#"{"result":{"call":0,"text":"t","is_error":false,"seen":[{"path":"p","stamp":"s"}]}}"#,
         r#"{"result":{"call":0,"text":"t","is_error":false,"background":true}}"#,
+        r#"{"result":{"call":0,"text":"t","is_error":false,"images":[{"media_type":"m","base64":"b","pixels":1}]}}"#,
         r#""background_lost""#,
         r#"{"compacted":{"prompt":"p","kept":1,"window":2}}"#,
         r#"{"narrowed":{"window":2}}"#,
@@ -45,6 +46,7 @@ fn conversation_records_keep_their_names() {
         r#""repair""#,
         r#""warning""#,
         r#""mail""#,
+        r#""call_in_text""#,
         r#""background_lost""#,
     ]);
 }

@@ -1,22 +1,30 @@
 //! The `mcp` section of a team file.
 
+mod pasted;
+
 use std::collections::BTreeMap;
 
 use muster_tools::sounds_secret;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_with::{As, DefaultOnNull};
 
+pub(super) use self::pasted::servers;
 use super::lenient::{self, Span, Texts, is_default};
-use super::{Problem, Team, quoted};
+use super::placeholders::{is_literal_secret, required_in, secrets_in, variables_in};
+use super::{Agent, Problem, Team, quoted};
 
 /// An MCP server: a `command` to start, or a `url`. `${NAME}` stands for a variable.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 pub(crate) struct McpServer {
-    /// Ignored, so that entries from other programs can be pasted.
+    /// As other programs write it. `command` or `url` decides.
     #[serde(rename = "type", skip_serializing)]
-    _transport: Option<String>,
+    transport: Option<String>,
+    /// No agent may list it.
+    #[serde(deserialize_with = "lenient::switch", skip_serializing)]
+    disabled: bool,
     /// The program. It runs outside the sandbox.
     #[serde(skip_serializing_if = "is_default")]
     pub command: Option<String>,
@@ -24,6 +32,9 @@ pub(crate) struct McpServer {
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
     #[schemars(with = "Texts")]
     pub args: Vec<String>,
+    /// Where it starts, from the workspace.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cwd: Option<String>,
     /// The variables that it gets besides PATH and HOME.
     #[serde(
         deserialize_with = "As::<DefaultOnNull>::deserialize",
@@ -31,7 +42,11 @@ pub(crate) struct McpServer {
     )]
     pub env: BTreeMap<String, String>,
     /// A streamable HTTP endpoint.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(
+        alias = "serverUrl",
+        alias = "httpUrl",
+        skip_serializing_if = "is_default"
+    )]
     pub url: Option<String>,
     /// Sent with each request to `url`.
     #[serde(
@@ -40,23 +55,15 @@ pub(crate) struct McpServer {
     )]
     pub headers: BTreeMap<String, String>,
     /// For each call. Default 2m.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(
+        deserialize_with = "pasted::timeout",
+        skip_serializing_if = "is_default"
+    )]
     pub timeout: Option<Span>,
-}
-
-/// Each `${NAME}` or `${NAME:-default}` of a text: all inside the braces, the name, and the default.
-pub(crate) fn placeholders(text: &str) -> impl Iterator<Item = (&str, &str, Option<&str>)> {
-    let insides = text
-        .split("${")
-        .skip(1)
-        .filter_map(|rest| Some(rest.split_once('}')?.0));
-    insides.map(|inside| {
-        inside
-            .split_once(":-")
-            .map_or((inside, inside, None), |(name, default)| {
-                (inside, name, Some(default))
-            })
-    })
+    /// The keys of other programs. They are looked at as the file is read.
+    #[serde(flatten, skip_serializing)]
+    #[schemars(skip)]
+    other_keys: BTreeMap<String, Value>,
 }
 
 /// The password of an address such as `postgres://user:password@host`.
@@ -68,15 +75,12 @@ fn password_in(text: &str) -> Option<&str> {
     Some(password)
 }
 
-fn variables_in(text: &str) -> impl Iterator<Item = &str> {
-    placeholders(text).map(|(_, name, _)| name)
-}
-
 impl McpServer {
     fn texts(&self) -> impl Iterator<Item = &String> {
         self.command
             .iter()
             .chain(&self.args)
+            .chain(&self.cwd)
             .chain(&self.url)
             .chain(self.env.values())
             .chain(self.headers.values())
@@ -87,10 +91,7 @@ impl McpServer {
     }
 
     pub fn required_variables(&self) -> impl Iterator<Item = &str> {
-        self.texts()
-            .flat_map(|text| placeholders(text))
-            .filter(|(_, _, default)| default.is_none())
-            .map(|(_, name, _)| name)
+        self.texts().flat_map(|text| required_in(text))
     }
 
     /// Names a secret that is written out.
@@ -105,29 +106,22 @@ impl McpServer {
             .windows(2)
             .map(|pair| (&*pair[0], &*pair[1]))
             .chain(self.args.iter().filter_map(|word| word.split_once('=')));
-        let is_literal = |value: &str| {
-            value.len() >= 8 && !value.contains("${") && !value.starts_with(['/', '~', '.', '-'])
-        };
         let mut named = in_maps.chain(after_flags.filter(|(flag, _)| flag.starts_with('-')));
         let in_an_address = self
             .texts()
             .any(|text| password_in(text).is_some_and(|password| !password.contains("${")))
             .then_some("password");
         named
-            .find(|(name, value)| sounds_secret(name) && is_literal(value))
+            .find(|(name, value)| is_literal_secret(name, value))
             .map(|(name, _)| name)
             .or(in_an_address)
     }
 
     /// The variables whose values must never be stored or shown.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
-        let under_secret_names = self
-            .env
-            .iter()
-            .chain(&self.headers)
-            .filter(|(name, _)| sounds_secret(name));
-        under_secret_names
-            .flat_map(|(_, value)| variables_in(value))
+        let in_maps = self.env.iter().chain(&self.headers);
+        in_maps
+            .flat_map(|(name, value)| secrets_in(name, value))
             .chain(self.variables().filter(|name| sounds_secret(name)))
     }
 
@@ -152,6 +146,19 @@ impl McpServer {
 }
 
 impl Team {
+    /// A pasted list may have entries that cannot work, which only matters where an agent lists one.
+    pub(super) fn check_servers_in_use(&self) -> Result<(), Problem> {
+        let agents = self.agents.iter().chain([&self.coordinator]);
+        let listed = agents.flat_map(Agent::tool_names);
+        for (name, server) in listed.filter_map(|tool| self.server_of(tool)) {
+            if let Some((key, why)) = server.why_unusable() {
+                let message = format!("the MCP server {} {why}", quoted(name));
+                return Err(Problem::at(&["mcp", name, key], message));
+            }
+        }
+        Ok(())
+    }
+
     /// The server that `server` or `server__tool` names.
     pub(crate) fn server_of(&self, tool: &str) -> Option<(&String, &McpServer)> {
         self.mcp.iter().find(|(name, _)| {

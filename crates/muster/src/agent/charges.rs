@@ -1,0 +1,126 @@
+//! What a model call cost: exchanging its reservation for that, and its event.
+
+use std::time::Instant;
+
+use muster_model::{Endpoint, ModelError, Reply, Usage};
+
+use super::conversation::Conversation;
+use super::model_call::{Outgoing, Received, size_of};
+use crate::runtime::Reservation;
+use crate::store::Change;
+use crate::types::{Budget, EventKind, Held};
+
+/// What one try cost, for its event.
+#[derive(Default)]
+struct Charge {
+    usage: Usage,
+    cost: Option<f64>,
+    estimated: bool,
+    held: Held,
+    error: Option<String>,
+}
+
+impl Conversation<'_> {
+    pub(super) fn settle_reply(
+        &self,
+        endpoint: &Endpoint,
+        started: Instant,
+        outgoing: &Outgoing<'_>,
+        reservation: Reservation,
+        mut reply: Reply,
+    ) -> Received {
+        let estimated = reply.usage.input == 0;
+        if estimated {
+            reply.usage = self.estimate_usage(outgoing, &reply, reservation.cap());
+            if self.services.gates.budget().is_limited() {
+                let risk = format!(
+                    "{} reports no usage, so the budget counts estimates",
+                    endpoint.id
+                );
+                self.services.risks.record(&risk);
+            }
+        }
+        if reservation.is_exceeded_by(&reply.usage) && self.services.gates.budget().is_limited() {
+            let id = &endpoint.id;
+            let risk = format!("{id} wrote more than was reserved, so the budget may be passed");
+            self.services.risks.record(&risk);
+        }
+        let reported = reply.cost.filter(Budget::is_an_amount);
+        let cost = reported.or_else(|| endpoint.price.map(|price| price.cost(&reply.usage)));
+        let charge = Charge {
+            usage: reply.usage,
+            cost,
+            estimated,
+            ..Charge::default()
+        };
+        let change = self
+            .call_event(endpoint, started, charge)
+            .totals(reservation.settle(Some(&reply.usage), cost));
+        Received {
+            model: endpoint.id.clone(),
+            reply,
+            estimated,
+            change,
+        }
+    }
+
+    fn estimate_usage(&self, outgoing: &Outgoing<'_>, reply: &Reply, cap: u64) -> Usage {
+        let setup_bytes = if outgoing.is_summary {
+            0
+        } else {
+            self.setup.size
+        };
+        let input = (setup_bytes + size_of(outgoing.messages, 0)).div_ceil(3);
+        match reply.usage.output {
+            0 => Usage::new(input, (reply.size() as u64).div_ceil(3).min(cap)),
+            reported => Usage::new(input, reported),
+        }
+    }
+
+    /// A call that may be billed keeps its whole reservation. Any other costs what the server reported.
+    pub(super) fn settle_failure(
+        &self,
+        endpoint: &Endpoint,
+        started: Instant,
+        reservation: Reservation,
+        mut error: ModelError,
+    ) -> ModelError {
+        error.message = self.services.secrets.redact(error.message);
+        let usage = error
+            .usage
+            .filter(|_| !error.maybe_billed)
+            .unwrap_or_default();
+        let cost = endpoint.price.map(|price| price.cost(&usage));
+        let mut charge = Charge {
+            usage,
+            cost,
+            error: Some(error.message.clone()),
+            ..Charge::default()
+        };
+        let change = if error.maybe_billed {
+            charge.held = reservation.forfeit();
+            self.call_event(endpoint, started, charge)
+        } else {
+            self.call_event(endpoint, started, charge)
+                .totals(reservation.settle(error.usage.as_ref(), cost))
+        };
+        self.services.recorder.record(change);
+        error
+    }
+
+    fn call_event(&self, endpoint: &Endpoint, started: Instant, charge: Charge) -> Change {
+        Change::default().event(EventKind::LlmCall {
+            task: self.ask.task.to_owned(),
+            agent: self.ask.agent.name.clone(),
+            model: endpoint.id.clone(),
+            turn: self.read(|transcript| transcript.turns + 1),
+            input_tokens: charge.usage.input,
+            output_tokens: charge.usage.output,
+            cost_usd: charge.cost,
+            duration_ms: started.elapsed().as_millis() as u64,
+            estimated: charge.estimated,
+            held: charge.held,
+            error: charge.error,
+        })
+    }
+}

@@ -1,0 +1,64 @@
+//! The parts of a request that a model has refused, and that its calls in this process go without.
+
+use std::collections::HashSet;
+use std::sync::Mutex;
+
+use muster_model::{Endpoint, Fault, ModelError};
+use muster_tools::lock;
+
+/// What a call can do without.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
+pub(crate) enum Optional {
+    #[strum(to_string = "`temperature`")]
+    Temperature,
+    #[strum(to_string = "`effort`")]
+    Effort,
+    #[strum(to_string = "images")]
+    Images,
+}
+
+impl Optional {
+    fn is_refused_by(self, error: &ModelError) -> bool {
+        let message = error.message.to_lowercase();
+        let says = |words: &[&str]| words.iter().any(|word| message.contains(word));
+        let is_rejected = error.fault == Fault::Rejected && !error.maybe_billed;
+        match self {
+            Self::Temperature => is_rejected && says(&["temperature"]),
+            Self::Effort => {
+                is_rejected
+                    && says(&[
+                        "effort",
+                        "'reasoning'",
+                        "output_config:",
+                        "support thinking",
+                    ])
+            }
+            // Servers word this in many ways, and llama.cpp answers 500.
+            Self::Images => {
+                is_rejected || (error.fault == Fault::Transient && says(&["image input"]))
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Refusals(Mutex<HashSet<(String, Optional)>>);
+
+impl Refusals {
+    pub fn allows(&self, endpoint: &Endpoint, part: Optional) -> bool {
+        (part != Optional::Images || endpoint.may_take_images)
+            && !lock(&self.0).contains(&(endpoint.id.clone(), part))
+    }
+
+    /// Notes the first of the parts that were `sent` which the error is about, and gives it.
+    pub fn learn(
+        &self,
+        endpoint: &Endpoint,
+        sent: &[Optional],
+        error: &ModelError,
+    ) -> Option<Optional> {
+        let part = *sent.iter().find(|part| part.is_refused_by(error))?;
+        lock(&self.0).insert((endpoint.id.clone(), part));
+        Some(part)
+    }
+}

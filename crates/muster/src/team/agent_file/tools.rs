@@ -1,0 +1,167 @@
+//! The tools of an agent file, under muster's names.
+
+use muster_tools::{BUILTIN_TOOLS, WEB_FETCH};
+
+use super::front_matter::{FrontMatter, TOOL_KEYS};
+use crate::team::tool_names::READING;
+use crate::team::{Agent, Team, quoted};
+
+const TOOLS: [(&str, &str); 8] = [
+    ("Read", "file_read"),
+    ("Write", "file_write"),
+    ("Edit", "file_edit"),
+    ("MultiEdit", "file_edit"),
+    ("Bash", "bash"),
+    ("Grep", "grep"),
+    ("Glob", "glob"),
+    ("WebFetch", WEB_FETCH),
+];
+
+impl Team {
+    pub(super) fn grant_tools(
+        &self,
+        agent: &mut Agent,
+        front: &FrontMatter,
+        notices: &mut Vec<String>,
+    ) -> Result<(), String> {
+        let mut tools: Vec<String> = BUILTIN_TOOLS.map(String::from).into();
+        for (nth, raw) in front.raw(&TOOL_KEYS[..3]).enumerate() {
+            let mut listed = self.tools_listed(raw, notices)?;
+            listed.retain(|tool| nth == 0 || tools.contains(tool));
+            tools = listed;
+        }
+        for name in front.raw(&TOOL_KEYS[3..]).flat_map(names_in) {
+            let Some(denied) = self.tool_called(name.trim_end_matches('(')) else {
+                continue;
+            };
+            if name.ends_with('(') && tools.contains(&denied) {
+                notices.push(format!(
+                    "muster cannot disallow a part of `{denied}`, so all of it is left out"
+                ));
+            }
+            self.disallow(agent, &mut tools, denied);
+        }
+        let is = |key, value: &str| {
+            front
+                .text(key)
+                .is_some_and(|given| given.eq_ignore_ascii_case(value))
+        };
+        if is("permissionmode", "plan") || is("readonly", "true") || is("readonly", "yes") {
+            tools.retain(|tool| READING.contains(&tool.as_str()) || tool == WEB_FETCH);
+        } else if let Some(mode) = front.text("permissionmode") {
+            notices.push(format!(
+                "`permissionMode` {} is ignored; gates are set by `approve`",
+                quoted(&mode)
+            ));
+        }
+        if tools.iter().any(|tool| tool == WEB_FETCH) {
+            notices.push("WebFetch is `web_fetch`, which reaches public addresses".to_owned());
+        }
+        agent.tools = Some(tools);
+        Ok(())
+    }
+
+    fn tools_listed(&self, raw: &str, notices: &mut Vec<String>) -> Result<Vec<String>, String> {
+        if has_a_denial(raw) {
+            return Err(
+                "`tools` must be a plain list; name those to leave out in `disallowedTools`"
+                    .to_owned(),
+            );
+        }
+        let names = names_in(raw);
+        if names == ["*"] {
+            return Ok(BUILTIN_TOOLS.map(String::from).into());
+        }
+        let mut tools = Vec::new();
+        let mut lost = Vec::new();
+        for name in names.iter().filter(|name| *name != "-") {
+            match self.tool_called(name) {
+                Some(tool) => tools.push(tool),
+                // `Bash(git:*)` allows only a part of the tool, which muster cannot enforce.
+                None if name.ends_with('(') => lost.push(quoted(&format!("{name}…)"))),
+                None => lost.push(quoted(name)),
+            }
+        }
+        lost.dedup();
+        if !lost.is_empty() {
+            let left = if tools.is_empty() {
+                ", which leaves it none"
+            } else {
+                ""
+            };
+            notices.push(format!(
+                "tools that the team does not have{left}: {}",
+                lost.join(", ")
+            ));
+        }
+        Ok(tools)
+    }
+
+    fn disallow(&self, agent: &mut Agent, tools: &mut Vec<String>, mut denied: String) {
+        // A pattern could match any tool of its server.
+        if denied.contains('*')
+            && let Some((server, _)) = self.server_of(&denied)
+        {
+            denied.clone_from(server);
+        }
+        let is_part_of = |part: &str, whole: &str| part.starts_with(&format!("{whole}__"));
+        tools.retain(|tool| *tool != denied && !is_part_of(tool, &denied));
+        if tools.iter().any(|tool| is_part_of(&denied, tool)) {
+            agent.disallowed_tools.push(denied);
+        }
+    }
+
+    /// muster's name for a tool, if it has the tool.
+    fn tool_called(&self, name: &str) -> Option<String> {
+        let built_in = TOOLS
+            .iter()
+            .find(|(theirs, ours)| theirs.eq_ignore_ascii_case(name) || *ours == name)
+            .map(|(_, ours)| *ours);
+        let on_a_server = name
+            .strip_prefix("mcp__")
+            .map(|rest| rest.trim_end_matches("__*"))
+            .filter(|rest| self.server_of(rest).is_some());
+        built_in.or(on_a_server).map(str::to_owned)
+    }
+}
+
+/// As in `{bash: false}` or `all except Bash`, where a tool that is named is not wanted.
+fn has_a_denial(raw: &str) -> bool {
+    let denies = |word: &String| {
+        ["false", "no", "off", "deny", "not", "except", "without"].contains(&&*word.to_lowercase())
+    };
+    // Prose that follows the list in broken front matter is no part of it.
+    let own = raw
+        .lines()
+        .enumerate()
+        .take_while(|(nth, line)| *nth == 0 || line.starts_with([' ', '\t', '-']));
+    let own: Vec<&str> = own.map(|(_, line)| line).collect();
+    names_in(&own.join("\n").replace('!', " not "))
+        .iter()
+        .any(denies)
+}
+
+/// The words of a list in any style. One that had a part in brackets keeps only the opening bracket.
+fn names_in(raw: &str) -> Vec<String> {
+    let mut depth = 0_usize;
+    let uncommented = raw.lines().flat_map(|line| {
+        line.split('#')
+            .next()
+            .unwrap_or_default()
+            .chars()
+            .chain([' '])
+    });
+    let outside_brackets = uncommented.filter(|c| {
+        let was_outside = depth == 0;
+        depth = (depth + usize::from(*c == '(')).saturating_sub(usize::from(*c == ')'));
+        was_outside
+    });
+    let text = outside_brackets
+        .collect::<String>()
+        .replace(" (", "(")
+        .replace("\\n", " ");
+    text.split(|c: char| !c.is_alphanumeric() && !"_-.*(".contains(c))
+        .filter(|name| !name.is_empty())
+        .map(str::to_owned)
+        .collect()
+}
