@@ -45,16 +45,19 @@ const NODE_INSTALLS: [(&str, &str); 5] = [
     ("package-lock.json", "npm install --no-audit --no-fund"),
     ("node_modules", "npm install --no-audit --no-fund"),
 ];
+/// What tests need is mostly in an extra of one of these names. pip passes over those that a project lacks.
 const PYTHON_INSTALLS: [(&str, &str); 4] = [
     ("uv.lock", "uv sync --inexact"),
     ("poetry.lock", "poetry install"),
     (
         ".venv/bin/pip",
-        ".venv/bin/python -m pip install --quiet --editable .",
+        ".venv/bin/python -m pip install --quiet --editable '.[dev,test,tests,testing]' \
+         || .venv/bin/python -m pip install --quiet --editable .",
     ),
     (
         "venv/bin/pip",
-        "venv/bin/python -m pip install --quiet --editable .",
+        "venv/bin/python -m pip install --quiet --editable '.[dev,test,tests,testing]' \
+         || venv/bin/python -m pip install --quiet --editable .",
     ),
 ];
 const REQUIREMENTS_INSTALLS: [(&str, &str); 2] = [

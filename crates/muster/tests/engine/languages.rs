@@ -88,6 +88,8 @@ def build(folder, files):
     project = open("pyproject.toml").read()
     name = re.search('name = "(.*)"', project)[1]
     needs = "".join(f"Requires-Dist: {need}\n" for need in re.findall(r'"(\w+ @ .*?)"', project))
+    if "optional-dependencies" in project:
+        needs = f"Provides-Extra: tests\n{needs.strip()} ; extra == 'tests'\n"
     info = f"{name}-1.dist-info"
     files[f"{info}/METADATA"] = f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n{needs}"
     files[f"{info}/WHEEL"] = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
@@ -134,6 +136,22 @@ const PYTHON: Project = Project {
 #[ignore = "needs Python"]
 async fn python_with_an_editable_install() {
     PYTHON.is_judged_by_its_own_code().await;
+}
+
+#[tokio::test]
+#[ignore = "needs Python"]
+async fn python_with_a_new_dependency_of_its_tests() {
+    let mut stage = PYTHON.set_up();
+    let change = PYTHON
+        .new_dependency
+        .replace("dependencies", "optional-dependencies.tests");
+    stage.script = Script::turns([Turn::bash(change), Turn::text("done")]);
+
+    let report = stage
+        .run("{worktrees: true, agents: {dev: {tools: bash}}, tasks: [{id: a}], checks: .venv/bin/app}")
+        .await;
+
+    assert_status(&report, RunStatus::Done);
 }
 
 #[tokio::test]
