@@ -97,7 +97,9 @@ impl Workspace {
         self.require_present()?;
         // Taken as it stands, it would make a folder of that name.
         let first = given.split('/').next().unwrap_or_default();
-        if ["~", "$HOME", "${HOME}"].contains(&first) {
+        let is_a_users_home =
+            first.starts_with('~') && given.contains('/') && !self.dir.exists(first);
+        if is_a_users_home || ["~", "$HOME", "${HOME}"].contains(&first) {
             return Err(format!(
                 "`{first}` in `{given}` is not read as the home folder; use a path relative to the workspace"
             )

@@ -9,7 +9,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::on_a_file_thread;
-use super::text_form::{as_crlf, in_the_form_of, is_not_utf8, refuse_wide_encoding};
+use super::text_form::{
+    BYTE_ORDER_MARK, as_crlf, in_the_form_of, is_not_utf8, refuse_wide_encoding,
+};
 use crate::workspace::file_error;
 use crate::{Call, FileChange, FileVersion, Output, Prepared, Session, ToolError, digest};
 
@@ -176,10 +178,20 @@ fn require_editable(file: &[u8], params: &EditParams) -> Result<(), String> {
         "it has NUL bytes, so it is binary or UTF-16, and file_edit takes only text"
     } else if is_not_utf8(file) && !params.new_string.is_ascii() {
         "it is not UTF-8, so file_edit can put only ASCII text into it"
+    } else if may_split_a_character(file, &params.old_string) {
+        "it is not UTF-8, and a match may be the second half of a character; start old_string elsewhere"
     } else {
         return Ok(());
     };
     Err(format!("`{given}`: {problem}"))
+}
+
+/// In Shift-JIS, GBK and Big5, a character's second byte can be ASCII, from `@` up.
+fn may_split_a_character(file: &[u8], wanted: &str) -> bool {
+    let follows_a_first_byte = |at: usize| file[..at].last().is_some_and(|byte| !byte.is_ascii());
+    wanted.starts_with(|c| c >= '@')
+        && is_not_utf8(file)
+        && memmem::find_iter(file, wanted).any(follows_a_first_byte)
 }
 
 fn edited(file: &[u8], params: &EditParams) -> Result<(Vec<u8>, usize), ToolError> {
@@ -197,9 +209,17 @@ fn edited(file: &[u8], params: &EditParams) -> Result<(Vec<u8>, usize), ToolErro
         || old.contains('\n');
     let mut old = old.clone();
     let mut new = new.clone();
-    if may_be_crlf && memmem::find(file, as_crlf(&old).as_bytes()).is_some() {
+    let is_about_line_ends = as_crlf(&old) == as_crlf(&new);
+    if may_be_crlf
+        && !(is_about_line_ends && old.contains('\r'))
+        && memmem::find(file, as_crlf(&old).as_bytes()).is_some()
+    {
         old = as_crlf(&old);
         new = as_crlf(&new);
+    }
+    let takes_the_mark_along = old.starts_with(BYTE_ORDER_MARK) && old != BYTE_ORDER_MARK;
+    if takes_the_mark_along && !new.starts_with(BYTE_ORDER_MARK) {
+        new.insert_str(0, BYTE_ORDER_MARK);
     }
     let count = memmem::find_iter(file, old.as_bytes()).count();
     if count == 0 {

@@ -2,7 +2,7 @@
 
 use memchr::{memchr_iter, memmem};
 
-const BYTE_ORDER_MARK: &str = "\u{feff}";
+pub(super) const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// An error where a file that starts so has several bytes for each ASCII character.
 pub(super) fn refuse_wide_encoding(start: &[u8], given: &str) -> Result<(), String> {
@@ -32,9 +32,11 @@ pub(super) fn in_the_form_of(start: &[u8], mut content: String) -> (String, Vec<
         return (content, notes);
     }
     let lines = memchr_iter(b'\n', start).count();
-    if memmem::find_iter(start, "\r\n").count() * 2 > lines {
+    let crlf_lines = memmem::find_iter(start, "\r\n").count();
+    let spells_out_mixed_ends = crlf_lines < lines && content.contains("\r\n");
+    if crlf_lines * 2 > lines && !spells_out_mixed_ends {
         content = as_crlf(&content);
-        notes.push("It keeps its CRLF line ends.");
+        notes.push("It keeps its CRLF line ends; file_edit can replace them.");
     }
     if start.starts_with(BYTE_ORDER_MARK.as_bytes()) && !content.starts_with(BYTE_ORDER_MARK) {
         content.insert_str(0, BYTE_ORDER_MARK);

@@ -33,20 +33,24 @@ const CACHES: [(&str, &str, bool); 7] = [
     ("XDG_CACHE_HOME", ".cache", false),
 ];
 
-/// Nobody could answer an editor or a pager. git goes on with the message that it has, or says that it has none.
-const UNATTENDED: [(&str, &str); 8] = [
+/// Nobody could answer an editor or a pager.
+const UNATTENDED: [(&str, &str); 6] = [
     ("EDITOR", "false"),
     ("VISUAL", "false"),
-    ("GIT_EDITOR", "true"),
-    (
-        "GIT_SEQUENCE_EDITOR",
-        "echo 'no editor can open here; set GIT_SEQUENCE_EDITOR' >&2; false",
-    ),
     // Other editors leave where there is no terminal. This runs after Vim's own `-c` commands.
     ("VIMINIT", "set nocompatible | autocmd VimEnter * cquit"),
     ("PAGER", "cat"),
     ("GIT_PAGER", "cat"),
     ("GIT_TERMINAL_PROMPT", "0"),
+];
+/// git goes on with the message that it has, or says that it has none. These are settings and not variables, so that a
+/// command can choose an editor of its own in either way.
+const GIT_EDITORS: [(&str, &str); 2] = [
+    ("core.editor", "true"),
+    (
+        "sequence.editor",
+        r#"f() { eval "${GIT_EDITOR:?no editor can open here; set GIT_SEQUENCE_EDITOR}" '"$@"'; }; f"#,
+    ),
 ];
 
 fn is_secret(policy: &Policy, name: &OsStr, value: &OsStr) -> bool {
@@ -72,6 +76,7 @@ pub(super) fn for_commands(policy: &Policy) -> Vec<(OsString, OsString)> {
     variables.retain(|(name, value)| !is_secret(policy, name, value));
     variables.push(("TMPDIR".into(), policy.temp.clone().into()));
     variables.extend(UNATTENDED.map(|(name, value)| (name.into(), value.into())));
+    replace_git_editors(&mut variables);
     if !policy.enforced {
         return variables;
     }
@@ -98,6 +103,21 @@ pub(super) fn for_commands(policy: &Policy) -> Vec<(OsString, OsString)> {
         variables.push((name.into(), private.into()));
     }
     variables
+}
+
+/// Adds to the settings that the user's environment already gives git.
+fn replace_git_editors(variables: &mut Vec<(OsString, OsString)>) {
+    const COUNT: &str = "GIT_CONFIG_COUNT";
+    variables.retain(|(name, _)| name != "GIT_EDITOR" && name != "GIT_SEQUENCE_EDITOR");
+    let given = variables.iter().rfind(|(name, _)| name == COUNT);
+    let given: Option<u16> = given.and_then(|(_, count)| count.to_str()?.parse().ok());
+    let mut count = usize::from(given.unwrap_or(0));
+    for (key, value) in GIT_EDITORS {
+        variables.push((format!("GIT_CONFIG_KEY_{count}").into(), key.into()));
+        variables.push((format!("GIT_CONFIG_VALUE_{count}").into(), value.into()));
+        count += 1;
+    }
+    variables.push((COUNT.into(), count.to_string().into()));
 }
 
 /// Java ignores `TMPDIR`. The user's own options come last, so that they win.

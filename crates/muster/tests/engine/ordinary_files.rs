@@ -35,6 +35,7 @@ async fn a_change_that_would_damage_a_file_is_refused_with_the_cause() {
         (edit("3", "10"), b"3\0\n\0", "", "NUL bytes"),
         (edit("3", "é"), b"caf\xe9 3", "", "only ASCII"),
         (write("caf\u{fffd} 4"), b"caf\xe9 3", "", "not UTF-8"),
+        (edit("\\", "/"), b"\x95\x5c", "", "half of a character"),
         (edit("3", "10"), b"3", "chmod 444 f", "read-only"),
         (write("10"), b"3", "chmod 400 f", "read-only"),
     ] {
@@ -52,8 +53,22 @@ async fn a_rewrite_keeps_the_line_ends_and_the_byte_order_mark() {
         ("\u{feff}a\r\n", "\u{feff}a\r\nc\n", "\u{feff}a\r\nc\r\n"),
         ("a\r\nb\nc\n", "a\nd\n", "a\nd\n"),
         ("a\n", "a\r\n", "a\r\n"),
+        ("a\r\nb\r\nc\n", "a\r\nd\r\nc\n", "a\r\nd\r\nc\n"),
     ] {
         let (_, now) = after(write(content), file.as_bytes(), "").await;
+
+        assert_eq!(String::from_utf8(now).unwrap(), expected);
+    }
+}
+
+#[tokio::test]
+async fn an_edit_changes_a_line_end_or_the_byte_order_mark_only_where_that_is_its_purpose() {
+    for (old, new, expected) in [
+        ("\r\n", "\n", "\u{feff}a\n"),
+        ("\u{feff}", "", "a\r\n"),
+        ("\u{feff}a\r\n", "b\n", "\u{feff}b\r\n"),
+    ] {
+        let (_, now) = after(edit(old, new), "\u{feff}a\r\n".as_bytes(), "").await;
 
         assert_eq!(String::from_utf8(now).unwrap(), expected);
     }
@@ -74,7 +89,12 @@ async fn a_hard_link_is_not_written_through_and_the_model_is_told() {
 #[tokio::test]
 async fn a_path_from_the_home_folder_makes_no_folder() {
     let to = |path| Turn::call("file_write", json!({"path": path, "content": "x"}));
-    let stage = Stage::doing([to("~/notes"), to("$HOME/notes"), to("~lock")]);
+    let stage = Stage::doing([
+        to("~/notes"),
+        to("$HOME/notes"),
+        to("~bob/notes"),
+        to("~lock"),
+    ]);
 
     assert_has(&results_of(&stage, ONE_TASK).await[0], "home folder");
     assert_eq!(stage.shell("ls -A"), "~lock");
@@ -102,6 +122,9 @@ async fn no_command_waits_for_an_editor_or_a_pager() {
         "git rebase -i --root",
         "$EDITOR f",
         "git -p log",
+        "git -c sequence.editor=: rebase -i --root",
+        "GIT_EDITOR=true git rebase -i --root",
+        "git -c core.editor='echo Reworded >' commit -q --amend; git log -1",
     ];
     let stage = Stage::doing(commands.map(|command| {
         Turn::call(
@@ -118,10 +141,15 @@ async fn no_command_waits_for_an_editor_or_a_pager() {
 
     let results = results_of(&stage, ONE_TASK).await;
 
-    for (result, expected) in results
-        .iter()
-        .zip(["status 0", "no editor", "status 1", "status 0"])
-    {
+    for (result, expected) in results.iter().zip([
+        "status 0",
+        "no editor",
+        "status 1",
+        "status 0",
+        "status 0",
+        "status 0",
+        "Reworded",
+    ]) {
         assert_has(result, expected);
     }
 }
