@@ -54,6 +54,10 @@ impl Process {
         folder: &Path,
         log: &Log,
     ) -> io::Result<(Self, ChildStdout, ChildStdin)> {
+        if !folder.is_dir() {
+            let message = format!("{} is no folder", folder.display());
+            return Err(io::Error::other(message));
+        }
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let mut child = Command::new("/bin/sh")

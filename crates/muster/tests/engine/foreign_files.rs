@@ -166,3 +166,51 @@ async fn an_agent_files_model_and_effort_are_used_and_a_named_provider_is_never_
     assert_eq!(seen.body["output_config"]["effort"], "high");
     assert_has(&refused.unwrap_err().to_string(), "names no known provider");
 }
+
+#[tokio::test]
+async fn another_programs_names_and_denials_grant_nothing_more() {
+    for (front, tools, notice) in [
+        (
+            "tools: [Read/Grep, db/write]",
+            "file_read grep",
+            "`db/write`",
+        ),
+        (
+            "permission: {bash: deny}",
+            "file_read grep glob",
+            "only reads",
+        ),
+        (
+            "tools: Grep\ndisallowedTools: run_shell",
+            "grep",
+            "`run_shell`",
+        ),
+    ] {
+        let stage = Stage::doing([]);
+        stage.write("agents/a.md", format!("---\n{front}\n---"));
+
+        let found = inspect(&stage, "agent_files: agents").await.unwrap();
+
+        assert_eq!(found.agents[0].1.join(" "), tools);
+        assert_has(&found.notices.concat(), notice);
+    }
+}
+
+#[tokio::test]
+async fn a_pasted_server_that_cannot_be_reached_says_why() {
+    let stage = Stage::doing([]);
+    let with = |server: &str| format!("agents: {{dev: {{tools: s}}}}\nmcp: {server}");
+
+    let socket = inspect(&stage, &with("{s: {url: 'ws://localhost/'}}")).await;
+    let wrapped = inspect(&stage, &with("{servers: {s: {command: x}}}")).await;
+    let old = inspect(&stage, &with("{s: {url: 'http://localhost/sse'}}")).await;
+    let homeless = team(&with("{s: {command: x, cwd: absent}}"));
+    let homeless = stage.engine().run(homeless, Job::agent("dev", "Go")).await;
+    let unlimited = Team::from_yaml(&with("{s: {command: x, timeout: 0}}")).unwrap();
+
+    assert_has(&socket.unwrap_err(), "WebSocket");
+    assert_has(&wrapped.unwrap_err(), "`mcpServers`");
+    assert_has(&old.unwrap().notices.concat(), "old transport");
+    assert_has(&homeless.unwrap_err().to_string(), "absent is no folder");
+    assert_eq!(json!(unlimited)["mcp"]["s"].get("timeout"), None);
+}

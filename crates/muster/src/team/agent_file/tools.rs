@@ -30,8 +30,13 @@ impl Team {
             listed.retain(|tool| nth == 0 || tools.contains(tool));
             tools = listed;
         }
-        for name in front.raw(&TOOL_KEYS[3..]).flat_map(names_in) {
+        let mut unknown = Vec::new();
+        let disallowed = front.raw(&TOOL_KEYS[3..]);
+        for name in disallowed.flat_map(|raw| names_in(&raw.replace('/', " "))) {
             let Some(denied) = self.tool_called(name.trim_end_matches('(')) else {
+                if name != "-" {
+                    unknown.push(quoted(&name));
+                }
                 continue;
             };
             if name.ends_with('(') && tools.contains(&denied) {
@@ -41,12 +46,24 @@ impl Team {
             }
             self.disallow(agent, &mut tools, denied);
         }
+        if !unknown.is_empty() {
+            let names = unknown.join(", ");
+            notices.push(format!(
+                "disallowed tools that the team does not have: {names}"
+            ));
+        }
+        // OpenCode's way to take tools away.
+        let denies = front.raw(&["permission"]).any(has_a_denial);
+        if denies {
+            notices.push("`permission` denies something, so it only reads".to_owned());
+        }
         let is = |key, value: &str| {
             front
                 .text(key)
                 .is_some_and(|given| given.eq_ignore_ascii_case(value))
         };
-        if is("permissionmode", "plan") || is("readonly", "true") || is("readonly", "yes") {
+        if denies || is("permissionmode", "plan") || is("readonly", "true") || is("readonly", "yes")
+        {
             tools.retain(|tool| READING.contains(&tool.as_str()) || tool == WEB_FETCH);
         } else if let Some(mode) = front.text("permissionmode") {
             notices.push(format!(
@@ -160,8 +177,22 @@ fn names_in(raw: &str) -> Vec<String> {
         .collect::<String>()
         .replace(" (", "(")
         .replace("\\n", " ");
-    text.split(|c: char| !c.is_alphanumeric() && !"_-.*(".contains(c))
+    text.split(|c: char| !c.is_alphanumeric() && !"_-.*(/".contains(c))
+        .flat_map(split_if_a_list)
         .filter(|name| !name.is_empty())
         .map(str::to_owned)
         .collect()
+}
+
+/// `Read/Grep` is a list, but `github/read` is one tool of another program.
+fn split_if_a_list(name: &str) -> Vec<&str> {
+    let is_built_in = |part: &str| {
+        let mut names = TOOLS.iter();
+        names.any(|(theirs, _)| theirs.eq_ignore_ascii_case(part))
+    };
+    if name.split_terminator('/').all(is_built_in) {
+        name.split('/').collect()
+    } else {
+        vec![name]
+    }
 }

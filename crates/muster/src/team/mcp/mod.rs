@@ -56,6 +56,7 @@ pub(crate) struct McpServer {
     pub headers: BTreeMap<String, String>,
     /// For each call. Default 2m.
     #[serde(
+        alias = "tool_timeout_sec",
         deserialize_with = "pasted::timeout",
         skip_serializing_if = "is_default"
     )]

@@ -69,6 +69,7 @@ pub(super) fn timeout<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Span>
         return Ok(None);
     };
     Ok(Some(match text.parse::<u32>() {
+        Ok(0) => return Ok(None),
         Ok(seconds @ ..=3600) => Span(Duration::from_secs(seconds.into())),
         Ok(millis) => Span(Duration::from_millis(millis.into())),
         Err(_) => Span::deserialize(StringDeserializer::<D::Error>::new(text))?,
@@ -88,6 +89,11 @@ impl McpServer {
                 "type",
                 "has `type: sse`, the old transport, which muster does not speak; \
                  give its streamable HTTP address, which often ends in /mcp",
+            ))
+        } else if self.url.iter().any(|url| url.starts_with("ws")) {
+            Some((
+                "url",
+                "has a WebSocket address, and muster speaks only streamable HTTP",
             ))
         } else {
             None
@@ -118,6 +124,10 @@ impl Team {
             }
             if let Some((_, why)) = server.why_unusable() {
                 self.notices.push(format!("{subject} {why}"));
+            } else if server.url.iter().any(|url| url.ends_with("/sse")) {
+                let doubt = "seems to be for the old transport, SSE, which muster does not speak";
+                self.notices
+                    .push(format!("the address of {subject} {doubt}"));
             }
         }
         Ok(())
@@ -125,6 +135,10 @@ impl Team {
 }
 
 fn unknown_key(server: &str, key: &str) -> Problem {
+    if server == "servers" {
+        let message = "`servers` is read as one server's name; call a list of them `mcpServers`";
+        return Problem::at(&["mcp", server], message);
+    }
     let hint = if key.to_lowercase().ends_with("tools") {
         "an agent picks a server's tools, in its `tools` and `disallowed_tools`".to_owned()
     } else {
