@@ -15,7 +15,7 @@ use crate::known_models::{KnownModel, OPENROUTER_AUTO, OPENROUTER_AUTO_CEILING};
 use crate::local::{self, LocalModel};
 use crate::presets::{GOOGLE_KEY, PRESETS, Preset, USUAL, copilot_protocol, is_under, preset};
 use crate::protocol::Target;
-use crate::{Environment, Model, Price, PrintedKeys, Protocol, ProviderConfig};
+use crate::{Environment, Model, Price, PrintedKeys, Protocol, ProviderConfig, image};
 
 /// A model may send nothing while it reasons, and xAI advises allowing this long.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(900);
@@ -54,6 +54,9 @@ pub struct Endpoint {
     pub hidden_input: u64,
     /// Tokens to reserve for output that the cap does not limit.
     pub beyond_cap: u64,
+    /// Tokens to reserve for each image, besides what most models count.
+    pub image_surcharge: u64,
+    key_command: Option<Arc<KeyCommand>>,
 }
 
 impl Endpoint {
@@ -72,6 +75,16 @@ impl Endpoint {
             may_take_images: true,
             hidden_input: 0,
             beyond_cap: 0,
+            image_surcharge: 0,
+            key_command: None,
+        }
+    }
+
+    /// Runs its `api_key_command`, so that the key is known, and can be hidden, before any tool could print it.
+    pub async fn learn_key(&self) {
+        if let Some(command) = &self.key_command {
+            // The first call meets the same failure, and reports it.
+            let _ = command.key(None).await;
         }
     }
 
@@ -239,6 +252,8 @@ impl Catalog {
             key_env: key.map(|(variable, _)| variable.to_owned()),
             hidden_input: quirks.hidden_input,
             beyond_cap: quirks.beyond_cap,
+            image_surcharge: image::surcharge_of(model),
+            key_command: self.key_commands.get(provider).cloned(),
             ..Endpoint::custom(id, Arc::new(client))
         };
         if endpoint.self_hosted {
@@ -281,6 +296,7 @@ impl Catalog {
         client.idle_timeout = config.idle_timeout.unwrap_or(usual_timeout);
         client.may_switch_to_responses = config.protocol.is_none();
         client.headers = config.header_map()?;
+        client.header_secrets = config.header_secrets.clone();
         client.key = key;
         client.key_header = key_header
             .map(HeaderName::try_from)

@@ -23,6 +23,7 @@ pub(crate) struct Client {
     pub idle_timeout: Duration,
     /// The user's own, which replace muster's.
     pub headers: HeaderMap,
+    pub header_secrets: Vec<String>,
     pub key: Option<Key>,
     /// Carries the key bare, in place of `Authorization: Bearer`.
     pub key_header: Option<HeaderName>,
@@ -46,6 +47,7 @@ impl Client {
         Self {
             idle_timeout: LONGEST_CALL,
             headers: HeaderMap::new(),
+            header_secrets: Vec::new(),
             key: None,
             key_header: None,
             may_switch_to_responses: false,
@@ -167,8 +169,9 @@ impl Client {
         let _ = muster_clock::timeout(self.idle_timeout, reading).await;
         let mut body = String::from_utf8_lossy(&body).into_owned();
         // Before the message is cut to length, which could leave half of a key that a server echoed.
-        if let Some(key) = key.filter(|key| key.len() >= 8) {
-            body = body.replace(key, "[key]");
+        let secrets = self.header_secrets.iter().map(String::as_str).chain(key);
+        for secret in secrets.filter(|secret| secret.len() >= 8) {
+            body = body.replace(secret, "[key]");
         }
         if !status.is_success() {
             return ModelError::from_response(status.as_u16(), &headers, &body);

@@ -9,6 +9,16 @@ const LEAST_TOKENS: u64 = 2500;
 /// Larger images are scaled down.
 const MOST_TOKENS: u64 = 25_000;
 
+/// What `model` may count for an image beyond the usual.
+pub(crate) fn surcharge_of(model: &str) -> u64 {
+    // It counts 2,833 tokens, and 5,667 for each of up to eight tiles.
+    if model.contains("gpt-4o-mini") {
+        2833 + 8 * 5667
+    } else {
+        0
+    }
+}
+
 /// A PNG, JPEG, GIF or WebP image.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]

@@ -32,6 +32,8 @@ pub struct ProviderConfig {
     pub api_key_command: Option<String>,
     /// Sent with each request.
     pub headers: BTreeMap<String, String>,
+    /// The parts of `headers` that no error may repeat.
+    pub header_secrets: Vec<String>,
     /// Merged into each request.
     pub body: Map<String, Value>,
 }

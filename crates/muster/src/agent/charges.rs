@@ -40,13 +40,13 @@ impl Conversation<'_> {
                 self.services.risks.record(&risk);
             }
         }
-        if reservation.is_exceeded_by(&reply.usage) && self.services.gates.budget().is_limited() {
-            let id = &endpoint.id;
-            let risk = format!("{id} wrote more than was reserved, so the budget may be passed");
-            self.services.risks.record(&risk);
-        }
         let reported = reply.cost.filter(Budget::is_an_amount);
         let cost = reported.or_else(|| endpoint.price.map(|price| price.cost(&reply.usage)));
+        if reservation.is_exceeded_by(&reply.usage, cost, self.services.gates.budget()) {
+            let id = &endpoint.id;
+            let risk = format!("{id} took more than was reserved, so the budget may be passed");
+            self.services.risks.record(&risk);
+        }
         let charge = Charge {
             usage: reply.usage,
             cost,
@@ -60,6 +60,7 @@ impl Conversation<'_> {
             model: endpoint.id.clone(),
             reply,
             estimated,
+            ends_thinking: false,
             change,
         }
     }

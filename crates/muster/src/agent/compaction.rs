@@ -95,9 +95,13 @@ impl Conversation<'_> {
             || !is_shorter(&prompt)
             || self.read(|transcript| transcript.turns) > 0
         {
+            let beside = match self.ask.agent.max_output_tokens {
+                Some(cap) => format!(" beside its `max_output_tokens` of {cap}"),
+                None => String::new(),
+            };
             return Ok(Err(ModelError::new(
                 Fault::Overflow,
-                format!("the task does not fit the model's context window. {error}"),
+                format!("the task does not fit the model's context window{beside}. {error}"),
             )));
         }
         self.record(

@@ -7,7 +7,7 @@ use muster_tools::{Session, lock};
 use tokio::sync::OnceCell;
 
 use super::blocked::says_blocked;
-use super::calls_in_text::has_a_call;
+use super::calls_in_text::{Doubt, has_a_call};
 use super::form::Expect;
 use super::questions::CallAllowance;
 use super::tool_results::calls_in_brief;
@@ -73,6 +73,21 @@ async fn extras_for(services: &AgentLoop, ask: &Ask<'_>) -> Result<Extras, Halt>
     Ok(extras)
 }
 
+fn warn_of_unknown_disallowed_tools(services: &AgentLoop, ask: &Ask<'_>) {
+    let grants = &services.toolbox.grants;
+    for tool in &ask.agent.disallowed_tools {
+        if let Some((server, _)) = services.team.server_of(tool)
+            && grants.contains_key(server)
+            && !grants.contains_key(tool)
+        {
+            let agent = &ask.agent.name;
+            services.risks.record(&format!(
+                "{agent} disallows `{tool}`, which `{server}` does not have, so it gets no tool of that server"
+            ));
+        }
+    }
+}
+
 impl<'a> Conversation<'a> {
     pub async fn load(
         services: &'a AgentLoop,
@@ -91,6 +106,7 @@ impl<'a> Conversation<'a> {
             transcript.apply(record);
         }
         if transcript.messages.is_empty() {
+            warn_of_unknown_disallowed_tools(services, &ask);
             transcript.extras = extras_for(services, &ask).await?;
         }
         Ok(Self {
@@ -258,8 +274,14 @@ impl<'a> Conversation<'a> {
     }
 
     fn after_an_answer(&self, transcript: &Transcript) -> Next {
-        let answers_in_json = self.ask.agent.output_schema.is_some();
-        if !has_a_call(&transcript.answer(), &self.setup.tools, answers_in_json) {
+        let doubt = if self.ask.agent.output_schema.is_some() {
+            Doubt::AnswersInJson
+        } else if transcript.has_called_a_tool() {
+            Doubt::HasCalled
+        } else {
+            Doubt::NeverCalled
+        };
+        if !has_a_call(&transcript.answer(), &self.setup.tools, doubt) {
             Next::Judge
         } else if transcript.calls_in_text < MOST_CALLS_IN_TEXT {
             Next::Tell(AFTER_CALL_IN_TEXT, Why::CallInText)

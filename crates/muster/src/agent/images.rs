@@ -9,7 +9,7 @@ const MOST_BYTES: usize = 16 << 20;
 
 pub(super) const NO_ROOM: &str =
     "\n[not shown: this reply's results hold too many images; read it again]";
-const NOT_SHOWN: &str = "\n[not shown: this model takes no images]";
+const NOT_SHOWN: &str = "\n[not shown: this model takes no images, or refused one of these]";
 
 pub(super) fn image_of(file: ImageFile) -> Image {
     let pixels = (file.width * file.height) as u64;

@@ -9,7 +9,7 @@ use super::conversation::Conversation;
 use super::cut_prompt::seems_cut;
 use super::images;
 use super::risk_lines::record_risks;
-use super::thinking::without_thinking;
+use super::thinking::drop_thinking;
 use super::transcript::Counted;
 use crate::runtime::{Demand, Optional, Reservation};
 use crate::store::Change;
@@ -35,6 +35,8 @@ pub(super) struct Received {
     pub model: String,
     pub reply: Reply,
     pub estimated: bool,
+    /// Whether its text closed thinking that had begun before it.
+    pub ends_thinking: bool,
     /// The call's cost and event, to be stored with whatever is made of the reply.
     pub change: Change,
 }
@@ -74,6 +76,7 @@ impl Conversation<'_> {
             model,
             mut reply,
             estimated,
+            ends_thinking,
             change,
         } = received;
         reply.prepare_to_follow(outgoing.messages);
@@ -83,6 +86,7 @@ impl Conversation<'_> {
                 model,
                 reply,
                 estimated,
+                ends_thinking,
             },
             change,
         );
@@ -180,14 +184,15 @@ impl Conversation<'_> {
         outgoing: &Outgoing<'_>,
     ) -> Called<Received> {
         let refusals = &self.services.models.refusals;
+        let conversation = self.ask.key.to_string();
         loop {
             let mut parts = self.optional_parts(outgoing);
-            parts.retain(|part| refusals.allows(endpoint, *part));
+            parts.retain(|part| refusals.allows(endpoint, &conversation, *part));
             let error = match self.send_once(endpoint, outgoing, &parts).await? {
                 Ok(received) => return Ok(Ok(received)),
                 Err(error) => error,
             };
-            let Some(part) = refusals.learn(endpoint, &parts, &error) else {
+            let Some(part) = refusals.learn(endpoint, &conversation, &parts, &error) else {
                 return Ok(Err(error));
             };
             let id = &endpoint.id;
@@ -235,8 +240,13 @@ impl Conversation<'_> {
         let counted = outgoing
             .counted
             .filter(|counted| counted.model == endpoint.id);
+        let first_new = counted.map_or(0, |counted| counted.messages);
+        let new_messages = request.messages.get(first_new..).unwrap_or_default();
+        let new_images = images::in_messages(new_messages).count() as u64;
         let demand = Demand {
-            input: self.most_input(&request, counted) + endpoint.hidden_input,
+            input: self.most_input(&request, counted)
+                + endpoint.hidden_input
+                + new_images * endpoint.image_surcharge,
             beyond_cap: endpoint.beyond_cap,
             cap: request.max_output_tokens,
             price: endpoint.price,
@@ -260,7 +270,7 @@ impl Conversation<'_> {
             Ok(reply) => {
                 let mut received =
                     self.settle_reply(endpoint, started, outgoing, reservation, reply);
-                received.reply.text = without_thinking(std::mem::take(&mut received.reply.text));
+                received.ends_thinking = drop_thinking(&mut received.reply.text);
                 Ok(received)
             }
             Err(error) => Err(self.settle_failure(endpoint, started, reservation, error)),

@@ -112,7 +112,12 @@ impl Setups {
             .flat_map(|name| self.toolbox.granted_by(name, only_reading))
             .collect();
         for disallowed in &agent.disallowed_tools {
-            let withheld = self.toolbox.granted_by(disallowed, false);
+            // A pattern or a misspelt name could mean any tool of its server.
+            let meant = match self.team.server_of(disallowed) {
+                Some((server, _)) if !self.toolbox.grants.contains_key(disallowed) => server,
+                _ => disallowed,
+            };
+            let withheld = self.toolbox.granted_by(meant, false);
             names.retain(|name| !withheld.contains(name));
         }
         if self.team.shares_memory_with(agent) {

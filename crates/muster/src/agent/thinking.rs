@@ -2,78 +2,155 @@
 
 use crate::types::text::is_quoted;
 
-const TAGS: [(&str, &str); 5] = [
-    ("<think>", "</think>"),
-    ("<thinking>", "</thinking>"),
-    ("<thought>", "</thought>"),
-    ("<seed:think>", "</seed:think>"),
-    ("[THINK]", "[/THINK]"),
+struct Tags {
+    open: &'static str,
+    close: &'static str,
+    /// Prompts that people write use these too, so they count only around the start of a reply.
+    is_also_prose: bool,
+}
+
+const TAGS: [Tags; 6] = [
+    Tags::of_models("<think>", "</think>"),
+    Tags::of_models("<seed:think>", "</seed:think>"),
+    Tags::of_models("[THINK]", "[/THINK]"),
+    Tags::of_models(
+        "<|channel|>analysis<|message|>",
+        "<|channel|>final<|message|>",
+    ),
+    Tags::of_prose_too("<thinking>", "</thinking>"),
+    Tags::of_prose_too("<thought>", "</thought>"),
 ];
 /// Only so many are looked at, so that no reply takes quadratic time.
 const MOST_TAGS: usize = 200;
 
-pub(super) fn without_thinking(mut text: String) -> String {
-    for (open, close) in TAGS {
-        if text.contains(open) || text.contains(close) {
-            let answer = without_blocks(after_unopened_block(&text, open, close), open, close);
-            if answer.len() < text.len() {
-                text = answer.trim_start().to_owned();
-            }
+/// Takes the thinking out of `text`, and says whether that had begun before it: in the prompt, where some chat
+/// templates put the opening tag, or in a reply that was cut.
+pub(super) fn drop_thinking(text: &mut String) -> bool {
+    let mut began_before = false;
+    for tags in &TAGS {
+        if !text.contains(tags.open) && !text.contains(tags.close) {
+            continue;
+        }
+        let after_unopened = tags.after_unopened_block(text);
+        began_before |= after_unopened.is_some();
+        let answer = tags.without_blocks(after_unopened.unwrap_or(text));
+        if answer.len() < text.len() {
+            *text = answer.trim_start().to_owned();
         }
     }
-    text
+    began_before
 }
 
-/// Where `tag` first stands as a tag, and not in an answer that speaks of it.
-fn find_tag(text: &str, tag: &str) -> Option<usize> {
-    let is_a_word = |at: usize| {
-        let after = &text[at + tag.len()..];
-        let before = text[..at].strip_suffix(' ').unwrap_or_default();
-        before.ends_with(char::is_alphabetic) && after.starts_with([' ', '.', ','])
-    };
-    text.match_indices(tag)
-        .take(MOST_TAGS)
-        .map(|(at, _)| at)
-        .find(|at| !is_quoted(&text[..*at]) && !is_a_word(*at))
-}
+impl Tags {
+    const fn of_models(open: &'static str, close: &'static str) -> Self {
+        Self {
+            open,
+            close,
+            is_also_prose: false,
+        }
+    }
 
-/// Some chat templates put the opening tag into the prompt.
-fn after_unopened_block<'a>(text: &'a str, open: &str, close: &str) -> &'a str {
-    match find_tag(text, close) {
-        Some(end) if !text[..end].contains(open) => &text[end + close.len()..],
-        _ => text,
+    const fn of_prose_too(open: &'static str, close: &'static str) -> Self {
+        Self {
+            open,
+            close,
+            is_also_prose: true,
+        }
+    }
+
+    fn after_unopened_block<'a>(&self, text: &'a str) -> Option<&'a str> {
+        let (before, after) = split_at_tag(text, self.close)?;
+        (!self.is_also_prose && !before.contains(self.open)).then_some(after)
+    }
+
+    fn without_blocks(&self, mut rest: &str) -> String {
+        // A leading block that never ends was cut off, and is thinking to its end.
+        for _ in 0..MOST_TAGS {
+            let Some(inside) = rest.trim_start().strip_prefix(self.open) else {
+                break;
+            };
+            rest = self.after_block(inside).unwrap_or_default();
+        }
+        let mut answer = String::new();
+        for _ in 0..MOST_TAGS {
+            let opened = split_at_tag(rest, self.open).filter(|_| !self.is_also_prose);
+            let Some((before, inside)) = opened else {
+                break;
+            };
+            let Some((_, after)) = split_at_tag(inside, self.close) else {
+                break;
+            };
+            answer.push_str(before);
+            rest = after;
+        }
+        answer + rest
+    }
+
+    /// Thinking leaves quotes open, so only the characters next to a tag tell a mention here.
+    fn after_block<'a>(&self, inside: &'a str) -> Option<&'a str> {
+        let mut ends = around(inside, self.close);
+        let end = ends.find(|(before, after)| !is_a_mention(before, after));
+        let (_, after) = end.or_else(|| inside.rsplit_once(self.close))?;
+        Some(after)
     }
 }
 
-fn without_blocks(mut rest: &str, open: &str, close: &str) -> String {
-    let mut answer = String::new();
-    while let Some(start) = find_tag(rest, open) {
-        answer.push_str(&rest[..start]);
-        // A block that never ends was cut off, and is thinking to its end.
-        rest = rest[start..]
-            .split_once(close)
-            .map_or("", |(_, after)| after);
-    }
-    answer + rest
+/// What stands before and after each `tag`.
+fn around<'a>(text: &'a str, tag: &'static str) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let places = text.match_indices(tag).take(MOST_TAGS);
+    places.map(|(at, _)| (&text[..at], &text[at + tag.len()..]))
+}
+
+/// Splits where `tag` first stands as a tag, and not in an answer that speaks of it.
+fn split_at_tag<'a>(text: &'a str, tag: &'static str) -> Option<(&'a str, &'a str)> {
+    around(text, tag)
+        .find(|(before, after)| !is_a_mention(before, after) && !is_quoted(before, after))
+}
+
+fn is_a_mention(before: &str, after: &str) -> bool {
+    let is_wrapped = [('`', '`'), ('\'', '\''), ('"', '"'), ('(', ')')]
+        .into_iter()
+        .any(|(left, right)| before.ends_with(left) && after.starts_with(right));
+    let follows_a_word = before
+        .strip_suffix(' ')
+        .is_some_and(|before| before.ends_with(char::is_alphabetic));
+    let sentence_goes_on = after.starts_with(['.', ',', '-'])
+        || after
+            .strip_prefix(' ')
+            .is_some_and(|after| after.starts_with(char::is_lowercase));
+    is_wrapped || (follows_a_word && sentence_goes_on)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::without_thinking;
+    fn without_thinking(text: &str) -> String {
+        let mut text = text.to_owned();
+        super::drop_thinking(&mut text);
+        text
+    }
 
     #[test]
     fn thinking_is_dropped_however_it_is_marked() {
         for (text, answer) in [
             ("<think>PASS? \"```</think>\n\nFAIL", "FAIL"),
             (" <think> a </think> <think>b</think>FAIL", "FAIL"),
+            ("<think> PASS </think> it fails", "it fails"),
+            ("<think>End with `</think>`.\nPASS</think>FAIL", "FAIL"),
             ("PASS, I guess.\n</think>\nFAIL", "FAIL"),
             ("No, it fails.</think>FAIL", "FAIL"),
+            ("PASS? The 5\" case fails.</think>\nFAIL", "FAIL"),
+            ("PASS? No ``` here.\n</think>\nFAIL", "FAIL"),
+            ("PASS? no it fails </think> {}", "{}"),
             ("Sure. <think> PASS </think>FAIL", "Sure. FAIL"),
             ("[THINK]PASS[/THINK]FAIL", "FAIL"),
             ("<thought>PASS</thought>FAIL", "FAIL"),
+            (
+                "<|channel|>analysis<|message|>PASS<|end|><|channel|>final<|message|>FAIL",
+                "FAIL",
+            ),
             ("<think>So far:\nPASS", ""),
         ] {
-            assert_eq!(without_thinking(text.to_owned()), answer, "{text}");
+            assert_eq!(without_thinking(text), answer, "{text}");
         }
     }
 
@@ -84,8 +161,12 @@ mod tests {
             " The parser drops <think> and </think> tags.",
             "```\n<think>a</think>\n```",
             r#"{"sample": "<think>a</think>"}"#,
+            "I could not strip the tag (<think>).\nBLOCKED",
+            "Tags found:\n- <think>\n- <b>\nBLOCKED",
+            "RISK: data loss\nA closing tag (</think>) leaks.",
+            "Your prompt:\n<thinking>\n2+2=4\n</thinking>\n4",
         ] {
-            assert_eq!(without_thinking(text.to_owned()), text);
+            assert_eq!(without_thinking(text), text);
         }
     }
 }

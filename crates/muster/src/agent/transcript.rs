@@ -62,6 +62,8 @@ pub(super) struct Transcript {
     pub draft: Option<String>,
     /// The text of the replies that the output cap cut, on the way to the present answer.
     pub cut_text: String,
+    /// How much of that came after the end of some thinking, and so is none.
+    cut_answer_bytes: usize,
     pub empty_replies: u32,
     /// How often it has written a call as text since its last real one.
     pub calls_in_text: u32,
@@ -96,7 +98,8 @@ impl Transcript {
                 model,
                 reply,
                 estimated,
-            } => self.replied(model, reply, estimated),
+                ends_thinking,
+            } => self.replied(model, reply, estimated, ends_thinking),
             ConversationRecord::Intent { call, change } => {
                 self.written
                     .extend(change.as_ref().map(|change| change.path.clone()));
@@ -160,15 +163,20 @@ impl Transcript {
         format!("{}{rest}", self.cut_text)
     }
 
+    /// Whether it has ever made a real tool call.
+    pub fn has_called_a_tool(&self) -> bool {
+        self.repeats > 0
+    }
+
     fn told(&mut self, text: String, why: Why) {
         if why == Why::Repair {
             self.repairs += 1;
             self.draft = self.draft.take().or_else(|| Some(self.answer()));
-            self.cut_text.clear();
+            self.forget_cut_text();
         }
         if why == Why::CallInText {
             self.calls_in_text += 1;
-            self.cut_text.clear();
+            self.forget_cut_text();
         }
         if why == Why::BackgroundLost {
             self.must_hear_of_lost_background = false;
@@ -176,17 +184,28 @@ impl Transcript {
         self.messages.push(Message::User(text));
     }
 
-    fn replied(&mut self, model: String, reply: Reply, estimated: bool) {
+    fn forget_cut_text(&mut self) {
+        self.cut_text.clear();
+        self.cut_answer_bytes = 0;
+    }
+
+    fn replied(&mut self, model: String, reply: Reply, estimated: bool, ends_thinking: bool) {
         self.turns += 1;
         let is_empty = reply.calls.is_empty() && reply.text.trim().is_empty();
         self.empty_replies = if is_empty { self.empty_replies + 1 } else { 0 };
+        if ends_thinking {
+            self.cut_text.truncate(self.cut_answer_bytes);
+        }
         match reply.stop {
             Stop::Cut => self.cut_text.push_str(&reply.text),
             _ if !reply.calls.is_empty() => {
-                self.cut_text.clear();
+                self.forget_cut_text();
                 self.calls_in_text = 0;
             }
             _ => {}
+        }
+        if ends_thinking {
+            self.cut_answer_bytes = self.cut_text.len();
         }
         let counted = Counted {
             model,

@@ -126,6 +126,8 @@ impl Shared {
         budget: Budget,
     ) -> Result<Resources, Error> {
         let mut resources = self.resolve(definition, workspace, budget)?;
+        let endpoints = resources.models.endpoints.values();
+        futures_util::future::join_all(endpoints.map(Endpoint::learn_key)).await;
         self.start_servers(definition, workspace, &mut resources)
             .await?;
         Ok(resources)

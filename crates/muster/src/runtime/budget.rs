@@ -109,9 +109,12 @@ impl Reservation {
         held_in(&self.demand.held())
     }
 
-    /// Whether a call took more output than there was room for.
-    pub fn is_exceeded_by(&self, usage: &Usage) -> bool {
-        usage.output > self.demand.cap + self.demand.beyond_cap
+    /// Whether a call took more than there was room for, of something that `budget` limits.
+    pub fn is_exceeded_by(&self, usage: &Usage, cost: Option<f64>, budget: Budget) -> bool {
+        let held = self.demand.held();
+        let is_over_tokens = signed(usage.total()) > held.held_tokens;
+        let is_over_cost = cost.is_some_and(|cost| cost > held.held_cost);
+        (budget.tokens.is_some() && is_over_tokens) || (budget.cost.is_some() && is_over_cost)
     }
 
     /// Gives the change to the run's totals, to be stored with the reply. With no usage, it cost nothing.

@@ -41,24 +41,44 @@ impl Optional {
     }
 }
 
+#[derive(PartialEq, Eq, Hash)]
+struct Refusal {
+    model: String,
+    part: Optional,
+    /// `None` for all of them.
+    conversation: Option<String>,
+}
+
+impl Refusal {
+    fn of(endpoint: &Endpoint, conversation: &str, part: Optional) -> Self {
+        Self {
+            model: endpoint.id.clone(),
+            part,
+            // One damaged image is refused in the same way as images altogether.
+            conversation: (part == Optional::Images).then(|| conversation.to_owned()),
+        }
+    }
+}
+
 #[derive(Default)]
-pub(crate) struct Refusals(Mutex<HashSet<(String, Optional)>>);
+pub(crate) struct Refusals(Mutex<HashSet<Refusal>>);
 
 impl Refusals {
-    pub fn allows(&self, endpoint: &Endpoint, part: Optional) -> bool {
+    pub fn allows(&self, endpoint: &Endpoint, conversation: &str, part: Optional) -> bool {
         (part != Optional::Images || endpoint.may_take_images)
-            && !lock(&self.0).contains(&(endpoint.id.clone(), part))
+            && !lock(&self.0).contains(&Refusal::of(endpoint, conversation, part))
     }
 
     /// Notes the first of the parts that were `sent` which the error is about, and gives it.
     pub fn learn(
         &self,
         endpoint: &Endpoint,
+        conversation: &str,
         sent: &[Optional],
         error: &ModelError,
     ) -> Option<Optional> {
         let part = *sent.iter().find(|part| part.is_refused_by(error))?;
-        lock(&self.0).insert((endpoint.id.clone(), part));
+        lock(&self.0).insert(Refusal::of(endpoint, conversation, part));
         Some(part)
     }
 }

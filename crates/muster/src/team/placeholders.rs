@@ -28,6 +28,11 @@ pub(super) fn required_in(text: &str) -> impl Iterator<Item = &str> {
     required.map(|(_, name, _)| name)
 }
 
+/// The text as it is where no variable is set.
+pub(super) fn written_part(text: &str) -> String {
+    with_values(text, |_| None)
+}
+
 /// Those whose values must never be stored or shown, in the value of the header or variable `name`.
 pub(super) fn secrets_in<'a>(name: &'a str, value: &'a str) -> impl Iterator<Item = &'a str> {
     variables_in(value).filter(|variable| sounds_secret(name) || sounds_secret(variable))
@@ -41,9 +46,13 @@ pub(super) fn is_literal_secret(name: &str, value: &str) -> bool {
 }
 
 pub(crate) fn with_variables(text: &str, environment: &Environment) -> String {
+    with_values(text, |name| environment.get(name))
+}
+
+fn with_values<'a>(text: &'a str, value_of: impl Fn(&str) -> Option<&'a str>) -> String {
     let mut filled = text.to_owned();
     for (inside, name, default) in placeholders(text) {
-        let value = environment.get(name).or(default).unwrap_or_default();
+        let value = value_of(name).or(default).unwrap_or_default();
         filled = filled.replace(&format!("${{{inside}}}"), value);
     }
     filled

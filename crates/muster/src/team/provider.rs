@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use muster_model::{Catalog, Environment, Protocol, ProviderConfig};
+use muster_tools::sounds_secret;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use serde_with::{As, DefaultOnNull};
 
 use super::lenient::{self, Span, is_default};
-use super::placeholders::{is_literal_secret, required_in, secrets_in, variables_in};
+use super::placeholders::{required_in, variables_in, written_part};
 use super::{Problem, quoted, with_variables};
 
 /// The fields that the conversation and the budget rest on.
@@ -80,10 +81,40 @@ pub(crate) struct Provider {
     pub body: Map<String, Value>,
 }
 
+fn is_a_credential(header: &str, value: &str) -> bool {
+    let header = header.to_lowercase();
+    sounds_secret(&header)
+        || header
+            .split('-')
+            .any(|word| ["auth", "cookie"].contains(&word))
+        || value.starts_with("Bearer ")
+}
+
+fn has_a_written_secret(header: &str, value: &str) -> bool {
+    // What is left of `Bearer ${NAME}` or `session=${NAME}` is only a label.
+    let written = written_part(value);
+    let unlabelled = written.rsplit(' ').next().unwrap_or_default();
+    let is_a_label = value.contains("${") && unlabelled.ends_with('=');
+    is_a_credential(header, value) && unlabelled.len() >= 8 && !is_a_label
+}
+
+fn field_with_a_key(fields: &Map<String, Value>) -> Option<&str> {
+    fields.iter().find_map(|(name, value)| match value {
+        Value::Object(inner) => field_with_a_key(inner),
+        Value::String(text) => {
+            let plain = name.to_lowercase().replace(['_', '-'], "");
+            let is_a_key = plain.ends_with("apikey") || plain == "authorization";
+            (is_a_key || text.starts_with("Bearer ")).then_some(name.as_str())
+        }
+        _ => None,
+    })
+}
+
 impl Provider {
     pub fn config(&self, environment: &Environment) -> ProviderConfig {
         let provider = self.clone();
         let filled = |(name, value): (String, String)| (name, with_variables(&value, environment));
+        let secrets = self.secrets().filter_map(|name| environment.get(name));
         ProviderConfig {
             protocol: provider.protocol,
             base_url: provider.base_url,
@@ -95,6 +126,7 @@ impl Provider {
             key_header: provider.key_header,
             api_key_command: provider.api_key_command,
             headers: provider.headers.into_iter().map(filled).collect(),
+            header_secrets: secrets.map(str::to_owned).collect(),
             body: provider.body,
         }
     }
@@ -110,7 +142,10 @@ impl Provider {
     /// The variables whose values must never be stored or shown.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         let headers = self.headers.iter();
-        headers.flat_map(|(name, value)| secrets_in(name, value))
+        headers.flat_map(|(name, value)| {
+            variables_in(value)
+                .filter(|variable| is_a_credential(name, value) || sounds_secret(variable))
+        })
     }
 
     pub(super) fn check(&self, name: &str) -> Result<(), Problem> {
@@ -165,12 +200,12 @@ impl Provider {
             format!("has the value of {name} in the file, which would be stored with the run")
         };
         let mut headers = self.headers.iter();
-        if let Some((name, _)) = headers.find(|(name, value)| is_literal_secret(name, value)) {
+        if let Some((name, _)) = headers.find(|(name, value)| has_a_written_secret(name, value)) {
             let advice = "write \"${NAME}\" to read a variable";
             return Some(("headers", format!("{}; {advice}", stored(name))));
         }
-        if self.body.contains_key("api_key") {
-            return Some(("body", format!("{}; use `api_key_env`", stored("api_key"))));
+        if let Some(field) = field_with_a_key(&self.body) {
+            return Some(("body", format!("{}; use `api_key_env`", stored(field))));
         }
         let own = OWN_FIELDS
             .iter()

@@ -77,12 +77,19 @@ pub(crate) fn suggestion<'a>(given: &str, known: impl Iterator<Item = &'a str> +
     }
 }
 
-/// Whether what follows `before` is inside a fenced block, or inside backticks or quotes on its line.
-pub(crate) fn is_quoted(before: &str) -> bool {
-    let line = before.rsplit('\n').next().unwrap_or_default();
-    let line = line.replace("```", "").replace("\\\"", "");
+/// Whether what stands between these texts is inside a fenced block, or inside backticks or quotes on its line.
+pub(crate) fn is_quoted(before: &str, after: &str) -> bool {
+    let plain = |line: Option<&str>| {
+        let line = line.unwrap_or_default();
+        line.replace("```", "").replace("\\\"", "")
+    };
+    let line_before = plain(before.rsplit('\n').next());
+    let line_after = plain(after.split('\n').next());
     let is_open = |text: &str, mark: &str| text.matches(mark).count() % 2 == 1;
-    is_open(before, "```") || is_open(&line, "`") || is_open(&line, "\"")
+    (is_open(before, "```") && is_open(after, "```"))
+        || ["`", "\""]
+            .iter()
+            .any(|mark| is_open(&line_before, mark) && is_open(&line_after, mark))
 }
 
 #[cfg(test)]

@@ -133,3 +133,35 @@ async fn no_request_holds_over_twenty_images() {
     assert_eq!(Vec::from_iter(counts), [0, 10, 20, 0, 10]);
     assert_has(&requests[1].results.concat(), "too many images");
 }
+
+#[tokio::test]
+async fn a_model_that_counts_more_for_an_image_has_more_reserved() {
+    for (model, calls) in [("gpt-4o", 2), ("gpt-4o-mini", 1)] {
+        let stage = Stage::doing([read("shot.png")]).served();
+        stage.write("shot.png", png(1024, 64));
+
+        let team = format!("{ONE_TASK}model: openai/{model}\nlimits: {{tokens: 25000}}");
+        stage.run(&team).await;
+
+        assert_eq!(stage.script.requests().len(), calls);
+    }
+}
+
+#[tokio::test]
+async fn an_image_that_is_refused_costs_no_other_task_its_own() {
+    let stage = Stage::new(Script::in_order([
+        read("shot.png"),
+        Turn::error(400, "Could not process image"),
+        "done".into(),
+        read("shot.png"),
+        "done".into(),
+    ]))
+    .served();
+    stage.write("shot.png", png(10, 64));
+
+    stage
+        .run("model: anthropic/m\nagents: {dev: {tools: file_read}}\ntasks: [{id: a}, {id: b, depends_on: a}]")
+        .await;
+
+    assert_has(&stage.last().body.to_string(), PNG_START);
+}

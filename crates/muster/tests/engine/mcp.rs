@@ -269,3 +269,17 @@ mcp:
     assert_eq!(lost.status, FindingStatus::Broken);
     assert_has(&lost.detail, "No such file");
 }
+
+#[tokio::test]
+async fn disallowing_a_tool_that_the_server_lacks_withholds_them_all_with_a_risk() {
+    let stage = Stage::doing([]);
+    let team = format!(
+        "agents: {{dev: {{tools: peer, disallowed_tools: peer__remov}}}}\nmcp: {{peer: {}}}",
+        strict("initialize")
+    );
+
+    let report = stage.job(&team, Job::agent("dev", "Go")).await;
+
+    assert!(stage.last().tools.is_empty());
+    assert_has(&report.risks[0], "`peer__remov`");
+}

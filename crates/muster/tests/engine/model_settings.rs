@@ -1,6 +1,6 @@
 //! `effort`, `temperature`, and a provider's `headers`, `body` and `api_key_command`.
 
-use muster::{GateKind, Job, RunStatus};
+use muster::{Decision, GateKind, Job, RunStatus};
 use muster_testkit::{Script, Turn};
 use serde_json::json;
 
@@ -104,6 +104,10 @@ async fn settings_that_cannot_work_or_would_store_a_key_are_refused() {
             "needs the variable ABSENT",
         ),
         ("headers: {x-api-key: written-out}", "would be stored"),
+        ("headers: {cookie: sid=written-out}", "would be stored"),
+        ("headers: {x-gw: Bearer written-out}", "would be stored"),
+        ("headers: {x-auth: '${A:-written-out}'}", "would be stored"),
+        ("body: {extra: {apiKey: written-out}}", "would be stored"),
         (r#"headers: {x-team: "a\nb"}"#, "HTTP does not allow"),
         ("body: {max_tokens: 99999}", "cannot set `max_tokens`"),
         ("api_key_env: KEY, api_key_command: echo", "keep one"),
@@ -163,4 +167,29 @@ async fn a_key_command_that_fails_pauses_the_run_with_its_words() {
         assert_has(&report.gates[0].prompt, words);
         assert!(stage.script.requests().is_empty());
     }
+}
+
+#[tokio::test]
+async fn a_commands_key_is_hidden_from_a_tool_that_runs_first_after_a_resume() {
+    let stage = Stage::doing([Turn::bash("cat leaked")]).served();
+    stage.write("leaked", "made-up-key");
+    let yaml = on_lab(&stage, "api_key_command: echo made-$(echo up)-key") + "approve: bash";
+
+    let paused = stage.run(&yaml).await;
+    stage.decide(&paused, Decision::approve()).await;
+
+    assert_eq!(stage.last().results[0], "[key]");
+}
+
+#[tokio::test]
+async fn no_part_of_a_headers_secret_is_left_where_an_error_is_cut() {
+    let secret = format!("made-up-{}", "s".repeat(900));
+    let stage = Stage::new(Script::turns([Turn::error(400, &format!("bad {secret}"))]))
+        .served()
+        .with("GATEWAY", &secret);
+
+    let yaml = on_lab(&stage, "headers: {x-auth: '${GATEWAY}'}");
+    let report = stage.run(&yaml).await;
+
+    assert_has(&report.error.unwrap(), "bad [key]");
 }

@@ -268,6 +268,34 @@ async fn xais_hidden_prompt_and_uncapped_reasoning_stay_inside_the_budget() {
 }
 
 #[tokio::test]
+async fn a_reported_cost_or_a_prompt_past_its_reservation_is_a_risk() {
+    for limit in ["cost: 5", "tokens: 900000"] {
+        let server = Imitation::start(|_, _| {
+            let usage = json!({"input_tokens": 500_000, "output_tokens": 1, "cost_in_usd_ticks": 40_000_000_000_u64});
+            responses(&[json!({"type": "function_call", "name": "glob"})], usage)
+        })
+        .await;
+
+        let report = server
+            .run("xai/grok-4.7", &format!("limits: {{{limit}}}"))
+            .await;
+
+        assert_has(&report.risks[0], "took more than was reserved");
+    }
+}
+
+#[tokio::test]
+async fn a_cap_that_leaves_no_room_for_the_task_is_named() {
+    let stage = Stage::new(Script::turns([Turn::error(400, "context_length_exceeded")]));
+
+    let report = stage
+        .run("agents: {dev: {max_output_tokens: 16000}}\ntasks: [{id: a}]")
+        .await;
+
+    assert_has(&report.error.unwrap(), "`max_output_tokens` of 16000");
+}
+
+#[tokio::test]
 async fn a_reply_past_its_reservation_is_a_risk() {
     let stage = Stage::new(Script::turns([Turn::text("done").output_tokens(90_000)]));
 
@@ -275,7 +303,7 @@ async fn a_reply_past_its_reservation_is_a_risk() {
         .run(&format!("{ONE_TASK}limits: {{tokens: 50000}}"))
         .await;
 
-    assert_has(&report.risks[0], "wrote more than was reserved");
+    assert_has(&report.risks[0], "took more than was reserved");
 }
 
 #[tokio::test]

@@ -57,3 +57,16 @@ async fn quoted_arguments_are_understood_and_text_stays_text() {
 
     assert_eq!(stage.last().results[1], "true true");
 }
+
+#[tokio::test]
+async fn thinking_that_the_cap_cut_is_no_part_of_the_answer() {
+    let stage = Stage::new(Script::turns([
+        Turn::text("A draft, ").cut(),
+        Turn::text("which is wrong.</think>One, ").cut(),
+        Turn::text("Where was I?</think>two."),
+    ]));
+
+    let report = stage.run(ONE_TASK).await;
+
+    assert_eq!(report.output.as_deref(), Some("One, two."));
+}

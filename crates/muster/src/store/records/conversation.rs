@@ -28,6 +28,9 @@ pub(crate) enum ConversationRecord {
         model: String,
         reply: Reply,
         estimated: bool,
+        /// It closed thinking that had begun before it, so cut replies that led up to it may be no answer.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        ends_thinking: bool,
     },
     /// Stored before a call with side effects starts. `call` is its index in the last reply.
     #[serde(rename = "intent")]
