@@ -9,7 +9,7 @@ use futures_util::StreamExt;
 use reqwest::header::{
     AUTHORIZATION, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
 };
-use reqwest::{Response, Url};
+use reqwest::{Body, Response, Url};
 
 use crate::connections::Connections;
 use crate::key::Key;
@@ -108,7 +108,8 @@ impl Client {
             .client_for(&self.target.base)?
             .post(self.target.url(attempt.protocol))
             .headers(self.headers(attempt)?)
-            .body(body)
+            // Wrapped, it is freed once it is sent, and not kept for a redirect until the answer starts.
+            .body(Body::wrap(Body::from(body)))
             .send();
         muster_clock::timeout(self.idle_timeout, sending)
             .await

@@ -326,8 +326,9 @@ impl<'a> Conversation<'a> {
         {
             return Ok(Some(self.failed(spent.to_string())));
         }
+        // The rare steps are boxed, so that every conversation does not keep room for them.
         if self.is_near_the_window()
-            && let Err(error) = self.compact(self.window()).await?
+            && let Err(error) = Box::pin(self.compact(self.window())).await?
         {
             return Ok(Some(self.refused_by_provider(error.message)));
         }
@@ -336,7 +337,7 @@ impl<'a> Conversation<'a> {
         }
         let error = match self.call_model().await? {
             Err(error) if error.fault == Fault::Overflow => {
-                self.recover_from_overflow(error).await?.err()
+                Box::pin(self.recover_from_overflow(error)).await?.err()
             }
             called => called.err(),
         };

@@ -125,10 +125,9 @@ pub(crate) struct AgentLoop {
 impl AgentLoop {
     /// `teammates` has the conversations that this one starts by asking other agents.
     pub async fn run(&self, ask: Ask<'_>, teammates: &dyn Converse) -> Result<Outcome, Halt> {
-        Conversation::load(self, teammates, ask)
-            .await?
-            .finish()
-            .await
+        // Two statements, or the future holds the conversation twice.
+        let conversation = Conversation::load(self, teammates, ask).await?;
+        conversation.finish().await
     }
 }
 

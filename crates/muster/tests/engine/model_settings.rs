@@ -62,6 +62,8 @@ async fn a_setting_that_the_model_refuses_is_dropped_with_a_risk() {
     assert_has(&report.risks[0], "without `temperature`");
     assert_has(&report.risks[1], "without `effort`");
     assert_eq!(stage.last().headers["anthropic-version"], "2023-06-01");
+    // Some gateways refuse a body in chunks.
+    assert!(stage.last().headers.contains_key("content-length"));
 }
 
 #[tokio::test]
