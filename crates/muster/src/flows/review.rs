@@ -58,6 +58,10 @@ impl Review<'_> {
             prompt = prompt.then(format!("Agents:{}", roster(steps)));
         }
         prompt = prompt.then(if is_small { SHORT_ANSWER } else { ANSWER });
+        // Asked to say whether something failed, a small model says that it did.
+        if is_small && self.has_failed {
+            prompt = prompt.then("Say plainly what failed.");
+        }
         if may_add {
             prompt = prompt.then(format!(
                 "{} You can do so {} more time(s).",

@@ -156,3 +156,18 @@ async fn looking_at_the_changes_runs_nothing_that_an_agent_planted() {
     assert_has(&stage.last().prompt, "+new");
     assert!(!stage.path("../escaped").exists());
 }
+
+#[tokio::test]
+async fn a_small_coordinator_hears_of_failure_only_where_there_was_one() {
+    for (check, has_failed) in [("true", false), ("false", true)] {
+        let stage = Stage::new(Script::turns(["done"]));
+        let yaml = format!(
+            "{{agents: {{dev: }}, coordinator: {{context_tokens: 8000}}, tasks: [{{id: a}}], checks: '{check}'}}"
+        );
+
+        stage.job(&yaml, Job::goal("Go")).await;
+
+        let asked = stage.asked("Write the final answer").remove(0).prompt;
+        assert_eq!(asked.contains("failed"), has_failed, "{asked}");
+    }
+}
