@@ -36,9 +36,9 @@ def long_prompt(entry: Entry) -> Entry | None:
         return None
     factors = {}
     for side in ("input", "output"):
-        usual = entry[RATES[side]]
-        dearest = max(entry.get(f"{RATES[side]}_above_{size}k_tokens", usual) for size in sizes)
-        factors[side] = round(max(dearest / usual, 1), 4)
+        usual: float = entry[RATES[side]]
+        rates = [entry.get(f"{RATES[side]}_above_{size}k_tokens", usual) for size in sizes]
+        factors[side] = round(max(max(rates) / usual, 1), 4)
     return {"above": min(sizes) * 1000, **factors}
 
 
