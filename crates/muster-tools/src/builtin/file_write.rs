@@ -172,13 +172,14 @@ fn read_start(session: &Session, path: &Path, most_bytes: usize) -> io::Result<V
 fn require_editable(file: &[u8], params: &EditParams) -> Result<(), String> {
     let given = &params.path;
     refuse_wide_encoding(file, given)?;
+    let is_in_another_encoding = is_not_utf8(file);
     let problem = if file.len() > EDIT_BYTES {
         "file_edit takes files of up to 16 MiB"
     } else if file.contains(&0) {
         "it has NUL bytes, so it is binary or UTF-16, and file_edit takes only text"
-    } else if is_not_utf8(file) && !params.new_string.is_ascii() {
+    } else if is_in_another_encoding && !params.new_string.is_ascii() {
         "it is not UTF-8, so file_edit can put only ASCII text into it"
-    } else if may_split_a_character(file, &params.old_string) {
+    } else if is_in_another_encoding && may_split_a_character(file, &params.old_string) {
         "it is not UTF-8, and a match may be the second half of a character; start old_string elsewhere"
     } else {
         return Ok(());
@@ -189,9 +190,7 @@ fn require_editable(file: &[u8], params: &EditParams) -> Result<(), String> {
 /// In Shift-JIS, GBK and Big5, a character's second byte can be ASCII, from `@` up.
 fn may_split_a_character(file: &[u8], wanted: &str) -> bool {
     let follows_a_first_byte = |at: usize| file[..at].last().is_some_and(|byte| !byte.is_ascii());
-    wanted.starts_with(|c| c >= '@')
-        && is_not_utf8(file)
-        && memmem::find_iter(file, wanted).any(follows_a_first_byte)
+    wanted.starts_with(|c| c >= '@') && memmem::find_iter(file, wanted).any(follows_a_first_byte)
 }
 
 fn edited(file: &[u8], params: &EditParams) -> Result<(Vec<u8>, usize), ToolError> {
@@ -207,16 +206,15 @@ fn edited(file: &[u8], params: &EditParams) -> Result<(Vec<u8>, usize), ToolErro
     // Models write LF. In a CRLF file that stands for CRLF, unless the text is only there with LF.
     let may_be_crlf = memchr::memchr(b'\n', file).is_some_and(|end| file[..end].ends_with(b"\r"))
         || old.contains('\n');
-    let mut old = old.clone();
-    let mut new = new.clone();
-    let is_about_line_ends = as_crlf(&old) == as_crlf(&new);
-    if may_be_crlf
-        && !(is_about_line_ends && old.contains('\r'))
-        && memmem::find(file, as_crlf(&old).as_bytes()).is_some()
-    {
-        old = as_crlf(&old);
-        new = as_crlf(&new);
-    }
+    let (crlf_old, crlf_new) = (as_crlf(old), as_crlf(new));
+    let is_about_line_ends = crlf_old == crlf_new && old.contains('\r');
+    let stands_for_crlf =
+        may_be_crlf && !is_about_line_ends && memmem::find(file, crlf_old.as_bytes()).is_some();
+    let (old, mut new) = if stands_for_crlf {
+        (crlf_old, crlf_new)
+    } else {
+        (old.clone(), new.clone())
+    };
     let takes_the_mark_along = old.starts_with(BYTE_ORDER_MARK) && old != BYTE_ORDER_MARK;
     if takes_the_mark_along && !new.starts_with(BYTE_ORDER_MARK) {
         new.insert_str(0, BYTE_ORDER_MARK);
