@@ -71,10 +71,12 @@ impl Tags {
             };
             rest = self.after_block(inside).unwrap_or_default();
         }
+        if self.is_also_prose {
+            return rest.to_owned();
+        }
         let mut answer = String::new();
         for _ in 0..MOST_TAGS {
-            let opened = split_at_tag(rest, self.open).filter(|_| !self.is_also_prose);
-            let Some((before, inside)) = opened else {
+            let Some((before, inside)) = split_at_tag(rest, self.open) else {
                 break;
             };
             let Some((_, after)) = split_at_tag(inside, self.close) else {
