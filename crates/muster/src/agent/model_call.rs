@@ -184,15 +184,15 @@ impl Conversation<'_> {
         outgoing: &Outgoing<'_>,
     ) -> Called<Received> {
         let refusals = &self.services.models.refusals;
-        let conversation = self.ask.key.to_string();
+        let conversation = &self.ask.key;
         loop {
             let mut parts = self.optional_parts(outgoing);
-            parts.retain(|part| refusals.allows(endpoint, &conversation, *part));
+            parts.retain(|part| refusals.allows(endpoint, conversation, *part));
             let error = match self.send_once(endpoint, outgoing, &parts).await? {
                 Ok(received) => return Ok(Ok(received)),
                 Err(error) => error,
             };
-            let Some(part) = refusals.learn(endpoint, &conversation, &parts, &error) else {
+            let Some(part) = refusals.learn(endpoint, conversation, &parts, &error) else {
                 return Ok(Err(error));
             };
             let id = &endpoint.id;

@@ -50,12 +50,12 @@ struct Refusal {
 }
 
 impl Refusal {
-    fn of(endpoint: &Endpoint, conversation: &str, part: Optional) -> Self {
+    fn of(endpoint: &Endpoint, conversation: &impl ToString, part: Optional) -> Self {
         Self {
             model: endpoint.id.clone(),
             part,
             // One damaged image is refused in the same way as images altogether.
-            conversation: (part == Optional::Images).then(|| conversation.to_owned()),
+            conversation: (part == Optional::Images).then(|| conversation.to_string()),
         }
     }
 }
@@ -64,7 +64,12 @@ impl Refusal {
 pub(crate) struct Refusals(Mutex<HashSet<Refusal>>);
 
 impl Refusals {
-    pub fn allows(&self, endpoint: &Endpoint, conversation: &str, part: Optional) -> bool {
+    pub fn allows(
+        &self,
+        endpoint: &Endpoint,
+        conversation: &impl ToString,
+        part: Optional,
+    ) -> bool {
         (part != Optional::Images || endpoint.may_take_images)
             && !lock(&self.0).contains(&Refusal::of(endpoint, conversation, part))
     }
@@ -73,7 +78,7 @@ impl Refusals {
     pub fn learn(
         &self,
         endpoint: &Endpoint,
-        conversation: &str,
+        conversation: &impl ToString,
         sent: &[Optional],
         error: &ModelError,
     ) -> Option<Optional> {
