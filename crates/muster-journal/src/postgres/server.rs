@@ -17,9 +17,10 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use crate::{JournalError, Result, StoreFailure};
 
 /// The format's version is the number of these that have been applied. Never edit a released one.
-const MIGRATIONS: [&str; 2] = [
+const MIGRATIONS: [&str; 3] = [
     include_str!("migrations/1.sql"),
     include_str!("migrations/2.sql"),
+    include_str!("migrations/3.sql"),
 ];
 const CONNECTIONS: usize = 8;
 /// How long a statement is tried again, once the server has answered before.

@@ -11,9 +11,10 @@ use super::Failure;
 use crate::suspension::delay_suspension;
 
 /// The format's version is the number of these that have been applied. Never edit a released one.
-const MIGRATIONS: [&str; 2] = [
+const MIGRATIONS: [&str; 3] = [
     include_str!("migrations/1.sql"),
     include_str!("migrations/2.sql"),
+    include_str!("migrations/3.sql"),
 ];
 
 pub(super) fn open(folder: &Path, database: &Path) -> Result<Connection, Failure> {

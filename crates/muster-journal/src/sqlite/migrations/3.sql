@@ -1,0 +1,1 @@
+-- The tables stay. Runs gain records that format 2 cannot read, so its builds have to refuse the store.
