@@ -118,6 +118,9 @@ fn hints_for(error: &Error) -> Vec<String> {
         Error::RunIsLive(run) => hint(&format!(
             "`muster events {run} --follow` watches it, and `muster cancel {run}` ends it"
         )),
+        Error::RunHasEnded(run) => hint(&format!(
+            "`muster followup {run} -m TEXT` starts a run that goes on from it"
+        )),
         Error::Store(_) if crate::engines::uses_postgres() => {
             hint("check --journal or MUSTER_JOURNAL; nothing that was stored is lost");
         }

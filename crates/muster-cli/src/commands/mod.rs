@@ -22,6 +22,7 @@ mod runs;
 mod serve;
 mod show;
 mod start;
+mod tell;
 mod transcript;
 mod undo;
 mod worker;
@@ -47,6 +48,8 @@ pub enum Command {
     Roleplay(roleplay::Roleplay),
     /// Go on with a run from where it stopped
     Resume(resume::Resume),
+    /// Tell a run's agents something while they work
+    Tell(tell::Tell),
     /// Approve an open gate, and go on
     Approve(decide::Decide),
     /// Reject an open gate, and go on
@@ -100,6 +103,7 @@ impl Command {
             Self::Debate(command) => command.run().await,
             Self::Roleplay(command) => command.run().await,
             Self::Resume(command) => command.run().await,
+            Self::Tell(command) => command.run().await,
             Self::Approve(command) => command.run(Decision::approve()).await,
             Self::Reject(command) => command.run(Decision::reject()).await,
             Self::Answer(command) => command.run(Decision::answer("")).await,

@@ -2,13 +2,14 @@
 
 mod signals;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Args;
 use futures_util::TryStreamExt;
-use muster::{Engine, Error, Event, Report, Run, RunStatus, RunView, Until};
+use muster::{Engine, Error, Event, EventKind, Report, Run, RunStatus, RunView, Until};
 use tokio::sync::watch;
 use tokio::time::MissedTickBehavior;
 
@@ -41,6 +42,8 @@ pub struct Follower {
     /// The live rows and the questions at gates both read it.
     view: watch::Sender<RunView>,
     checks_seen: Cell<ChecksSeen>,
+    /// A report can have more, such as a message that nobody read.
+    risks_shown: RefCell<HashSet<String>>,
 }
 
 impl Follower {
@@ -56,6 +59,7 @@ impl Follower {
             output,
             view,
             checks_seen: Cell::default(),
+            risks_shown: RefCell::default(),
         })
     }
 
@@ -99,6 +103,9 @@ impl Follower {
                     }
                     progress.show(&event);
                     checks_seen.apply(&event);
+                    if let EventKind::Risk { text, .. } = &event.kind {
+                        self.risks_shown.borrow_mut().insert(text.clone());
+                    }
                     // A reader that has gone is no reason to stop the work.
                     prints_events = prints_events && print_json(&event).is_ok();
                 }
@@ -144,6 +151,11 @@ impl Follower {
                 gates.extend(view.gates().cloned());
             }
             note(&terminal::closing_lines(report, &gates));
+        } else {
+            let shown = self.risks_shown.borrow();
+            for risk in report.risks.iter().filter(|risk| !shown.contains(*risk)) {
+                note(&format!("RISK: {risk}"));
+            }
         }
         match printed {
             Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),

@@ -148,6 +148,9 @@ fn line(event: &Event) -> Option<String> {
             None if is_interactive() => return None,
             None => format!("gate {id} is waiting for you"),
         },
+        EventKind::Tell { task, text, .. } => {
+            format!("you to {}: {text}", task.as_deref().unwrap_or("all"))
+        }
         EventKind::Risk { text, .. } => format!("RISK: {text}"),
         _ => return None,
     })

@@ -16,7 +16,7 @@ use super::{AgentLoop, Ask, Converse, add_tasks};
 use crate::store::records::{AnswerForm, ConversationRecord, Extras, Failure, Outcome, Setup, Why};
 use crate::store::{Change, Log};
 use crate::types::text::brief;
-use crate::types::{AgentState, EventKind, Halt, Reason, TaskStatus};
+use crate::types::{AgentState, Deferral, EventKind, Halt, Reason, TaskStatus};
 
 const DEFAULT_MAX_TURNS: u32 = 50;
 const REPEATS_TO_WARN: u32 = 3;
@@ -228,7 +228,13 @@ impl<'a> Conversation<'a> {
                 Next::RunTools => self.run_tools().await?,
                 Next::CallModel => ended = self.take_turn().await?,
                 Next::Tell(text, why) => self.tell(text, why),
-                Next::Judge => ended = self.judge(),
+                Next::Judge => {
+                    // The commit also brings in what a person said during the call.
+                    self.services.recorder.flush().await;
+                    if !self.read_guidance() {
+                        ended = self.judge();
+                    }
+                }
                 Next::HandOver => ended = Some(self.outcome()),
                 Next::Fail(message) => ended = Some(self.failed(message)),
             }
@@ -240,6 +246,7 @@ impl<'a> Conversation<'a> {
 
     fn next(&self, transcript: &Transcript) -> Next {
         let max_turns = self.ask.agent.max_turns.unwrap_or(DEFAULT_MAX_TURNS);
+        let turns_earned = transcript.guidance.len() as u32;
         match transcript.messages.last() {
             _ if !transcript.open.calls.is_empty() => Next::RunTools,
             _ if !transcript.added.is_empty() => Next::HandOver,
@@ -263,7 +270,7 @@ impl<'a> Conversation<'a> {
             Some(Message::Results(_)) if transcript.repeats == REPEATS_TO_WARN => {
                 Next::Tell(WHEN_REPEATING, Why::Warning)
             }
-            _ if transcript.turns >= max_turns => Next::Fail(format!(
+            _ if transcript.turns >= max_turns.saturating_add(turns_earned) => Next::Fail(format!(
                 "the agent reached max_turns ({max_turns}) without an answer"
             )),
             _ if transcript.must_hear_of_lost_background => {
@@ -304,7 +311,9 @@ impl<'a> Conversation<'a> {
     pub async fn opening(&self, window: u64) -> Result<String, Halt> {
         let Ask { agent, prompt, .. } = &self.ask;
         let recalled = self.services.memories.recall(agent, prompt.head()).await;
-        let mut prompt = prompt.clone();
+        let mut prompt = prompt
+            .clone()
+            .section("What you were told meanwhile", self.guidance_so_far());
         if self.services.team.shares_memory_with(agent) {
             prompt = prompt.section(
                 "Shared memory",
@@ -335,7 +344,14 @@ impl<'a> Conversation<'a> {
         if !self.services.team.is_coordinator(self.ask.agent) {
             self.read_mail().await?;
         }
-        let error = match self.call_model().await? {
+        let called = loop {
+            self.read_guidance();
+            match self.call_model().await {
+                Err(Halt(Reason::Deferred(Deferral::Guidance))) => {}
+                called => break called?,
+            }
+        };
+        let error = match called {
             Err(error) if error.fault == Fault::Overflow => {
                 Box::pin(self.recover_from_overflow(error)).await?.err()
             }

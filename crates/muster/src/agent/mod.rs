@@ -8,6 +8,7 @@ mod compaction;
 mod conversation;
 mod cut_prompt;
 mod form;
+mod guidance;
 mod images;
 mod model_call;
 mod project_notes;
@@ -29,8 +30,8 @@ use self::questions::CallAllowance;
 pub(crate) use self::setup::Setups;
 pub(crate) use self::surroundings::Surroundings;
 use crate::runtime::{
-    Bus, Gates, Memories, Messages, Models, Reserve, Risks, Secrets, TamperWatch, Toolbox,
-    WorkClock,
+    Bus, Gates, Memories, Messages, Models, Reserve, Risks, Secrets, Steering, TamperWatch,
+    Toolbox, WorkClock,
 };
 use crate::store::records::{AnswerForm, Outcome};
 use crate::store::{Recorder, StepKey};
@@ -107,6 +108,7 @@ pub(crate) struct AgentLoop {
     pub epoch: u32,
     pub recorder: Arc<Recorder>,
     pub gates: Arc<Gates>,
+    pub steering: Arc<Steering>,
     pub risks: Arc<Risks>,
     pub budget: Arc<dyn Reserve>,
     pub models: Arc<Models>,

@@ -14,7 +14,7 @@ use super::transcript::Counted;
 use crate::runtime::{Demand, Optional, Reservation};
 use crate::store::Change;
 use crate::store::records::ConversationRecord;
-use crate::types::{AgentState, EventKind, GateKind, Halt};
+use crate::types::{AgentState, Deferral, EventKind, GateKind, Halt, Reason};
 
 /// Providers add text of their own to a prompt, and more when it has tools.
 const HIDDEN_TOKENS: u64 = 64;
@@ -254,6 +254,11 @@ impl Conversation<'_> {
         let reservation = self
             .off_the_clock(self.wait_for_room(endpoint, demand))
             .await?;
+        if !outgoing.is_summary && self.has_guidance_waiting() {
+            let unused = Change::default().totals(reservation.settle(None, None));
+            self.services.recorder.record(unused);
+            return Err(Halt(Reason::Deferred(Deferral::Guidance)));
+        }
         request.max_output_tokens = reservation.cap();
 
         let on_text = |text: &str| {

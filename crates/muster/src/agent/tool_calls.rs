@@ -13,6 +13,7 @@ use super::AgentLoop;
 use super::add_tasks::{self, ADD_TASKS};
 use super::conversation::Conversation;
 use super::team_tools::run_team_tool;
+use super::tool_results::calls_in_brief;
 use super::transcript::Intents;
 use crate::store::records::{AnswerForm, ConversationRecord};
 use crate::store::{Change, StepKey};
@@ -199,11 +200,23 @@ impl Conversation<'_> {
             .gates
             .pass(&pending.key, GateKind::Tool, prompt)?;
         if decision.is_approval() {
+            self.pass_on_note(&pending.key, pending.call, decision.message);
             return Ok(());
         }
         let message = decision.message.unwrap_or_default();
         let refusal = format!("A person rejected this call, and it did not run. {message}");
         Err(Stopped::With(Output::error(refusal.trim_end())))
+    }
+
+    /// As the person's own message, since a model rightly doubts orders that come in a tool's result.
+    fn pass_on_note(&self, gate: &StepKey, call: &ToolCall, note: Option<String>) {
+        if let Some(note) = note {
+            let call = calls_in_brief(std::slice::from_ref(call));
+            let text = format!("{note}\n(Said in allowing the call `{call}`.)");
+            self.services
+                .steering
+                .pass_on(gate, Some(self.ask.task), text);
+        }
     }
 
     async fn run_tool(
@@ -299,6 +312,7 @@ impl Conversation<'_> {
                 .gates
                 .pass(&gate, GateKind::UnknownOutcome, prompt)?;
             if decision.is_approval() {
+                self.pass_on_note(&gate, pending.call, decision.message);
                 return Ok(());
             }
             if let Some(message) = decision.message {

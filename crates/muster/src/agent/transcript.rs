@@ -3,7 +3,7 @@
 //! A live conversation changes only by applying the record that it has just stored, so a resumed one
 //! is the same.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 
@@ -76,6 +76,9 @@ pub(super) struct Transcript {
     /// Whether its commands had left processes running, when its last call ended.
     pub has_background: bool,
     pub must_hear_of_lost_background: bool,
+    /// Each message that brought a person's words. Each earns a turn.
+    pub guidance: Vec<String>,
+    pub guidance_ids: HashSet<String>,
     pub extras: Extras,
     /// The nested project notes that it has been shown since its last compaction.
     pub notes: Vec<PathBuf>,
@@ -94,6 +97,7 @@ impl Transcript {
                 self.messages.push(Message::User(prompt));
             }
             ConversationRecord::Told { text, why } => self.told(text, why),
+            ConversationRecord::Guided { text, ids } => self.guided(text, ids),
             ConversationRecord::Reply {
                 model,
                 reply,
@@ -181,6 +185,16 @@ impl Transcript {
         if why == Why::BackgroundLost {
             self.must_hear_of_lost_background = false;
         }
+        self.messages.push(Message::User(text));
+    }
+
+    fn guided(&mut self, text: String, ids: Vec<String>) {
+        if matches!(self.messages.last(), Some(Message::Assistant(_))) {
+            self.draft = None;
+            self.forget_cut_text();
+        }
+        self.guidance_ids.extend(ids);
+        self.guidance.push(text.clone());
         self.messages.push(Message::User(text));
     }
 

@@ -142,7 +142,7 @@ impl Worker {
                 stalls_agent,
             }),
             Reason::Deferred(Deferral::NoRoom) => Ok(Progress::Crowded),
-            Reason::Deferred(Deferral::ShuttingDown) => Ok(Progress::Unfinished),
+            Reason::Deferred(_) => Ok(Progress::Unfinished),
             Reason::Store(error) => Err(error.into()),
             other => Err(self
                 .reported(&order.run, Error::Usage(other.to_string()))

@@ -14,9 +14,9 @@ use crate::graph::{
 };
 use crate::runtime::{
     Account, Blackboard, Bus, Decider, DurableSteps, Gates, LocalMessages, Memories, Risks,
-    RunChanges, TamperWatch, WorkPeriods,
+    RunChanges, Steering, TamperWatch, WorkPeriods,
 };
-use crate::store::records::Definition;
+use crate::store::records::{Definition, Guidance};
 use crate::store::{Change, Committer, ControlState, Hook, QueueState, Recorder, Transition};
 use crate::team::{Flow, Protection};
 use crate::types::{Error, EventKind, Gate, GateKind, RunStatus};
@@ -96,6 +96,7 @@ impl LiveRun {
             std::mem::take(&mut control.risks),
             recorder.clone(),
         ));
+        let steering = Steering::new(std::mem::take(&mut control.guidance), recorder.clone());
         let gates = Arc::new(Gates::new(
             control,
             team.budget(),
@@ -185,6 +186,7 @@ impl LiveRun {
             epoch,
             recorder: recorder.clone(),
             gates: gates.clone(),
+            steering: Arc::new(steering),
             risks,
             budget: account.clone(),
             models,
@@ -250,6 +252,7 @@ impl LiveRun {
             models,
             toolbox,
             protection,
+            steering,
             ..
         } = &self.agent_loop;
         let verifier = Verifier {
@@ -268,6 +271,7 @@ impl LiveRun {
             team: team.clone(),
             epoch: *epoch,
             gates: self.gates.clone(),
+            steering: steering.clone(),
             executor: executor.clone(),
             blackboard: self.blackboard.clone(),
             memories: memories.clone(),
@@ -348,6 +352,11 @@ impl LiveRun {
                     prompt: prompt.clone(),
                 });
             }
+            EventKind::Tell { id, task, text } => self.agent_loop.steering.absorb(Guidance {
+                id: id.clone(),
+                task: task.clone(),
+                text: text.clone(),
+            }),
             EventKind::Risk { text } => self.agent_loop.risks.absorb(text),
             EventKind::Run {
                 status: RunStatus::Cancelled,

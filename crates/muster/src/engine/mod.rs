@@ -16,6 +16,7 @@ mod reading;
 mod servers;
 mod shared;
 mod starting;
+mod telling;
 mod watching;
 
 use std::sync::Arc;

@@ -51,6 +51,9 @@ async fn agreed_plan(steps: &Steps, mut brief: Prompt) -> Result<String, Halt> {
             )
             .await?;
         if decision.is_approval() {
+            if let Some(message) = &decision.message {
+                steps.tell(&key, message);
+            }
             return Ok(plan);
         }
         let message = decision

@@ -20,9 +20,11 @@ pub(super) async fn between_rounds(
         "Round {ended} is over:\n\n{}\n\nStart the next?",
         excerpt(result, SHOWN_BYTES)
     );
-    let decision = steps
-        .gate(&format!("{key}/after/{ended}"), GateKind::Round, prompt)
-        .await?;
+    let key = format!("{key}/after/{ended}");
+    let decision = steps.gate(&key, GateKind::Round, prompt).await?;
+    if let Some(message) = &decision.message {
+        steps.tell(&key, message);
+    }
     if !decision.is_approval() {
         return Err(Halt::cancelled(format!("round {} was rejected", ended + 1)));
     }

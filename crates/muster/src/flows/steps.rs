@@ -275,6 +275,12 @@ impl Steps {
         halts.into_iter().reduce(Halt::and).map_or(Ok(results), Err)
     }
 
+    /// Gives a person's words, such as a decision's message, to every conversation at work or yet to start.
+    pub fn tell(&self, key: &str, message: &str) {
+        let steering = &self.services.graphs.steering;
+        steering.pass_on(&StepKey::new(key), None, message.to_owned());
+    }
+
     /// Records a risk, unless the run has it already.
     pub fn risk(&self, text: &str) {
         self.services.risks.record(text);

@@ -21,7 +21,7 @@ pub(crate) use self::executor::{Assignment, Execute, Executed, LocalExecutor};
 pub(crate) use self::queue::{MergeQueue, QueueServices};
 pub(crate) use self::task_graph::TaskGraph;
 pub(crate) use self::verifier::Verifier;
-use crate::runtime::{Blackboard, Gates, Memories, RunChanges};
+use crate::runtime::{Blackboard, Gates, Memories, RunChanges, Steering};
 use crate::team::Team;
 use crate::types::Halt;
 use crate::workspace::Workdir;
@@ -31,6 +31,7 @@ pub(crate) struct GraphRunner {
     pub team: Arc<Team>,
     pub epoch: u32,
     pub gates: Arc<Gates>,
+    pub steering: Arc<Steering>,
     pub executor: Arc<dyn Execute>,
     pub blackboard: Arc<Blackboard>,
     pub memories: Arc<Memories>,

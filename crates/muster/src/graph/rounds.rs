@@ -74,6 +74,9 @@ impl Rounds {
             let decision = runner
                 .gates
                 .pass(&key, GateKind::Round, || self.prompt(graph, &next))?;
+            if let Some(message) = &decision.message {
+                runner.steering.pass_on(&key, None, message.clone());
+            }
             if !decision.is_approval() {
                 for task in graph.with_status(TaskStatus::Pending) {
                     graph.record(task, TaskChange::Skipped, Change::default());

@@ -4,9 +4,9 @@ use muster_journal::{Entry, EventRow, StatusChange, Totals, Write};
 use serde::Serialize;
 
 use super::Log;
-use super::records::{ControlRecord, Ending};
+use super::records::{ControlRecord, Ending, Guidance};
 use crate::types::time::now_millis;
-use crate::types::{Budget, Decision, EventKind, Gate, Held, RunStatus};
+use crate::types::{Budget, Choice, Decision, EventKind, Gate, Held, RunStatus};
 
 /// A move of a run's status. The store refuses it where the run stands elsewhere.
 #[derive(Debug, Clone, Copy)]
@@ -137,6 +137,12 @@ impl Change {
         change.event(EventKind::Risk { text }).if_absent()
     }
 
+    pub fn guidance(self, guidance: Guidance) -> Self {
+        let Guidance { id, task, text } = guidance.clone();
+        self.record(&Log::guidance(&id), 0, &ControlRecord::Told(guidance))
+            .event(EventKind::Tell { id, task, text })
+    }
+
     pub fn gate_opened(gate: &Gate) -> Self {
         let change = Self::default().record(
             &Log::gate(&gate.id),
@@ -159,7 +165,20 @@ impl Change {
             id: gate.id.clone(),
             decision: decision.clone(),
         };
-        Self::gate_closed(gate, &record, Some(decision))
+        // No step reads the decision at such a gate, so its words are passed on here.
+        let words = decision
+            .message
+            .clone()
+            .filter(|_| gate.kind.is_a_condition() && decision.choice != Choice::Answered);
+        let change = Self::gate_closed(gate, &record, Some(decision));
+        match words {
+            Some(text) => change.guidance(Guidance {
+                id: gate.id.clone(),
+                task: None,
+                text,
+            }),
+            None => change,
+        }
     }
 
     pub fn gate_withdrawn(gate: &Gate) -> Self {

@@ -1,9 +1,11 @@
 //! What a run's control records add up to: gates, decisions, risks, changed limits and its ending.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 use muster_journal::JournalError;
 
-use super::records::{Amendment, ControlRecord, Ending};
+use super::records::{Amendment, ControlRecord, Ending, Guidance};
 use super::{Logs, RunStore};
 use crate::types::{Budget, Choice, Decision, Gate, GateKind};
 
@@ -18,6 +20,10 @@ pub(crate) struct ControlState {
     /// Why the run may not go on.
     pub cancelled: Option<String>,
     pub risks: Vec<String>,
+    /// Oldest first.
+    pub guidance: Vec<Guidance>,
+    /// The ids of the guidance that some conversation has been given.
+    heard: HashSet<String>,
     /// The limits that have been set in place of the team's.
     pub top_ups: Budget,
     /// The checks that have been set in place of the run's own.
@@ -41,6 +47,8 @@ impl ControlState {
                     state.open.shift_remove(&id);
                 }
                 ControlRecord::Risk(text) => state.risks.push(text),
+                ControlRecord::Told(guidance) => state.guidance.push(guidance),
+                ControlRecord::Heard(ids) => state.heard.extend(ids),
                 ControlRecord::Amended(amendment) => state.amend(amendment),
                 ControlRecord::Ended(ending) => state.ending = Some(ending),
             }
@@ -63,6 +71,11 @@ impl ControlState {
             self.top_ups = self.top_ups.changed_by(top_up);
         }
         self.decided.insert(id.to_owned(), (kind, decision));
+    }
+
+    pub fn unheard(&self) -> impl Iterator<Item = &Guidance> {
+        let all = self.guidance.iter();
+        all.filter(|guidance| !self.heard.contains(&guidance.id))
     }
 
     pub fn first_open(&self, kind: GateKind) -> Option<&Gate> {

@@ -286,6 +286,14 @@ impl Log<ControlRecord> {
         Self::named(format!("control/risk/{:.16}", digest(text)))
     }
 
+    pub fn guidance(id: &str) -> Self {
+        Self::named(format!("control/told/{id}"))
+    }
+
+    pub fn new_hearing() -> Self {
+        Self::named(format!("control/heard/{}", unique_segment()))
+    }
+
     pub fn amendments() -> Self {
         Self::named("control/amendment")
     }

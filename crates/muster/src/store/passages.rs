@@ -17,6 +17,7 @@ pub(crate) async fn read_passages(
         match record {
             ConversationRecord::Opening { prompt: text, .. }
             | ConversationRecord::Told { text, .. }
+            | ConversationRecord::Guided { text, .. }
             | ConversationRecord::Compacted { prompt: text, .. } => {
                 passages.push(Passage::Prompt { text })
             }

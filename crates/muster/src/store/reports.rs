@@ -7,6 +7,7 @@ use serde::de::value::{Error as NameError, StrDeserializer};
 
 use super::records::{Ending, GraphRecord};
 use super::{ControlState, GraphProgress, Log, Logs, RunStore, read_branch};
+use crate::types::text::unread_warning;
 use crate::types::time::time_of;
 use crate::types::{Held, Report, RunStatus, RunSummary, Spend, TaskReport, TaskStatus};
 
@@ -70,7 +71,10 @@ pub(crate) async fn read_report(store: &RunStore, row: RunRow) -> Result<Report,
     let (branch, commit) = branch.map(|branch| (branch.name, branch.commit)).unzip();
     let mut gates = Vec::new();
     let mut ending = Ending::default();
+    let mut unheard = Vec::new();
     if summary.status.has_ended() {
+        // Not stored as risks, since a message can come as the run ends, and a retry may yet read it.
+        unheard.extend(control.unheard().map(|said| unread_warning(&said.text)));
         ending = control.ending.unwrap_or_default();
         for task in &mut tasks {
             if matches!(task.status, TaskStatus::Pending | TaskStatus::Running) {
@@ -94,7 +98,7 @@ pub(crate) async fn read_report(store: &RunStore, row: RunRow) -> Result<Report,
         usage: summary.usage,
         held: summary.held,
         gates,
-        risks: control.risks,
+        risks: [control.risks, unheard].concat(),
     })
 }
 

@@ -37,6 +37,9 @@ pub enum Error {
     /// The run with this id has a live owner.
     #[error("run {0} is still going in another process")]
     RunIsLive(String),
+    /// The run with this id is done, failed or cancelled, so it takes no message.
+    #[error("run {0} has ended, so no agent is left to read a message")]
+    RunHasEnded(String),
     /// Neither the job nor the team has a goal or tasks.
     #[error("there is nothing to do: give a goal, or a team file that has a goal or tasks")]
     NoGoal,

@@ -114,6 +114,13 @@ pub enum EventKind {
     },
     /// A message was sent.
     Message(Mail),
+    /// A person said something to one task, or with no `task` to every conversation.
+    #[non_exhaustive]
+    Tell {
+        id: String,
+        task: Option<String>,
+        text: String,
+    },
     /// A gate opened, was decided, or was withdrawn.
     #[non_exhaustive]
     Gate {

@@ -54,6 +54,8 @@ pub(crate) enum Deferral {
     NoRoom,
     /// This process is about to exit.
     ShuttingDown,
+    /// A person has said something that the call should carry. The conversation itself goes again.
+    Guidance,
 }
 
 impl Halt {

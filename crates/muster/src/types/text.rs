@@ -53,6 +53,11 @@ pub(crate) fn quoted(name: &str) -> String {
     format!("`{}`", brief(name, 60))
 }
 
+/// For a person's words that reached no agent.
+pub(crate) fn unread_warning(message: &str) -> String {
+    format!("no agent was left to read your message: {}", message.trim())
+}
+
 /// The nearest of `known` to `given`, and all of them where they are few.
 pub(crate) fn suggestion<'a>(given: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
     let comparable = |name: &str| brief(name, 60).to_lowercase();

@@ -14,6 +14,7 @@ use self::round::{Round, Start};
 use self::verdicts::{BLOCKED, FINAL_ACCEPT};
 use super::rounds::between_rounds;
 use super::{Commit, Effect, RunFolder, Steps, Verdict};
+use crate::types::text::unread_warning;
 use crate::types::{Check, Choice, GateKind, Halt};
 
 /// What to deliver, and how to tell that it is done.
@@ -42,6 +43,8 @@ struct Deliver<'a> {
     criteria: Vec<String>,
     /// What people have said at gates, which holds for every later round.
     guidance: Vec<String>,
+    /// How much of that the last round of building was given.
+    guidance_read: usize,
     plan: String,
     review: Option<Verdict>,
     plan_round: u32,
@@ -57,6 +60,7 @@ pub(super) async fn deliver(steps: &Steps, order: &Order<'_>) -> Result<Delivere
         criteria: settle_criteria(steps, order).await?,
         folder: steps.run_folder("deliver/site", order.task).await?,
         guidance: Vec::new(),
+        guidance_read: 0,
         plan: String::new(),
         review: None,
         plan_round: 0,
@@ -96,8 +100,15 @@ pub(super) async fn deliver(steps: &Steps, order: &Order<'_>) -> Result<Delivere
                     "The person rejected the delivery. Follow their newest guidance.",
                 )
             }
-            Some(_) if is_current => return work.hand_over(round).await,
-            _ => Start::with_new_checks(round),
+            decision => {
+                let is_accepted = decision.is_some() && is_current;
+                work.guidance
+                    .extend(decision.and_then(|decision| decision.message));
+                if is_accepted {
+                    return work.hand_over(round).await;
+                }
+                Start::with_new_checks(round)
+            }
         };
     }
 }
@@ -116,9 +127,10 @@ async fn settle_criteria(steps: &Steps, order: &Order<'_>) -> Result<Vec<String>
         .gate_if(criteria.is_empty(), "criteria", GateKind::Criteria, prompt)
         .await?
     {
-        let answer = decision
-            .message
-            .filter(|_| decision.choice != Choice::Rejected);
+        let mut answer = decision.message;
+        if let Some(message) = answer.take_if(|_| decision.choice == Choice::Rejected) {
+            steps.tell("criteria", &message);
+        }
         criteria.push(answer.ok_or_else(|| Halt::cancelled("no criteria were given"))?);
     }
     Ok(criteria)
@@ -134,7 +146,14 @@ impl Deliver<'_> {
                 .all(|(ran, wanted)| ran == wanted)
     }
 
+    fn unread_guidance(&self) -> &[String] {
+        self.guidance.get(self.guidance_read..).unwrap_or_default()
+    }
+
     async fn hand_over(&self, round: Round) -> Result<Delivered, Halt> {
+        for message in self.unread_guidance() {
+            self.steps.risk(&unread_warning(message));
+        }
         let summary = self.summary(&round);
         self.folder.write("plan.md", &self.plan).await?;
         self.folder.write("summary.md", &summary).await?;
@@ -150,6 +169,7 @@ impl Deliver<'_> {
         let mut rounds_left = self.order.verify_rounds;
         loop {
             self.build_round += 1;
+            self.guidance_read = self.guidance.len();
             let mut round = self.build_once(self.build_round, start).await?;
             self.verify_report.push_str(&report_of(&round));
             self.folder
@@ -214,6 +234,9 @@ impl Deliver<'_> {
             return Ok(None);
         };
         if decision.choice == Choice::Rejected {
+            if let Some(message) = &decision.message {
+                self.steps.tell(&gate, message);
+            }
             return Err(Halt::cancelled(format!(
                 "{trouble}, and a person ended the run"
             )));

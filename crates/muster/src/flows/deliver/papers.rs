@@ -88,10 +88,17 @@ impl Deliver<'_> {
 
     pub(super) fn summary(&self, round: &Round) -> String {
         let words = excerpt(&round.executor.text, LAST_WORDS_BYTES);
-        format!(
+        let mut summary = format!(
             "# Delivered: {}\n\n{words}\n\n{}",
             brief(self.order.task, 200),
             self.account(round)
-        )
+        );
+        let notes = bullets(self.unread_guidance());
+        if !notes.is_empty() {
+            summary.push_str(&format!(
+                "\n## Your notes, which no agent has read\n\n{notes}"
+            ));
+        }
+        summary
     }
 }

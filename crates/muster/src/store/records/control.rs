@@ -15,10 +15,24 @@ pub(crate) enum ControlRecord {
     Withdrawn { id: String },
     #[serde(rename = "risk")]
     Risk(String),
+    #[serde(rename = "told")]
+    Told(Guidance),
+    /// The ids of guidance that a conversation has been given.
+    #[serde(rename = "heard")]
+    Heard(Vec<String>),
     #[serde(rename = "amended")]
     Amended(Amendment),
     #[serde(rename = "ended")]
     Ended(Ending),
+}
+
+/// What a person has said to a run's agents.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Guidance {
+    pub id: String,
+    /// `None` for every conversation.
+    pub task: Option<String>,
+    pub text: String,
 }
 
 /// What a resume changes.

@@ -23,6 +23,9 @@ pub(crate) enum ConversationRecord {
     /// What the engine told the agent later on.
     #[serde(rename = "said")]
     Told { text: String, why: Why },
+    /// What a person said, with the id of each piece of guidance in it.
+    #[serde(rename = "guided")]
+    Guided { text: String, ids: Vec<String> },
     #[serde(rename = "reply")]
     Reply {
         model: String,

@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::assignment::{AnswerForm, AssignmentRecord, GraphOutline, TaskOutline};
-pub(crate) use self::control::{Amendment, ControlRecord, Ending};
+pub(crate) use self::control::{Amendment, ControlRecord, Ending, Guidance};
 pub(crate) use self::conversation::{ConversationRecord, Extras, Failure, Outcome, Setup, Why};
 pub(crate) use self::files::{PeriodRecord, ProtectedFiles, RepositoryRecord, StartingFiles};
 pub(crate) use self::graph::{GraphRecord, TaskChange};

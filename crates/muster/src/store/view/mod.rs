@@ -56,7 +56,7 @@ pub struct RunView {
     pub held: Held,
     /// The usage by task, agent and model.
     pub costs: Costs,
-    /// What agents sent, oldest first.
+    /// What agents sent and what a person told them, oldest first.
     pub messages: Vec<Mail>,
     /// What agents and the engine warned of.
     pub risks: Vec<String>,
@@ -147,9 +147,11 @@ impl RunView {
         // The clocks of several machines may disagree, and spans must not run backwards.
         self.updated = self.updated.max(Some(event.time));
         self.apply_stored(&event.kind);
-        let is_decision =
-            matches!(&event.kind, EventKind::Gate { decision, .. } if decision.is_some());
-        if !is_decision {
+        let is_by_a_person = match &event.kind {
+            EventKind::Gate { decision, .. } => decision.is_some(),
+            other => matches!(other, EventKind::Tell { .. }),
+        };
+        if !is_by_a_person {
             self.last_seen_alive = self.now();
         }
     }
@@ -234,6 +236,9 @@ impl RunView {
                 id, kind, decision, ..
             } => self.close_gate(id, *kind, decision.as_ref()),
             EventKind::Message(mail) => self.messages.push(mail.clone()),
+            EventKind::Tell { task, text, .. } => self
+                .messages
+                .push(Mail::to(task.as_deref().unwrap_or("*"), text)),
             EventKind::Risk { text } => self.risks.push(text.clone()),
             EventKind::Delta { .. } => {}
         }

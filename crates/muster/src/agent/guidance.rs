@@ -1,0 +1,54 @@
+//! Giving a conversation what a person has told the run.
+
+use muster_model::Message;
+
+use super::conversation::Conversation;
+use crate::store::records::{ControlRecord, ConversationRecord, Guidance};
+use crate::store::{Change, Log};
+
+const INTRODUCTION: &str =
+    "The person in charge of this run says, and this goes before earlier instructions:";
+const AFTER_AN_ANSWER: &str =
+    "This came while you were answering. Act on it, and then give your whole answer again.";
+
+impl Conversation<'_> {
+    fn news(&self) -> Vec<Guidance> {
+        let steering = &self.services.steering;
+        self.read(|transcript| steering.news_for(self.ask.task, &transcript.guidance_ids))
+    }
+
+    /// As of the last commit, which also takes in what other processes have stored.
+    pub(super) fn has_guidance_waiting(&self) -> bool {
+        !self.news().is_empty()
+    }
+
+    /// Says whether there was any.
+    pub(super) fn read_guidance(&self) -> bool {
+        let (ids, texts): (Vec<String>, Vec<String>) = self
+            .news()
+            .into_iter()
+            .map(|said| (said.id, said.text))
+            .unzip();
+        if ids.is_empty() {
+            return false;
+        }
+        let mut text = format!("{INTRODUCTION}\n{}", texts.join("\n\n"));
+        if self.read(|transcript| matches!(transcript.messages.last(), Some(Message::Assistant(_))))
+        {
+            text.push_str(&format!("\n\n{AFTER_AN_ANSWER}"));
+        }
+        let heard = ControlRecord::Heard(ids.clone());
+        let change = Change::default().record(&Log::new_hearing(), 0, &heard);
+        self.record(ConversationRecord::Guided { text, ids }, change);
+        true
+    }
+
+    /// For a fresh start after compaction, since a summary may drop a person's words.
+    pub(super) fn guidance_so_far(&self) -> String {
+        self.read(|transcript| {
+            let texts = transcript.guidance.iter();
+            let whole = texts.map(|text| text.trim_end_matches(AFTER_AN_ANSWER).trim_end());
+            whole.collect::<Vec<_>>().join("\n\n")
+        })
+    }
+}
