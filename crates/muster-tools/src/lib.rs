@@ -3,6 +3,8 @@
 //! Programs normally use these types through the `muster` crate, which re-exports the ones that they need.
 
 mod builtin;
+mod command_line;
+mod command_patterns;
 mod excerpt;
 mod file_threads;
 mod image_file;
@@ -21,6 +23,7 @@ mod web_fetch;
 mod workspace;
 
 pub use builtin::{BUILTIN_TOOLS, builtin_tool};
+pub use command_patterns::CommandPatterns;
 pub use excerpt::{excerpt, output_excerpt};
 pub use image_file::ImageFile;
 pub use mcp::{McpClient, McpLaunch, McpTool};

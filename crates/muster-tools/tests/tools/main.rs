@@ -4,6 +4,7 @@
     reason = "a test's helpers should stop it at once"
 )]
 
+mod command_patterns;
 mod commands;
 mod mcp;
 mod scratch;
