@@ -86,6 +86,9 @@ pub struct RunFlags {
     /// Wait for a person at `plan`, between `rounds`, or at each call of the named tool
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     approve: Vec<String>,
+    /// Commands that need no approval, such as "cargo test*"; repeat it for more
+    #[arg(long, value_name = "PATTERN")]
+    allow: Vec<String>,
     /// The budget in tokens
     #[arg(long, value_name = "N")]
     max_tokens: Option<u64>,
@@ -102,6 +105,9 @@ impl RunFlags {
         let mut team = self.team.load(engine)?;
         for kind in &self.approve {
             team = team.approve(kind);
+        }
+        for pattern in &self.allow {
+            team = team.allow(pattern);
         }
         if let Some(tokens) = self.max_tokens {
             team = team.max_tokens(tokens);

@@ -54,7 +54,7 @@ pub enum Command {
     Approve(decide::Decide),
     /// Reject an open gate, and go on
     Reject(decide::Decide),
-    /// Answer an open gate with criteria, guidance or a new budget, and go on
+    /// Answer an open gate in words, with a new budget or with `always`, and go on
     #[command(mut_arg("message", |message| message.required(true)))]
     Answer(decide::Decide),
     /// End a run for good

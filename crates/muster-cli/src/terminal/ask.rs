@@ -3,13 +3,13 @@
 use std::io::Write;
 use std::sync::LazyLock;
 
-use muster::{Choice, Decision, Gate, GateChoice, RunView};
+use muster::{Choice, Decision, Gate, GateChoice, GateKind, RunView};
 use tokio::sync::{mpsc, watch};
 
 use super::screen::screen;
 use super::{note, table};
 
-const WORDS_OF_APPROVAL: [&str; 7] = ["y", "yes", "ok", "okay", "sure", "yep", "approve"];
+const WORDS_OF_APPROVAL: [&str; 8] = ["always", "y", "yes", "ok", "okay", "sure", "yep", "approve"];
 
 /// One reader for the whole process: a read cannot be taken back when a gate is decided elsewhere.
 static LINES: LazyLock<tokio::sync::Mutex<mpsc::UnboundedReceiver<String>>> = LazyLock::new(|| {
@@ -57,16 +57,20 @@ pub async fn confirm(question: &str) -> bool {
 
 /// `None` leaves the gate open.
 pub async fn ask_at_gate(gate: Gate, view: watch::Receiver<RunView>) -> Option<Decision> {
-    let choices = choices_at(&gate, view).await?;
+    let choices = choices_at(&gate, view.clone()).await?;
     let question = Question::open();
     note(&format!("\n{}\n", gate.prompt.trim_end()));
-    note(&menu(&choices));
+    note(&menu(gate.kind, &choices));
     loop {
         let line = question.read("").await?;
         if matches!(&*line.to_lowercase(), "l" | "later") {
             return None;
         }
-        match decision_for(&line, &gate, &choices) {
+        let checked = decision_for(&line, gate.kind, &choices).and_then(|decision| {
+            view.borrow().check_decision(&gate, &decision)?;
+            Ok(decision)
+        });
+        match checked {
             Ok(decision) => return Some(decision),
             Err(advice) => note(&advice),
         }
@@ -87,12 +91,14 @@ async fn choices_at(gate: &Gate, mut view: watch::Receiver<RunView>) -> Option<V
     }
 }
 
-fn menu(choices: &[GateChoice]) -> String {
+fn menu(kind: GateKind, choices: &[GateChoice]) -> String {
     let mut rows = Vec::new();
     for choice in choices {
         let input = match (choice.message, choice.choice) {
             (Some(message), _) => format!("  type {message}"),
             (None, Choice::Approved) => "  [y]es".to_owned(),
+            (None, Choice::Answered) => "  [a]lways".to_owned(),
+            (None, _) if kind == GateKind::Question => "  [s]kip".to_owned(),
             (None, _) => "  [n]o".to_owned(),
         };
         rows.push(vec![input, format!("to {}", choice.effect)]);
@@ -105,20 +111,24 @@ fn menu(choices: &[GateChoice]) -> String {
 }
 
 /// The error is advice on what to type instead.
-fn decision_for(line: &str, gate: &Gate, choices: &[GateChoice]) -> Result<Decision, String> {
+fn decision_for(line: &str, kind: GateKind, choices: &[GateChoice]) -> Result<Decision, String> {
     let lowered = line.to_lowercase();
     let first_word = lowered.split(|c: char| !c.is_alphabetic()).next();
     let sounds_like_approval = first_word.is_some_and(|word| WORDS_OF_APPROVAL.contains(&word));
     let worded = choices.iter().find(|choice| choice.message.is_some());
-    let decision = match (lowered.as_str(), worded.map(|worded| worded.choice)) {
-        ("y" | "yes", _) => Decision::approve(),
-        ("n" | "no", _) => Decision::reject(),
-        (_, Some(Choice::Answered)) => Decision::answer(line),
-        _ if sounds_like_approval => return Err("To approve, type only y.".to_owned()),
-        // One character is a slip of the finger, not a reason.
-        (_, Some(_)) if line.chars().count() > 1 => Decision::reject().with_message(line),
-        _ => return Err("Type one of the choices above.".to_owned()),
-    };
-    decision.check(gate.kind)?;
-    Ok(decision)
+    Ok(
+        match (lowered.as_str(), worded.map(|worded| worded.choice)) {
+            ("a" | "always", _) if kind == GateKind::Tool => Decision::always(),
+            ("s" | "skip", _) if kind == GateKind::Question => Decision::reject(),
+            // To an agent's question, yes and no are answers.
+            _ if kind == GateKind::Question => Decision::answer(line),
+            ("y" | "yes", _) => Decision::approve(),
+            ("n" | "no", _) => Decision::reject(),
+            (_, Some(Choice::Answered)) => Decision::answer(line),
+            _ if sounds_like_approval => return Err("To approve, type only y.".to_owned()),
+            // One character is a slip of the finger, not a reason.
+            (_, Some(_)) if line.chars().count() > 1 => Decision::reject().with_message(line),
+            _ => return Err("Type one of the choices above.".to_owned()),
+        },
+    )
 }

@@ -134,6 +134,8 @@ fn command_and_effect(choice: &GateChoice, arguments: &str) -> Vec<String> {
         // In double quotes, a shell would expand `$5`.
         command.push_str(" -m 'TEXT'");
         effect.push_str(&format!("; TEXT is {message}"));
+    } else if choice.choice == Choice::Answered {
+        command.push_str(" -m always");
     }
     vec![command, effect]
 }

@@ -11,6 +11,7 @@ mod form;
 mod guidance;
 mod images;
 mod model_call;
+mod permission;
 mod project_notes;
 mod questions;
 mod risk_lines;

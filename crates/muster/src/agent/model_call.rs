@@ -136,10 +136,11 @@ impl Conversation<'_> {
                     return Ok(Err(error));
                 }
             };
-            return Err(self
-                .services
-                .gates
-                .stall(GateKind::Provider, format!("{id} {problem}: {error}")));
+            return Err(self.services.gates.stall(
+                GateKind::Provider,
+                format!("{id} {problem}: {error}"),
+                None,
+            ));
         }
         let reasons: Vec<String> = down
             .iter()
@@ -149,7 +150,7 @@ impl Conversation<'_> {
             })
             .collect();
         let prompt = format!("No model is answering. {}", reasons.join("; "));
-        Err(self.services.gates.stall(GateKind::Provider, prompt))
+        Err(self.services.gates.stall(GateKind::Provider, prompt, None))
     }
 
     async fn send_with_retries(

@@ -8,6 +8,7 @@ use muster_journal::JournalError;
 use muster_model::ToolSpec;
 use muster_tools::{lock, without_root_union};
 
+use super::permission::only_these_commands;
 use super::project_notes::opening_notes;
 use super::team_tools::team_tool_spec;
 use crate::runtime::{Models, Risks, Toolbox};
@@ -140,6 +141,11 @@ impl Setups {
                 )),
                 None => tools.extend(team_tool_spec(name, &self.team, agent)),
             }
+        }
+        if let Some(commands) = &agent.commands
+            && let Some(bash) = tools.iter_mut().find(|tool| tool.name == "bash")
+        {
+            bash.description = format!("{} {}", bash.description, only_these_commands(commands));
         }
         tools
     }

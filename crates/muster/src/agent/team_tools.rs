@@ -6,12 +6,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::permission::QuestionForThePerson;
 use super::questions::Question;
 use crate::runtime::{Blackboard, Bus, POST_BYTES};
 use crate::store::Change;
-use crate::team::tool_names::{
-    ASK_AGENT, BLACKBOARD_TOOLS, MEMORY_READ, MEMORY_WRITE, SEND_MESSAGE,
-};
+use crate::team::tool_names::{ASK_AGENT, ASK_USER, MEMORY_READ, MEMORY_WRITE, SEND_MESSAGE};
 use crate::team::{Agent, Team};
 use crate::types::Mail;
 use crate::types::text::{brief, quoted};
@@ -51,13 +50,14 @@ struct SendMessage {
 
 pub(super) fn team_tool_spec(name: &str, team: &Team, user: &Agent) -> Option<ToolSpec> {
     let (mut description, parameters) = match name {
+        ASK_USER => schema_for::<QuestionForThePerson>(),
         MEMORY_WRITE => schema_for::<MemoryWrite>(),
         MEMORY_READ => schema_for::<MemoryRead>(),
         SEND_MESSAGE => schema_for::<SendMessage>(),
         ASK_AGENT => schema_for::<Question>(),
         _ => return None,
     };
-    if !BLACKBOARD_TOOLS.contains(&name) {
+    if [SEND_MESSAGE, ASK_AGENT].contains(&name) {
         let others = team.agents.iter().filter(|agent| agent.name != user.name);
         let listed: Vec<String> = others.take(LISTED_TEAMMATES).map(name_and_role).collect();
         description.push_str(&format!(" Teammates: {}.", listed.join(", ")));
@@ -77,7 +77,7 @@ fn given(text: Option<String>) -> Option<String> {
     text.filter(|text| !text.is_empty())
 }
 
-/// Runs any of them but `ask_agent`. The change must be recorded before the next await.
+/// Runs any of them but those that ask. The change must be recorded before the next await.
 pub(super) fn run_team_tool(
     team: &Team,
     bus: &Bus,

@@ -13,14 +13,13 @@ use super::AgentLoop;
 use super::add_tasks::{self, ADD_TASKS};
 use super::conversation::Conversation;
 use super::team_tools::run_team_tool;
-use super::tool_results::calls_in_brief;
 use super::transcript::Intents;
 use crate::store::records::{AnswerForm, ConversationRecord};
 use crate::store::{Change, StepKey};
 use crate::team::OnUnknown;
-use crate::team::tool_names::ASK_AGENT;
+use crate::team::tool_names::{ASK_AGENT, ASK_USER};
 use crate::types::text::{brief, quoted, suggestion};
-use crate::types::{AgentState, GateKind, Halt, Pause, Reason};
+use crate::types::{AgentState, Gate, GateKind, Halt, Pause, Reason};
 use crate::workspace::off_thread;
 
 const UNKNOWN_OUTCOME: &str = "The outcome of this call is unknown: the run was stopped while it ran, and it \
@@ -30,7 +29,7 @@ pub(super) struct Pending<'a> {
     /// In its reply.
     pub index: usize,
     pub call: &'a ToolCall,
-    key: StepKey,
+    pub key: StepKey,
     pub started: Instant,
 }
 
@@ -60,7 +59,7 @@ impl Conversation<'_> {
         if self.read(|transcript| transcript.state) != AgentState::Waiting {
             let needs_others = calls
                 .iter()
-                .any(|(_, call)| call.name == ASK_AGENT || self.needs_approval(call));
+                .any(|(_, call)| call.name == ASK_AGENT || self.may_need_a_person(call));
             self.move_to(if needs_others {
                 AgentState::Waiting
             } else {
@@ -104,12 +103,6 @@ impl Conversation<'_> {
         }
     }
 
-    fn needs_approval(&self, call: &ToolCall) -> bool {
-        self.services
-            .toolbox
-            .needs_approval(&self.services.team, &call.name)
-    }
-
     async fn settle(&self, index: usize, call: &ToolCall) -> Result<(), Halt> {
         let key = self
             .ask
@@ -134,9 +127,7 @@ impl Conversation<'_> {
         let spec = self.own_tool(name)?;
         let mut arguments = arguments_of(pending.call)?;
         unquote(&mut arguments, &spec.parameters);
-        if self.needs_approval(pending.call) {
-            self.ask_permission(pending, &arguments)?;
-        }
+        self.require_permission(pending, &arguments)?;
         if name == ADD_TASKS
             && let Some(AnswerForm::AnswerOrTasks(graph)) = &self.ask.form
         {
@@ -149,6 +140,10 @@ impl Conversation<'_> {
         }
         match self.services.toolbox.tools.get(name) {
             Some(tool) => self.run_tool(tool, pending, arguments).await?,
+            None if name == ASK_USER => {
+                let answer = self.ask_the_person(&pending.key, arguments)?;
+                self.record_result(pending, answer, Change::default());
+            }
             None if name == ASK_AGENT => {
                 let answer = self.ask_teammate(&pending.key, arguments).await?;
                 self.record_result(pending, answer, Change::default());
@@ -175,48 +170,6 @@ impl Conversation<'_> {
             suggestion(name, own)
         };
         Err(format!("there is no tool {}; {hint}", quoted(name)).into())
-    }
-
-    fn describe(&self, call: &ToolCall, arguments: &Value) -> String {
-        let mut text = format!(
-            "{} by {} in {}:",
-            call.name,
-            self.ask.agent.name,
-            quoted(self.ask.task)
-        );
-        for (name, value) in arguments.as_object().into_iter().flatten() {
-            let value = value
-                .as_str()
-                .map_or_else(|| value.to_string(), str::to_owned);
-            text.push_str(&format!("\n{name}: {value}"));
-        }
-        text
-    }
-
-    fn ask_permission(&self, pending: &Pending<'_>, arguments: &Value) -> Result<(), Stopped> {
-        let prompt = || format!("Allow {}", self.describe(pending.call, arguments));
-        let decision = self
-            .services
-            .gates
-            .pass(&pending.key, GateKind::Tool, prompt)?;
-        if decision.is_approval() {
-            self.pass_on_note(&pending.key, pending.call, decision.message);
-            return Ok(());
-        }
-        let message = decision.message.unwrap_or_default();
-        let refusal = format!("A person rejected this call, and it did not run. {message}");
-        Err(Stopped::With(Output::error(refusal.trim_end())))
-    }
-
-    /// As the person's own message, since a model rightly doubts orders that come in a tool's result.
-    fn pass_on_note(&self, gate: &StepKey, call: &ToolCall, note: Option<String>) {
-        if let Some(note) = note {
-            let call = calls_in_brief(std::slice::from_ref(call));
-            let text = format!("{note}\n(Said in allowing the call `{call}`.)");
-            self.services
-                .steering
-                .pass_on(gate, Some(self.ask.task), text);
-        }
     }
 
     async fn run_tool(
@@ -300,17 +253,18 @@ impl Conversation<'_> {
         let call = self.describe(pending.call, arguments);
         let mut result = UNKNOWN_OUTCOME.to_owned();
         if self.services.team.on_unknown == OnUnknown::Ask {
-            let prompt = || {
-                format!(
+            let describe = |gate: &mut Gate| {
+                gate.task = Some(self.ask.task.to_owned());
+                gate.prompt = format!(
                     "The run was stopped during {call}\nIts outcome is unknown. \
                      Approve to run it again, or reject to tell the agent so."
-                )
+                );
             };
             let gate = pending.key.unknown_outcome(intents.count);
-            let decision = self
-                .services
-                .gates
-                .pass(&gate, GateKind::UnknownOutcome, prompt)?;
+            let decision =
+                self.services
+                    .gates
+                    .pass_with(&gate, GateKind::UnknownOutcome, describe)?;
             if decision.is_approval() {
                 self.pass_on_note(&gate, pending.call, decision.message);
                 return Ok(());

@@ -6,9 +6,9 @@ use muster_journal::Durability;
 
 use super::Engine;
 use crate::store::records::{ControlRecord, Ending};
-use crate::store::{Change, Log, Transition, status_of};
+use crate::store::{Change, Log, Transition, status_of, store_decision};
 use crate::types::text::quoted;
-use crate::types::{Budget, Decision, Error, Gate, GateKind, Report, RunStatus, RunSummary};
+use crate::types::{Decision, Error, Gate, Report, RunStatus, RunSummary};
 use crate::workspace::{remove_folder, snapshot_folder, temp_folder};
 
 const LISTED_GATES: usize = 20;
@@ -27,26 +27,10 @@ impl Engine {
         let summary = self.summary(run).await?;
         let gates = self.gates(&summary.run).await?;
         let gate = choose_gate(&summary, &gates, gate.unwrap_or_default()).map_err(Error::Usage)?;
-        let budget = match gate.kind {
-            GateKind::Budget => self.0.stored(&summary.run).await?.1,
-            _ => Budget::default(),
-        };
-        decision
-            .check_against(gate.kind, budget)
-            .map_err(Error::Usage)?;
-        let change = Change::gate_decided(gate, decision);
-        let stored = self
-            .0
-            .store(&summary.run)
-            .try_commit(change, Durability::Disk)
-            .await;
-        if !stored.map_err(|error| self.0.store_error(error))? {
-            return Err(Error::Usage(format!(
-                "the gate {} has just been decided by someone else",
-                gate.id
-            )));
-        }
-        Ok(())
+        store_decision(&self.0.store(&summary.run), gate, decision)
+            .await
+            .map_err(|error| self.0.store_error(error))?
+            .map_err(Error::Usage)
     }
 
     /// Ends a run for good, and stops its owner if it has one. A run that has ended stays as it is.

@@ -19,7 +19,7 @@ use crate::runtime::{
 use crate::store::records::{Definition, Guidance};
 use crate::store::{Change, Committer, ControlState, Hook, QueueState, Recorder, Transition};
 use crate::team::{Flow, Protection};
-use crate::types::{Error, EventKind, Gate, GateKind, RunStatus};
+use crate::types::{Error, EventKind, GateKind, RunStatus};
 use crate::workspace::{
     Changes, RunRefs, Sessions, Snapshots, Tripwire, Workdirs, WorktreeSource, snapshot_folder,
 };
@@ -323,6 +323,9 @@ impl LiveRun {
 
     /// Acts on an event that may have come from another process.
     pub fn absorb(&self, event: &EventKind) {
+        if let Some(gate) = event.opened_gate() {
+            self.gates.absorb_opening(gate);
+        }
         match event {
             EventKind::Gate {
                 id,
@@ -340,18 +343,6 @@ impl LiveRun {
                 withdrawn: true,
                 ..
             } => self.gates.absorb_withdrawal(id),
-            EventKind::Gate {
-                id,
-                kind,
-                prompt: Some(prompt),
-                ..
-            } => {
-                self.gates.absorb_opening(Gate {
-                    id: id.clone(),
-                    kind: *kind,
-                    prompt: prompt.clone(),
-                });
-            }
             EventKind::Tell { id, task, text } => self.agent_loop.steering.absorb(Guidance {
                 id: id.clone(),
                 task: task.clone(),

@@ -12,7 +12,7 @@ use super::Shared;
 use super::servers::servers_in_use;
 use crate::runtime::{Models, Secrets, Toolbox};
 use crate::store::records::Definition;
-use crate::team::tool_names::{READING, TEAM_TOOLS};
+use crate::team::tool_names::{ASK_USER, READING, TEAM_TOOLS};
 use crate::team::{
     Agent, Flow, McpServer, ModelsAtHand, Problem, Provider, Team, add_built_ins, agents_in_use,
     spare_agents,
@@ -71,11 +71,12 @@ impl Shared {
             )));
         }
         let own_tools = self.tools.iter().map(|tool| tool.name.as_str());
-        // A team may have an MCP server of this name, and then means that.
-        let fetching = (!team.mcp.contains_key(WEB_FETCH)).then_some(WEB_FETCH);
+        // A team may have an MCP server of such a name, and then means that.
+        let mut opt_in = vec![WEB_FETCH, ASK_USER];
+        opt_in.retain(|tool| !team.mcp.contains_key(*tool));
         let tools: Vec<&str> = BUILTIN_TOOLS
             .into_iter()
-            .chain(fetching)
+            .chain(opt_in)
             .chain(TEAM_TOOLS)
             .chain(own_tools)
             .collect();
@@ -209,8 +210,9 @@ impl Shared {
             names.extend(READING);
         }
         for name in names {
+            let asks_the_user = name == ASK_USER && self.tools.iter().all(|own| own.name != name);
             let is_supplied_elsewhere =
-                TEAM_TOOLS.contains(&name) || team.server_of(name).is_some();
+                asks_the_user || TEAM_TOOLS.contains(&name) || team.server_of(name).is_some();
             if !is_supplied_elsewhere && !found.tools.contains_key(name) {
                 found.tools.insert(name.to_owned(), self.tool(name, team)?);
             }

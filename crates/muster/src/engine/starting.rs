@@ -6,11 +6,11 @@ use muster_journal::{Durability, JournalError, RunRow};
 
 use super::{Engine, EngineBuilder, Run, Shared};
 use crate::store::records::{Amendment, ControlRecord, Definition};
-use crate::store::{Change, ControlState, Log, status_of};
+use crate::store::{Change, ControlState, Log, read_gate_terms, status_of};
 use crate::team::{DEFAULT_FILE, Flow, Job, Team};
 use crate::types::text::brief;
 use crate::types::time::now_millis;
-use crate::types::{Budget, Decision, Error, Report, RunStatus, RunSummary};
+use crate::types::{Budget, Decision, Error, GateKind, Report, RunStatus, RunSummary};
 use crate::workspace::Trust;
 
 /// What people name the team file by mistake.
@@ -187,6 +187,9 @@ impl Engine {
                  limit its tokens instead"
             )));
         }
+        if amendment.budget().is_limited() {
+            shared.check_top_up(&id, amendment.budget()).await?;
+        }
         shared
             .launcher
             .resume(self, row, amendment, ownership)
@@ -241,6 +244,16 @@ impl Shared {
         }
         let budget = definition.team.budget().changed_by(control.top_ups);
         Ok((definition, budget))
+    }
+
+    async fn check_top_up(&self, run: &str, totals: Budget) -> Result<(), Error> {
+        let store = self.store(run);
+        let terms = read_gate_terms(&store).await?;
+        let control = ControlState::read(&store).await?;
+        if let Some(gate) = control.first_open(GateKind::Budget) {
+            terms.check_unit(gate, totals).map_err(Error::Usage)?;
+        }
+        terms.check_totals(totals).map_err(Error::Usage)
     }
 
     /// Stores what a resume changes, and has the budget and the providers tried again.

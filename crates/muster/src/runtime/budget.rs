@@ -13,6 +13,7 @@ use tokio::sync::watch;
 
 use super::Gates;
 use crate::store::{Change, Recorder, held_in};
+use crate::types::gate_terms::{DOLLARS, TOKENS};
 use crate::types::{Budget, GateKind, Halt, Held};
 
 const LOWEST_CAP: u64 = 1024;
@@ -172,9 +173,9 @@ impl Account {
         let budget = self.gates.budget();
         let cap = demand.affordable_cap(totals, budget);
         if cap < demand.cap.min(LOWEST_CAP) {
-            return Err(self
-                .gates
-                .stall(GateKind::Budget, shortfall(demand, totals, budget)));
+            let prompt = shortfall(demand, totals, budget);
+            let unit = short_unit(demand, totals, budget);
+            return Err(self.gates.stall(GateKind::Budget, prompt, unit));
         }
         Ok(Demand { cap, ..demand })
     }
@@ -206,6 +207,18 @@ impl Reserve for Account {
         self.recorder
             .record(Change::default().totals(demand.held()));
         Ok(self.hold(demand))
+    }
+}
+
+/// `None` where both limits are in the way.
+fn short_unit(demand: Demand, totals: &Totals, budget: Budget) -> Option<&'static str> {
+    let fits = |tokens, cost| {
+        demand.affordable_cap(totals, Budget { tokens, cost }) >= demand.cap.min(LOWEST_CAP)
+    };
+    if fits(None, budget.cost) {
+        Some(TOKENS)
+    } else {
+        fits(budget.tokens, None).then_some(DOLLARS)
     }
 }
 

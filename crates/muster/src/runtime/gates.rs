@@ -6,11 +6,11 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use muster_journal::{Durability, JournalError};
+use muster_journal::JournalError;
 use tokio::sync::watch;
 
 use super::Decider;
-use crate::store::{Change, ControlState, Recorder, StepKey};
+use crate::store::{Change, ControlState, Recorder, StepKey, store_decision};
 use crate::types::{Budget, Decision, Gate, GateKind, Halt, Pause};
 
 struct State {
@@ -24,10 +24,6 @@ pub(crate) struct Gates {
     recorder: Arc<Recorder>,
     decider: Option<Arc<Decider>>,
     team_budget: Budget,
-}
-
-fn gate_id(key: &str, kind: GateKind) -> String {
-    format!("{kind}-{:.10}", muster_tools::digest(key))
 }
 
 impl Gates {
@@ -63,16 +59,24 @@ impl Gates {
         kind: GateKind,
         prompt: impl FnOnce() -> String,
     ) -> Result<Decision, Halt> {
-        let id = gate_id(key.as_str(), kind);
+        self.pass_with(key, kind, |gate| gate.prompt = prompt())
+    }
+
+    /// As [`Self::pass`], for a gate that says more than its prompt.
+    pub fn pass_with(
+        &self,
+        key: &StepKey,
+        kind: GateKind,
+        describe: impl FnOnce(&mut Gate),
+    ) -> Result<Decision, Halt> {
+        let id = Gate::id_of(key.as_str(), kind);
         if let Some((_, decision)) = self.state.borrow().control.decided.get(&id) {
             return Ok(decision.clone());
         }
         if !self.is_open(&id) {
-            self.open(Gate {
-                id: id.clone(),
-                kind,
-                prompt: prompt(),
-            });
+            let mut gate = Gate::new(key.as_str(), kind, String::new());
+            describe(&mut gate);
+            self.open(gate);
         }
         Err(Halt::paused(Pause {
             gates: vec![id],
@@ -81,20 +85,18 @@ impl Gates {
     }
 
     pub fn is_decided(&self, key: &StepKey, kind: GateKind) -> bool {
-        let id = gate_id(key.as_str(), kind);
+        let id = Gate::id_of(key.as_str(), kind);
         self.state.borrow().control.decided.contains_key(&id)
     }
 
     /// Pauses for the budget or a provider. All work that meets the same condition shares one gate.
-    pub fn stall(&self, kind: GateKind, prompt: String) -> Halt {
+    pub fn stall(&self, kind: GateKind, prompt: String, subject: Option<&str>) -> Halt {
         let id = self.open_of_kind(kind).unwrap_or_else(|| {
             let number = self.state.borrow().control.conditions_decided;
-            let id = gate_id(&format!("{kind}/{number}"), kind);
-            self.open(Gate {
-                id: id.clone(),
-                kind,
-                prompt,
-            });
+            let mut gate = Gate::new(&format!("{kind}/{number}"), kind, prompt);
+            gate.subject = subject.map(str::to_owned);
+            let id = gate.id.clone();
+            self.open(gate);
             id
         });
         Halt::paused(Pause {
@@ -110,7 +112,7 @@ impl Gates {
             .borrow()
             .control
             .open
-            .get(&gate_id(key.as_str(), kind))
+            .get(&Gate::id_of(key.as_str(), kind))
         {
             self.recorder.record(Change::gate_withdrawn(gate));
         }
@@ -174,9 +176,11 @@ impl Gates {
     }
 
     pub fn has_approved(&self, kind: GateKind) -> bool {
-        let state = self.state.borrow();
-        let mut decisions = state.control.decided.values();
-        decisions.any(|(decided, decision)| *decided == kind && decision.is_approval())
+        self.state.borrow().control.has_approved(kind)
+    }
+
+    pub fn always_allows(&self, subject: &str) -> bool {
+        self.state.borrow().control.always_allowed.contains(subject)
     }
 
     /// How many gates have been decided.
@@ -250,14 +254,10 @@ impl Gates {
             () = closed() => None,
             decision = decider.decide(gate) => decision,
         };
-        if let Some(decision) = decision
-            && decision.check_against(gate.kind, self.budget()).is_ok()
-        {
-            let change = Change::gate_decided(gate, decision);
-            self.recorder
-                .store()
-                .try_commit(change, Durability::Disk)
-                .await?;
+        if let Some(decision) = decision {
+            if let Err(why) = store_decision(self.recorder.store(), gate, decision).await? {
+                tracing::warn!(gate = gate.id, why, "the callback's decision was not taken");
+            }
             // Whoever was first, the decision comes back as an event.
             self.recorder.sync().await;
         }

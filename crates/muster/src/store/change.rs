@@ -155,6 +155,8 @@ impl Change {
             prompt: Some(gate.prompt.clone()),
             decision: None,
             withdrawn: false,
+            task: gate.task.clone(),
+            subject: gate.subject.clone(),
         };
         change.event(event).if_absent()
     }
@@ -197,6 +199,8 @@ impl Change {
                 prompt: None,
                 withdrawn: decision.is_none(),
                 decision,
+                task: gate.task.clone(),
+                subject: None,
             })
     }
 

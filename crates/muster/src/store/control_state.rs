@@ -17,6 +17,8 @@ pub(crate) struct ControlState {
     pub decided: IndexMap<String, (GateKind, Decision)>,
     /// How many budget and provider gates have been decided, which numbers the next.
     pub conditions_decided: usize,
+    /// The subjects of the tool gates that were answered with `always`.
+    pub always_allowed: HashSet<String>,
     /// Why the run may not go on.
     pub cancelled: Option<String>,
     pub risks: Vec<String>,
@@ -58,9 +60,12 @@ impl ControlState {
 
     /// Closes a gate, if it is open.
     pub fn decide(&mut self, id: &str, decision: Decision) {
-        let Some(Gate { kind, .. }) = self.open.shift_remove(id) else {
+        let Some(Gate { kind, subject, .. }) = self.open.shift_remove(id) else {
             return;
         };
+        if decision.is_always(kind) {
+            self.always_allowed.extend(subject);
+        }
         if kind.is_a_condition() {
             self.conditions_decided += 1;
             if decision.choice == Choice::Rejected {
@@ -76,6 +81,11 @@ impl ControlState {
     pub fn unheard(&self) -> impl Iterator<Item = &Guidance> {
         let all = self.guidance.iter();
         all.filter(|guidance| !self.heard.contains(&guidance.id))
+    }
+
+    pub fn has_approved(&self, kind: GateKind) -> bool {
+        let mut decisions = self.decided.values();
+        decisions.any(|(decided, decision)| *decided == kind && decision.is_approval())
     }
 
     pub fn first_open(&self, kind: GateKind) -> Option<&Gate> {

@@ -4,6 +4,7 @@
 mod branch;
 mod change;
 mod control_state;
+mod decisions;
 mod graph_progress;
 mod key;
 mod passages;
@@ -17,6 +18,7 @@ pub(crate) mod view;
 pub(crate) use self::branch::{Branch, read_branch, read_delivery_folder};
 pub(crate) use self::change::{Change, Transition};
 pub(crate) use self::control_state::ControlState;
+pub(crate) use self::decisions::{read_gate_terms, store_decision};
 pub(crate) use self::graph_progress::{GraphProgress, TaskProgress};
 pub(crate) use self::key::{Log, Logs, MailId, StepKey, StepKind};
 pub(crate) use self::passages::read_passages;

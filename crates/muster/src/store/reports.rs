@@ -28,7 +28,7 @@ pub(crate) fn held_in(totals: &Totals) -> Held {
     }
 }
 
-fn spend_in(totals: &Totals) -> Spend {
+pub(super) fn spend_in(totals: &Totals) -> Spend {
     Spend {
         input_tokens: totals.input_tokens.unsigned_abs(),
         output_tokens: totals.output_tokens.unsigned_abs(),

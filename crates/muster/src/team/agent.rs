@@ -34,6 +34,13 @@ pub struct Agent {
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
     #[schemars(with = "lenient::Texts")]
     pub(crate) disallowed_tools: Vec<String>,
+    /// The only commands that its `bash` runs, as patterns like those of `allow`. Left out: any.
+    #[serde(
+        deserialize_with = "lenient::some_list",
+        skip_serializing_if = "is_default"
+    )]
+    #[schemars(with = "lenient::Texts")]
+    pub(crate) commands: Option<Vec<String>>,
     /// open-multi-agent's, which becomes a part of `model`.
     #[serde(skip_serializing)]
     #[schemars(skip)]
@@ -240,6 +247,7 @@ impl Agent {
         self.instructions = self.instructions.take().or(other.instructions);
         if self.tools.is_none() {
             self.tools = other.tools;
+            self.commands = self.commands.take().or(other.commands);
             self.disallowed_tools.extend(other.disallowed_tools);
         }
         self.effort = self.effort.or(other.effort);

@@ -151,6 +151,10 @@ pub struct Team {
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
     #[schemars(with = "lenient::Texts")]
     pub(crate) approve: Vec<String>,
+    /// Commands that need no gate, such as `git status` or `cargo test*`.
+    #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
+    #[schemars(with = "lenient::Texts")]
+    pub(crate) allow: Vec<String>,
     /// What happens to a call that a crash cut.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) on_unknown: OnUnknown,
@@ -367,6 +371,13 @@ impl Team {
     #[must_use]
     pub fn approve(mut self, what: impl Into<String>) -> Self {
         self.approve.push(what.into());
+        self
+    }
+
+    /// Lets the commands of a pattern, such as `cargo test*`, run with no gate.
+    #[must_use]
+    pub fn allow(mut self, pattern: impl Into<String>) -> Self {
+        self.allow.push(pattern.into());
         self
     }
 

@@ -5,6 +5,7 @@ pub(crate) const READING: [&str; 3] = ["file_read", "grep", "glob"];
 /// The built-in tools that can change files.
 pub(crate) const WRITING: [&str; 3] = ["bash", "file_write", "file_edit"];
 
+pub(crate) const ASK_USER: &str = "ask_user";
 pub(crate) const ASK_AGENT: &str = "ask_agent";
 pub(crate) const SEND_MESSAGE: &str = "send_message";
 pub(crate) const MEMORY_WRITE: &str = "memory_write";

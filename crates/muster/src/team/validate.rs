@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use muster_tools::CommandPatterns;
+
 use super::Shape;
 use super::lenient::MOST_TASKS;
 use super::{Agent, Problem, Protection, Task, Team, quoted, suggestion};
@@ -20,6 +22,7 @@ impl Team {
             ));
         }
         Protection::new(&self.protect)?;
+        check_patterns(&self.allow, &["allow"])?;
         if self
             .worktrees
             .iter()
@@ -102,6 +105,14 @@ impl Team {
     }
 }
 
+fn check_patterns(patterns: &[String], path: &[&str]) -> Result<(), Problem> {
+    CommandPatterns::new(patterns).map(drop).map_err(|pattern| {
+        let message = format!("the pattern {} is not one plain command", quoted(pattern));
+        Problem::at(&[path, &[pattern]].concat(), message)
+            .hint("give each command a pattern of its own, with no variable or redirection, such as `cargo test*`")
+    })
+}
+
 fn check_agent(team: &Team, agent: &Agent, path: &[&str], tools: &[&str]) -> Result<(), Problem> {
     let problem = |steps: &[&str], what: String| {
         Problem::at(
@@ -143,6 +154,9 @@ fn check_agent(team: &Team, agent: &Agent, path: &[&str], tools: &[&str]) -> Res
     {
         let what = "needs `temperature` to be from 0 to 2".to_owned();
         return Err(problem(&["temperature"], what));
+    }
+    if let Some(commands) = &agent.commands {
+        check_patterns(commands, &[path, &["commands"]].concat())?;
     }
     let mut disallowed = agent.disallowed_tools.iter();
     if let Some(tool) = disallowed.find(|tool| team.server_of(tool).is_none()) {

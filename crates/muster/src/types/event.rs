@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::time::Rfc3339;
-use super::{AgentState, Decision, GateKind, Held, Mail, RunStatus, TaskStatus};
+use super::{AgentState, Decision, Gate, GateKind, Held, Mail, RunStatus, TaskStatus};
 
 /// Something that happened in a run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -132,6 +132,10 @@ pub enum EventKind {
         /// It needs no decision any more, because what it asked about has changed.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         withdrawn: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        task: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        subject: Option<String>,
     },
     /// A risk was recorded.
     #[non_exhaustive]
@@ -143,6 +147,30 @@ pub enum EventKind {
         agent: String,
         text: String,
     },
+}
+
+impl EventKind {
+    /// The gate that it opens, if it does.
+    pub(crate) fn opened_gate(&self) -> Option<Gate> {
+        match self {
+            Self::Gate {
+                id,
+                kind,
+                prompt,
+                decision: None,
+                withdrawn: false,
+                task,
+                subject,
+            } => Some(Gate {
+                id: id.clone(),
+                kind: *kind,
+                prompt: prompt.clone().unwrap_or_default(),
+                task: task.clone(),
+                subject: subject.clone(),
+            }),
+            _ => None,
+        }
+    }
 }
 
 /// A node of a task graph.

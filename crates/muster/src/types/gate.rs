@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Budget;
 
+const ALWAYS: &str = "always";
+
 /// What a gate is about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -28,12 +30,17 @@ pub enum GateKind {
     Provider,
     /// A crash cut a call that must not run twice. Approval runs it again.
     UnknownOutcome,
+    /// An agent asks something, with the tool `ask_user`.
+    Question,
 }
 
 impl GateKind {
-    /// Whether [`Decision::answer`] means something at this gate.
+    /// Whether [`Decision::answer`] takes a person's own words at this gate.
     pub fn takes_an_answer(self) -> bool {
-        matches!(self, Self::Criteria | Self::Escalation | Self::Budget)
+        matches!(
+            self,
+            Self::Criteria | Self::Escalation | Self::Budget | Self::Question
+        )
     }
 
     /// Whether it stands for a condition that a resume simply tests again.
@@ -52,6 +59,30 @@ pub struct Gate {
     pub kind: GateKind,
     /// All that the person needs in order to decide.
     pub prompt: String,
+    /// The task or step whose agent waits at it, where it holds up only one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
+    /// At a tool gate, what [`Decision::always`] would allow. At a budget gate, `tokens` or `dollars` if only
+    /// one of them is short.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+}
+
+impl Gate {
+    /// `key` names the step that opens it.
+    pub(crate) fn new(key: &str, kind: GateKind, prompt: String) -> Self {
+        Self {
+            id: Self::id_of(key, kind),
+            kind,
+            prompt,
+            task: None,
+            subject: None,
+        }
+    }
+
+    pub(crate) fn id_of(key: &str, kind: GateKind) -> String {
+        format!("{kind}-{:.10}", muster_tools::digest(key))
+    }
 }
 
 /// Which way a gate was decided.
@@ -95,7 +126,12 @@ impl Decision {
         }
     }
 
-    /// Supplies criteria, guidance or a higher budget.
+    /// At a tool gate: runs the call, and asks no more in this run about that command, or for other tools that tool.
+    pub fn always() -> Self {
+        Self::answer(ALWAYS)
+    }
+
+    /// Supplies criteria, guidance, a higher budget, or the answer to an agent's question.
     pub fn answer(text: impl Into<String>) -> Self {
         Self {
             choice: Choice::Answered,
@@ -126,27 +162,21 @@ impl Decision {
         Budget::from_answer(self.message.as_deref()?)
     }
 
-    /// As [`Self::check`], and refuses a top-up in a unit that the run has no limit in.
-    pub(crate) fn check_against(&self, kind: GateKind, budget: Budget) -> Result<(), String> {
-        self.check(kind)?;
-        let top_up = self.top_up(kind).unwrap_or_default();
-        if top_up.cost.is_some() && budget.cost.is_none() {
-            return Err(
-                "this run is limited in tokens, so answer with a number of tokens".to_owned(),
-            );
-        }
-        if top_up.tokens.is_some() && budget.tokens.is_none() {
-            return Err(
-                "this run is limited in dollars, so answer with an amount such as '$5'".to_owned(),
-            );
-        }
-        Ok(())
+    pub(crate) fn is_always(&self, kind: GateKind) -> bool {
+        let word = self.message.as_deref().unwrap_or_default().trim();
+        kind == GateKind::Tool
+            && self.choice == Choice::Answered
+            && word.eq_ignore_ascii_case(ALWAYS)
     }
 
     /// Says why this decision means nothing at a gate of that kind.
     pub fn check(&self, kind: GateKind) -> Result<(), String> {
         let raises = |text: &str| Budget::from_answer(text).is_some();
         match (self.choice, kind, self.message.as_deref()) {
+            _ if self.is_always(kind) => Ok(()),
+            (Choice::Answered, GateKind::Tool, _) => {
+                Err("a tool gate is approved, rejected, or answered with `always`".to_owned())
+            }
             (Choice::Answered, _, _) if !kind.takes_an_answer() => {
                 Err(format!("a {kind} gate is approved or rejected"))
             }
@@ -155,8 +185,8 @@ impl Decision {
                 "a budget gate takes a new total: tokens such as 200000, or dollars such as $5"
                     .to_owned(),
             ),
-            (Choice::Approved, GateKind::Criteria, None) => {
-                Err("a criteria gate needs an answer".to_owned())
+            (Choice::Approved, GateKind::Criteria | GateKind::Question, None) => {
+                Err(format!("a {kind} gate needs an answer"))
             }
             _ => Ok(()),
         }

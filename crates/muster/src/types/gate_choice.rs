@@ -2,14 +2,15 @@
 
 use serde::Serialize;
 
-use super::{Budget, Choice, GateKind};
+use super::gate_terms::{DOLLARS, TOKENS};
+use super::{Choice, Gate, GateKind, GateTerms};
 
 /// One way to decide a gate. The effects are those of the built-in flows: a flow of your own
 /// does as it likes with the decisions at its gates.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct GateChoice {
-    /// Which way the gate is decided.
+    /// Which way the gate is decided. An answer that needs no message is [`Decision::always`](super::Decision::always).
     pub choice: Choice,
     /// What the decision's message must say, such as "the criteria". `None` needs no message.
     pub message: Option<&'static str>,
@@ -42,24 +43,30 @@ impl GateChoice {
     }
 
     /// The choices at a gate, the usual one first. At most one of them needs a message.
-    ///
-    /// `has_planner` is false where the plan is a team file's own tasks, which no agent can rewrite.
-    pub(crate) fn at(kind: GateKind, budget: Budget, has_planner: bool) -> Vec<Self> {
+    pub(crate) fn at(gate: &Gate, terms: &GateTerms) -> Vec<Self> {
         let approve = |effect| Self::new(Choice::Approved, effect);
         let reject = |effect| Self::new(Choice::Rejected, effect);
         let answer = |effect| Self::new(Choice::Answered, effect);
-        match kind {
-            GateKind::Plan if has_planner => vec![
+        match gate.kind {
+            GateKind::Plan if !terms.is_plan_fixed => vec![
                 approve("carry out the plan"),
                 reject("have the plan written again").with_message("what to change"),
                 Self::CANCEL,
             ],
             GateKind::Plan => vec![approve("carry out the plan"), Self::CANCEL],
             GateKind::Round => vec![approve("start the next round"), Self::CANCEL],
-            GateKind::Tool => vec![
-                approve("run the call"),
-                reject("refuse the call and tell the agent why").with_message("the reason"),
-                reject("refuse the call"),
+            GateKind::Tool => {
+                let mut choices = vec![
+                    approve("run the call"),
+                    reject("refuse the call and tell the agent why").with_message("the reason"),
+                    reject("refuse the call"),
+                ];
+                choices.extend(gate.subject.as_deref().map(always_effect).map(answer));
+                choices
+            }
+            GateKind::Question => vec![
+                answer("let the agent go on").with_message("your answer"),
+                reject("leave it to the agent"),
             ],
             GateKind::Criteria => vec![
                 answer("start planning").with_message("what must be true of the result"),
@@ -76,7 +83,7 @@ impl GateChoice {
                 Self::CANCEL,
             ],
             GateKind::Budget => vec![
-                answer("raise the budget").with_message(top_up_example(budget)),
+                answer("raise the budget").with_message(top_up_example(terms.short_unit(gate))),
                 Self::CANCEL,
             ],
             GateKind::Provider => vec![approve("try the provider again"), Self::CANCEL],
@@ -89,11 +96,19 @@ impl GateChoice {
     }
 }
 
-/// A top-up is taken only in a unit that the run has a limit in.
-fn top_up_example(budget: Budget) -> &'static str {
-    match (budget.tokens, budget.cost) {
-        (Some(_), None) => "a new total of tokens, such as 200000",
-        (None, Some(_)) => "a new total in dollars, such as $5",
+/// The subject of a command's gate has its text, and that of another tool's only its name.
+fn always_effect(subject: &str) -> &'static str {
+    if subject.contains(' ') {
+        "run it, and ask no more about this command"
+    } else {
+        "run it, and ask no more about this tool"
+    }
+}
+
+fn top_up_example(unit: Option<&str>) -> &'static str {
+    match unit {
+        Some(TOKENS) => "a new total of tokens, such as 200000",
+        Some(DOLLARS) => "a new total in dollars, such as $5",
         _ => "a new total, such as 200000 or $5",
     }
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::RunView;
-use crate::types::{Decision, Gate, GateChoice, GateKind};
+use crate::types::{Decision, Gate, GateChoice, GateKind, GateTerms};
 
 /// An open gate, with the ways to decide it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -26,7 +26,9 @@ pub(super) struct GateCounts {
 impl GateCounts {
     fn of(&mut self, kind: GateKind) -> Option<&mut usize> {
         match kind {
-            GateKind::Tool | GateKind::UnknownOutcome => Some(&mut self.on_calls),
+            GateKind::Tool | GateKind::UnknownOutcome | GateKind::Question => {
+                Some(&mut self.on_calls)
+            }
             GateKind::Budget => Some(&mut self.on_budget),
             _ => None,
         }
@@ -34,12 +36,26 @@ impl GateCounts {
 }
 
 impl RunView {
+    /// Says why [`Engine::decide`](crate::Engine::decide) would refuse this decision at that gate.
+    pub fn check_decision(&self, gate: &Gate, decision: &Decision) -> Result<(), String> {
+        self.gate_terms().check(gate, decision)
+    }
+
+    fn gate_terms(&self) -> GateTerms {
+        GateTerms {
+            budget: self.budget,
+            usage: self.usage,
+            held: self.held,
+            is_plan_fixed: !self.has_planner,
+        }
+    }
+
     pub(super) fn open_gate(&mut self, gate: Gate) {
         if self.status.has_ended() {
             return;
         }
         let kind = gate.kind;
-        let choices = GateChoice::at(kind, self.budget, self.has_planner);
+        let choices = GateChoice::at(&gate, &self.gate_terms());
         self.gates.push_back(GateView { gate, choices });
         if let Some(count) = self.gate_counts.of(kind) {
             *count += 1;

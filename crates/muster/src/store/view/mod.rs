@@ -25,7 +25,7 @@ pub use self::task::{Activity, ConversationView, TaskCounts, TaskView};
 pub use self::timeline::{Span, SpanKind, Timeline};
 use crate::types::time::Rfc3339;
 use crate::types::{
-    Budget, Costs, Event, EventKind, Gate, Held, Mail, RunStatus, RunSummary, Spend, TaskStatus,
+    Budget, Costs, Event, EventKind, Held, Mail, RunStatus, RunSummary, Spend, TaskStatus,
 };
 
 /// What a run's events add up to. The terminal, `muster show` and the dashboard all show this.
@@ -222,19 +222,11 @@ impl RunView {
                 _ => self.tool_call_ended(task, *duration_ms),
             },
             EventKind::Gate {
-                id,
-                kind,
-                prompt,
-                decision: None,
-                withdrawn: false,
-            } => self.open_gate(Gate {
-                id: id.clone(),
-                kind: *kind,
-                prompt: prompt.clone().unwrap_or_default(),
-            }),
-            EventKind::Gate {
                 id, kind, decision, ..
-            } => self.close_gate(id, *kind, decision.as_ref()),
+            } => match event.opened_gate() {
+                Some(gate) => self.open_gate(gate),
+                None => self.close_gate(id, *kind, decision.as_ref()),
+            },
             EventKind::Message(mail) => self.messages.push(mail.clone()),
             EventKind::Tell { task, text, .. } => self
                 .messages

@@ -1,12 +1,12 @@
 //! The tools of an agent file, under muster's names.
 
-use muster_tools::{BUILTIN_TOOLS, WEB_FETCH};
+use muster_tools::{BUILTIN_TOOLS, CommandPatterns, WEB_FETCH};
 
 use super::front_matter::{FrontMatter, TOOL_KEYS};
-use crate::team::tool_names::READING;
+use crate::team::tool_names::{ASK_USER, READING};
 use crate::team::{Agent, Team, quoted};
 
-const TOOLS: [(&str, &str); 8] = [
+const TOOLS: [(&str, &str); 9] = [
     ("Read", "file_read"),
     ("Write", "file_write"),
     ("Edit", "file_edit"),
@@ -15,7 +15,10 @@ const TOOLS: [(&str, &str); 8] = [
     ("Grep", "grep"),
     ("Glob", "glob"),
     ("WebFetch", WEB_FETCH),
+    ("AskUserQuestion", ASK_USER),
 ];
+
+const BASH_WITH_A_PATTERN: &str = "bash(";
 
 impl Team {
     pub(super) fn grant_tools(
@@ -26,7 +29,13 @@ impl Team {
     ) -> Result<(), String> {
         let mut tools: Vec<String> = BUILTIN_TOOLS.map(String::from).into();
         for (nth, raw) in front.raw(&TOOL_KEYS[..3]).enumerate() {
-            let mut listed = self.tools_listed(raw, notices)?;
+            let commands = commands_in(raw);
+            let mut listed = self.tools_listed(raw, !commands.is_empty(), notices)?;
+            if !commands.is_empty() && !listed.iter().any(|tool| tool == "bash") {
+                listed.push("bash".to_owned());
+                let own = agent.commands.get_or_insert_with(|| commands.clone());
+                own.retain(|pattern| commands.contains(pattern));
+            }
             listed.retain(|tool| nth == 0 || tools.contains(tool));
             tools = listed;
         }
@@ -74,11 +83,21 @@ impl Team {
         if tools.iter().any(|tool| tool == WEB_FETCH) {
             notices.push("WebFetch is `web_fetch`, which reaches public addresses".to_owned());
         }
+        if let Some(commands) = &agent.commands
+            && tools.iter().any(|tool| tool == "bash")
+        {
+            notices.push(format!("`bash` runs only `{}`", commands.join("`, `")));
+        }
         agent.tools = Some(tools);
         Ok(())
     }
 
-    fn tools_listed(&self, raw: &str, notices: &mut Vec<String>) -> Result<Vec<String>, String> {
+    fn tools_listed(
+        &self,
+        raw: &str,
+        has_commands: bool,
+        notices: &mut Vec<String>,
+    ) -> Result<Vec<String>, String> {
         if has_a_denial(raw) {
             return Err(
                 "`tools` must be a plain list; name those to leave out in `disallowedTools`"
@@ -94,14 +113,15 @@ impl Team {
         for name in names.iter().filter(|name| *name != "-") {
             match self.tool_called(name) {
                 Some(tool) => tools.push(tool),
-                // `Bash(git:*)` allows only a part of the tool, which muster cannot enforce.
+                None if has_commands && name.eq_ignore_ascii_case(BASH_WITH_A_PATTERN) => {}
+                // `Edit(docs/*)` allows only a part of the tool, which muster cannot enforce.
                 None if name.ends_with('(') => lost.push(quoted(&format!("{name}…)"))),
                 None => lost.push(quoted(name)),
             }
         }
         lost.dedup();
         if !lost.is_empty() {
-            let left = if tools.is_empty() {
+            let left = if tools.is_empty() && !has_commands {
                 ", which leaves it none"
             } else {
                 ""
@@ -140,6 +160,23 @@ impl Team {
             .filter(|rest| self.server_of(rest).is_some());
         built_in.or(on_a_server).map(str::to_owned)
     }
+}
+
+/// The patterns of `Bash(git:*)`, `Bash(git diff *)` and the like. One that muster cannot read grants nothing.
+fn commands_in(raw: &str) -> Vec<String> {
+    let mut patterns = Vec::new();
+    for line in raw.lines().filter_map(|line| line.split('#').next()) {
+        // Lower case keeps each character in its place.
+        for (start, _) in line.to_ascii_lowercase().match_indices(BASH_WITH_A_PATTERN) {
+            let is_a_word = !line[..start].ends_with(|c: char| c.is_alphanumeric() || c == '_');
+            let rest = &line[start + BASH_WITH_A_PATTERN.len()..];
+            if let Some((inside, _)) = rest.split_once(')').filter(|_| is_a_word) {
+                patterns.extend(inside.split(',').map(|one| one.trim().replace(":*", " *")));
+            }
+        }
+    }
+    patterns.retain(|pattern| CommandPatterns::new(std::slice::from_ref(pattern)).is_ok());
+    patterns
 }
 
 /// As in `{bash: false}` or `all except Bash`, where a tool that is named is not wanted.

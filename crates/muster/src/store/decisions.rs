@@ -1,0 +1,67 @@
+//! The one way in which a decision is checked and stored, whoever makes it.
+
+use muster_journal::{Durability, JournalError};
+
+use super::reports::spend_in;
+use super::{Change, ControlState, Log, RunStore, held_in};
+use crate::team::Flow;
+use crate::types::{Decision, Gate, GateKind, GateTerms};
+
+pub(crate) async fn read_gate_terms(store: &RunStore) -> Result<GateTerms, JournalError> {
+    let Some((definition, row)) = store
+        .last(&Log::definition())
+        .await?
+        .zip(store.row().await?)
+    else {
+        return Ok(GateTerms::default());
+    };
+    let control = ControlState::read(store).await?;
+    let has_own_tasks =
+        matches!(definition.flow, Flow::Team { .. }) && !definition.team.tasks.is_empty();
+    Ok(GateTerms {
+        budget: definition.team.budget().changed_by(control.top_ups),
+        usage: spend_in(&row.totals),
+        held: held_in(&row.totals),
+        // A later plan gate is about tasks that the coordinator adds.
+        is_plan_fixed: has_own_tasks && !control.has_approved(GateKind::Plan),
+    })
+}
+
+/// The inner error says why the decision was not taken.
+pub(crate) async fn store_decision(
+    store: &RunStore,
+    gate: &Gate,
+    decision: Decision,
+) -> Result<Result<(), String>, JournalError> {
+    let terms = match gate.kind {
+        GateKind::Budget | GateKind::Plan if decision.message.is_some() => {
+            read_gate_terms(store).await?
+        }
+        _ => GateTerms::default(),
+    };
+    if let Err(why) = terms.check(gate, &decision) {
+        return Ok(Err(why));
+    }
+    let is_always = decision.is_always(gate.kind);
+    let change = Change::gate_decided(gate, decision);
+    if !store.try_commit(change, Durability::Disk).await? {
+        let id = &gate.id;
+        return Ok(Err(format!(
+            "the gate {id} has just been decided by someone else"
+        )));
+    }
+    if is_always {
+        approve_those_like(store, gate).await?;
+    }
+    Ok(Ok(()))
+}
+
+async fn approve_those_like(store: &RunStore, gate: &Gate) -> Result<(), JournalError> {
+    for open in ControlState::read(store).await?.open.values() {
+        if open.kind == gate.kind && open.subject == gate.subject {
+            let change = Change::gate_decided(open, Decision::approve());
+            store.try_commit(change, Durability::Disk).await?;
+        }
+    }
+    Ok(())
+}
