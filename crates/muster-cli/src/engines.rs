@@ -13,7 +13,7 @@ fn builder(temporal: Option<&str>) -> Result<EngineBuilder, Error> {
     if temporal.is_some() && !cfg!(feature = "cluster") {
         return Err(Error::NoCluster);
     }
-    let mut builder = Engine::builder();
+    let mut builder = Engine::builder().personal_config();
     if let Some(url) = JOURNAL.get() {
         builder = builder.postgres(url);
     }

@@ -121,6 +121,9 @@ fn hints_for(error: &Error) -> Vec<String> {
         Error::RunHasEnded(run) => hint(&format!(
             "`muster followup {run} -m TEXT` starts a run that goes on from it"
         )),
+        Error::RunHasNotEnded(run, _) => hint(&format!(
+            "`muster tell {run} -m TEXT` reaches its agents, and `muster cancel {run}` ends it"
+        )),
         Error::Store(_) if crate::engines::uses_postgres() => {
             hint("check --journal or MUSTER_JOURNAL; nothing that was stored is lost");
         }

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
     Serialize,
     Deserialize,
     schemars::JsonSchema,
+    strum::Display,
     strum::EnumString,
 )]
 #[serde(rename_all = "lowercase")]

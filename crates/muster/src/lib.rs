@@ -26,8 +26,8 @@ mod types;
 mod workspace;
 
 pub use engine::{
-    Control, Engine, EngineBuilder, Finding, FindingStatus, Inspection, Merged, Papers, Resume,
-    Run, Undone, Until,
+    Control, Engine, EngineBuilder, Finding, FindingStatus, Inspection, Merged, Papers, Rerun,
+    RerunPlan, RerunTask, Resume, Run, Setting, Undone, Until,
 };
 pub use flows::{Answer, Commit, Graph, RunFolder, Steps, Verdict};
 #[doc(inline)]

@@ -56,6 +56,7 @@ fn describe(team: &Inspection) -> String {
     let network = if team.network { "yes" } else { "no" };
     let mut parts = vec![
         format!("The team is valid, with {} task(s).", team.tasks),
+        list("settings", team.settings.iter()),
         list("agents", agents),
         list("checks on the finished work", team.checks.iter()),
         list("protected files", team.protect.iter()),

@@ -12,7 +12,7 @@ use crate::terminal::note;
 pub struct TeamFlags {
     /// The team file [default: muster.yaml, or else the built-in team]
     #[arg(short = 't', long = "team", value_name = "FILE")]
-    file: Option<PathBuf>,
+    pub file: Option<PathBuf>,
     /// provider/model, in place of the team file's own; repeat it for fallbacks
     #[arg(long)]
     pub model: Vec<String>,
@@ -26,15 +26,9 @@ pub struct TeamFlags {
 
 impl TeamFlags {
     pub fn load(&self, engine: &Engine) -> Result<Team, Failure> {
-        let mut team = engine
+        let team = engine
             .load_team(self.file.as_deref())
             .map_err(with_file_hint)?;
-        if let Some((first, fallbacks)) = self.model.split_first() {
-            team = team.model(first);
-            for fallback in fallbacks {
-                team = team.fallback(fallback);
-            }
-        }
         if self.file.is_none()
             && let Some(above) = team_file_above()
         {
@@ -43,13 +37,25 @@ impl TeamFlags {
                 "the repository's {above} is not read from this folder; `-t {above}` uses it"
             ));
         }
+        Ok(self.add_to(with_models(team, &self.model)))
+    }
+
+    /// All but the models.
+    pub fn add_to(&self, mut team: Team) -> Team {
         if let Some(effort) = self.effort {
             team = team.effort(effort);
         }
         if self.no_sandbox {
             team = team.without_sandbox();
         }
-        Ok(team)
+        team
+    }
+}
+
+pub fn with_models(team: Team, models: &[String]) -> Team {
+    match models.split_first() {
+        Some((first, fallbacks)) => fallbacks.iter().fold(team.model(first), Team::fallback),
+        None => team,
     }
 }
 
@@ -82,7 +88,23 @@ fn with_file_hint(error: Error) -> Failure {
 #[derive(Args, Clone)]
 pub struct RunFlags {
     #[command(flatten)]
-    team: TeamFlags,
+    pub team: TeamFlags,
+    #[command(flatten)]
+    pub limits: LimitFlags,
+    /// Have the workers on this Temporal server do the work
+    #[arg(long, value_name = "HOST:PORT")]
+    pub temporal: Option<String>,
+}
+
+impl RunFlags {
+    pub fn load_team(&self, engine: &Engine) -> Result<Team, Failure> {
+        Ok(self.limits.add_to(self.team.load(engine)?))
+    }
+}
+
+/// What a run may do without a person, and may spend.
+#[derive(Args, Clone)]
+pub struct LimitFlags {
     /// Wait for a person at `plan`, between `rounds`, or at each call of the named tool
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     approve: Vec<String>,
@@ -95,14 +117,10 @@ pub struct RunFlags {
     /// The budget in US dollars
     #[arg(long, value_name = "USD")]
     max_cost: Option<f64>,
-    /// Have the workers on this Temporal server do the work
-    #[arg(long, value_name = "HOST:PORT")]
-    pub temporal: Option<String>,
 }
 
-impl RunFlags {
-    pub fn load_team(&self, engine: &Engine) -> Result<Team, Failure> {
-        let mut team = self.team.load(engine)?;
+impl LimitFlags {
+    pub fn add_to(&self, mut team: Team) -> Team {
         for kind in &self.approve {
             team = team.approve(kind);
         }
@@ -115,7 +133,7 @@ impl RunFlags {
         if let Some(dollars) = self.max_cost {
             team = team.max_cost(dollars);
         }
-        Ok(team)
+        team
     }
 }
 

@@ -8,6 +8,7 @@ mod diff;
 mod doctor;
 mod events;
 mod flags;
+mod followup;
 mod init;
 mod input;
 mod mcp;
@@ -15,6 +16,7 @@ mod memory;
 mod merge;
 mod plan;
 mod prune;
+mod rerun;
 mod resume;
 mod roleplay;
 mod run;
@@ -50,6 +52,10 @@ pub enum Command {
     Resume(resume::Resume),
     /// Tell a run's agents something while they work
     Tell(tell::Tell),
+    /// Start a run that goes on from one that has ended
+    Followup(followup::Followup),
+    /// Run again only the tasks that have changed
+    Rerun(rerun::Rerun),
     /// Approve an open gate, and go on
     Approve(decide::Decide),
     /// Reject an open gate, and go on
@@ -104,6 +110,8 @@ impl Command {
             Self::Roleplay(command) => command.run().await,
             Self::Resume(command) => command.run().await,
             Self::Tell(command) => command.run().await,
+            Self::Followup(command) => command.run().await,
+            Self::Rerun(command) => command.run().await,
             Self::Approve(command) => command.run(Decision::approve()).await,
             Self::Reject(command) => command.run(Decision::reject()).await,
             Self::Answer(command) => command.run(Decision::answer("")).await,

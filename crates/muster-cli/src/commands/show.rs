@@ -141,6 +141,9 @@ fn task_row(task: &TaskView, now: SystemTime) -> Vec<String> {
         Some(activity) if !activity.is_work() => activity.to_string().replace('_', " "),
         _ => task.status.to_string(),
     };
+    if task.reused {
+        state.push_str(", reused");
+    }
     if let Some(replacement) = &task.replaced_by {
         state.push_str(&format!(", replaced by {replacement}"));
     }

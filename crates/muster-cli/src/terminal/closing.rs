@@ -19,6 +19,14 @@ pub fn closing_lines(report: &Report, gates: &[GateView]) -> String {
             ));
         }
     }
+    if let Some(parent) = &report.parent {
+        lines.push(
+            match report.tasks.iter().filter(|task| task.reused).count() {
+                0 => format!("it comes after run {parent}"),
+                count => format!("{count} task(s) reused from run {parent}"),
+            },
+        );
+    }
     lines.extend(report.checks.iter().map(check_result));
     match report.files_changed {
         Some(1) => lines.push("1 file changed".to_owned()),

@@ -86,6 +86,9 @@ fn line(event: &Event) -> Option<String> {
         }
         EventKind::Plan { tasks, added, .. } => plan(tasks, *added),
         EventKind::Task {
+            task, reused: true, ..
+        } => format!("[{task}] reused"),
+        EventKind::Task {
             task,
             agent,
             status,

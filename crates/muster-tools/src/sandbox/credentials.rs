@@ -1,7 +1,7 @@
 //! What commands cannot read in the user's home folder.
 
 /// Shell start-up files are among them, because they often export keys.
-pub(super) const CREDENTIALS: [&str; 37] = [
+pub(super) const CREDENTIALS: [&str; 38] = [
     ".ssh",
     ".gnupg",
     ".aws",
@@ -27,6 +27,7 @@ pub(super) const CREDENTIALS: [&str; 37] = [
     ".config/github-copilot",
     ".config/google-chrome",
     ".config/fish",
+    ".config/muster",
     ".local/share/keyrings",
     ".mozilla",
     ".claude",

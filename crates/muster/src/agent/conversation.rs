@@ -9,6 +9,7 @@ use tokio::sync::OnceCell;
 use super::blocked::says_blocked;
 use super::calls_in_text::{Doubt, has_a_call};
 use super::form::Expect;
+use super::inheritance::{with_history, with_last_failure};
 use super::questions::CallAllowance;
 use super::tool_results::calls_in_brief;
 use super::transcript::Transcript;
@@ -105,7 +106,7 @@ impl<'a> Conversation<'a> {
             }
             transcript.apply(record);
         }
-        if transcript.messages.is_empty() {
+        if !transcript.is_opened {
             warn_of_unknown_disallowed_tools(services, &ask);
             transcript.extras = extras_for(services, &ask).await?;
         }
@@ -210,7 +211,7 @@ impl<'a> Conversation<'a> {
     }
 
     async fn drive(&self) -> Result<Outcome, Halt> {
-        if self.read(|transcript| transcript.messages.is_empty()) {
+        if !self.read(|transcript| transcript.is_opened) {
             let prompt = self.opening(self.window()).await?;
             let opening = ConversationRecord::Opening {
                 agent: self.ask.agent.name.clone(),
@@ -314,6 +315,12 @@ impl<'a> Conversation<'a> {
         let mut prompt = prompt
             .clone()
             .section("What you were told meanwhile", self.guidance_so_far());
+        let history = &self.services.origin.history;
+        if self.read(|transcript| !transcript.is_opened && !transcript.messages.is_empty()) {
+            prompt = with_last_failure(prompt, history);
+        } else if self.ask.asked_by.is_none() {
+            prompt = with_history(prompt, history);
+        }
         if self.services.team.shares_memory_with(agent) {
             prompt = prompt.section(
                 "Shared memory",

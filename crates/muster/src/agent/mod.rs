@@ -10,6 +10,7 @@ mod cut_prompt;
 mod form;
 mod guidance;
 mod images;
+mod inheritance;
 mod model_call;
 mod permission;
 mod project_notes;
@@ -27,6 +28,7 @@ use std::sync::Arc;
 
 use self::conversation::Conversation;
 pub(crate) use self::form::verdict;
+pub(crate) use self::inheritance::inherit;
 use self::questions::CallAllowance;
 pub(crate) use self::setup::Setups;
 pub(crate) use self::surroundings::Surroundings;
@@ -34,7 +36,7 @@ use crate::runtime::{
     Bus, Gates, Memories, Messages, Models, Reserve, Risks, Secrets, Steering, TamperWatch,
     Toolbox, WorkClock,
 };
-use crate::store::records::{AnswerForm, Outcome};
+use crate::store::records::{AnswerForm, Origin, Outcome};
 use crate::store::{Recorder, StepKey};
 use crate::team::{Agent, Protection, Team};
 use crate::types::{Halt, Prompt};
@@ -106,6 +108,7 @@ pub(crate) trait Converse: Send + Sync {
 #[derive(Clone)]
 pub(crate) struct AgentLoop {
     pub team: Arc<Team>,
+    pub origin: Arc<Origin>,
     pub epoch: u32,
     pub recorder: Arc<Recorder>,
     pub gates: Arc<Gates>,

@@ -55,6 +55,8 @@ pub(super) struct Counted {
 pub(super) struct Transcript {
     pub records: u32,
     pub messages: Vec<Message>,
+    /// Whether it has had its prompt. Messages from an earlier run may come before that.
+    pub is_opened: bool,
     pub open: OpenTurn,
     pub state: AgentState,
     pub turns: u32,
@@ -92,7 +94,11 @@ impl Transcript {
     pub fn apply(&mut self, record: ConversationRecord) {
         self.records += 1;
         match record {
+            ConversationRecord::Inherited(messages) => {
+                self.messages.extend(messages.into_iter().map(Into::into));
+            }
             ConversationRecord::Opening { prompt, extras, .. } => {
+                self.is_opened = true;
                 self.extras = extras;
                 self.messages.push(Message::User(prompt));
             }
@@ -162,7 +168,7 @@ impl Transcript {
                 _ => None,
             });
         let rest = last
-            .filter(|reply| reply.stop != Stop::Cut)
+            .filter(|reply| self.turns > 0 && reply.stop != Stop::Cut)
             .map_or("", |reply| &reply.text);
         format!("{}{rest}", self.cut_text)
     }

@@ -34,17 +34,20 @@ impl Launcher for FleetLauncher {
         engine: &Engine,
         mut row: RunRow,
         mut definition: Definition,
+        inherited: Change,
     ) -> Result<Run, Error> {
-        let Some(address) = self.0.address().await.map_err(Error::Fleet)? else {
-            return InProcess.start(engine, row, definition).await;
-        };
+        if let Some(address) = self.0.address().await.map_err(Error::Fleet)? {
+            row.fleet = address;
+        }
+        if row.fleet.is_empty() {
+            return InProcess.start(engine, row, definition, inherited).await;
+        }
         require_shared_store(engine)?;
-        row.fleet = address;
         if let Some(worktrees) = &mut definition.team.worktrees {
             // The workspace is the one folder that every worker has.
             worktrees.dir.get_or_insert_with(|| "runs".to_owned());
         }
-        engine.0.create(&row, &definition).await?;
+        engine.0.create(&row, &definition, inherited).await?;
         self.wake(&row).await?;
         Ok(self.watch(engine, row))
     }

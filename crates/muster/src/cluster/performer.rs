@@ -55,6 +55,7 @@ impl Performer {
             committer: fence.clone(),
             hooks: Vec::new(),
             decider: None,
+            notifies: false,
         };
         let run = LiveRun::reopen(engine, row, wiring).await?;
         Ok(Self {

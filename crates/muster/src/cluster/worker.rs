@@ -69,6 +69,7 @@ impl Worker {
             committer: Arc::new(shared.store(id)),
             hooks: shared.hooks.clone(),
             decider: None,
+            notifies: true,
         };
         let run = match LiveRun::reopen(&self.engine, &row, wiring).await {
             Ok(run) => run,

@@ -171,8 +171,12 @@ impl Shared {
     }
 
     /// Fixes the commit that the run's worktrees start from, or says why it can have none.
-    pub(super) async fn settle_worktrees(&self, definition: &mut Definition) -> Result<(), Error> {
-        let mut source = self.worktree_source(&definition.team, &self.workspace);
+    pub(super) async fn settle_worktrees(
+        &self,
+        definition: &mut Definition,
+        workspace: &Path,
+    ) -> Result<(), Error> {
+        let mut source = self.worktree_source(&definition.team, workspace);
         let Definition { flow, team, .. } = definition;
         let settling = async {
             match flow {
@@ -189,7 +193,7 @@ impl Shared {
                 {
                     source.settings.base = Some(source.resolve_base().await?);
                     source
-                        .require_room(&self.workspace, WORKTREES_OF_A_DELIVERY)
+                        .require_room(workspace, WORKTREES_OF_A_DELIVERY)
                         .await?;
                 }
                 _ => return Ok(()),

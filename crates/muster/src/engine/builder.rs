@@ -33,6 +33,7 @@ pub struct EngineBuilder {
     flows: HashMap<String, CustomFlow>,
     on_gate: Option<GateCallback>,
     hooks: Vec<Hook>,
+    reads_config: bool,
 }
 
 impl EngineBuilder {
@@ -56,6 +57,14 @@ impl EngineBuilder {
     pub fn environment(self, environment: Environment) -> Self {
         Self {
             environment: Some(environment),
+            ..self
+        }
+    }
+
+    /// Fills in what teams leave unset from the person's own `$XDG_CONFIG_HOME/muster/config.yaml`.
+    pub fn personal_config(self) -> Self {
+        Self {
+            reads_config: true,
             ..self
         }
     }
@@ -207,6 +216,7 @@ impl EngineBuilder {
             flows: self.flows,
             on_gate: self.on_gate,
             hooks: self.hooks,
+            reads_config: self.reads_config,
             launcher: self.launcher.unwrap_or_else(|| Box::new(InProcess)),
             store_is_shared: url.is_some(),
             environment,

@@ -41,12 +41,19 @@ impl Engine {
         let change = Change::default()
             .record(&Log::cancellation(), 0, &ending)
             .status(Transition::Cancel);
+        let has_a_driver = self.summary(&row.id).await?.status == RunStatus::Running;
         let stored = shared
             .store(&row.id)
             .try_commit(change, Durability::Disk)
             .await;
         if stored.map_err(|error| shared.store_error(error))? {
             shared.launcher.cancelled(&row).await;
+            if !has_a_driver
+                && let Ok((definition, _)) = shared.stored(&row.id).await
+                && let Ok(Some(notifier)) = shared.notifier(&definition.team, &row)
+            {
+                notifier.announce_the_end(RunStatus::Cancelled);
+            }
             for _ in 0..CANCEL_POLLS {
                 if !shared.journal.is_owned(&row.id).await? {
                     remove_folder(temp_folder(&shared.home, &row.id)).await;

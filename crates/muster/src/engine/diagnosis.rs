@@ -74,7 +74,8 @@ impl Engine {
             .verify()
             .await
             .map(|()| format!("sound; state is in {}", shared.home.display()));
-        let catalog = shared.catalog(&team, &shared.workspace);
+        let configured = shared.with_config(team.clone());
+        let catalog = shared.catalog(configured.as_ref().unwrap_or(&team), &shared.workspace);
         let set: Vec<&str> = catalog
             .key_variables()
             .filter(|name| shared.environment.get(name).is_some())
@@ -93,10 +94,14 @@ impl Engine {
                 .join(", ")
         };
         let servers = shared.try_servers(team.clone()).await;
-        let team = self
-            .inspect(team)
-            .await
-            .map(|found| format!("valid, on {}", models(found)));
+        let inspection = self.inspect(team).await;
+        let settings = inspection.iter().flat_map(|found| &found.settings);
+        let settings: Vec<Finding> = settings
+            .map(|setting| {
+                Finding::new("setting", Ok(setting.to_string()), FindingStatus::Works, "")
+            })
+            .collect();
+        let team = inspection.map(|found| format!("valid, on {}", models(found)));
         let mut findings = vec![
             Finding::new(
                 "store",
@@ -120,15 +125,20 @@ impl Engine {
                 "team",
                 team.map_err(|error| error.to_string()),
                 FindingStatus::Broken,
-                "mend the team file",
+                match configured {
+                    Ok(_) => "mend the team file",
+                    Err(_) => "mend that file",
+                },
             ),
         ];
+        findings.extend(settings);
         findings.extend(servers);
         findings
     }
 
     /// Makes at most five tiny calls to a model, outside any budget. `team` supplies its `providers`.
     pub async fn probe(&self, team: &Team, model: &str) -> Result<Vec<Finding>, Error> {
+        let team = &self.0.with_config(team.clone())?;
         let catalog = self.0.catalog(team, &self.0.workspace);
         let endpoint = self.0.endpoint(&catalog, team, &team.coordinator, model)?;
         let secrets = self.0.secrets(&catalog, team);

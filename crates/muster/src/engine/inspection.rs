@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::{Engine, Shared};
+use super::{Engine, Setting, Shared};
 use crate::store::records::Definition;
 use crate::team::{Flow, McpServer, Provider, Team, agents_in_use};
 use crate::types::Error;
@@ -39,6 +39,8 @@ pub struct Inspection {
     pub private_hosts: Vec<String>,
     /// The tools, keys and files that were left out in reading the team, or read as something else.
     pub notices: Vec<String>,
+    /// The model, limits and the like, each with where it was set.
+    pub settings: Vec<Setting>,
 }
 
 impl Shared {
@@ -78,6 +80,7 @@ impl Engine {
                 .clone()
                 .filter_map(|provider| provider.api_key_command.clone()),
         );
+        commands.extend(team.notify.clone());
         let mut writable = extra_writable_folders(
             &shared.environment,
             &shared.workspace,
@@ -142,6 +145,7 @@ impl Engine {
             network: runs_commands && team.sandbox.allows_network(),
             private_hosts: team.sandbox.fetch.clone(),
             notices: team.notices.clone(),
+            settings: shared.settings_of(&definition),
             commands,
             writable,
         })

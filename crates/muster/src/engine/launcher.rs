@@ -7,17 +7,18 @@ use muster_journal::{JournalError, Ownership, RunRow};
 use super::{Driver, Engine, Lease, LiveRun, Run, Wiring};
 use crate::runtime::Decider;
 use crate::store::records::{Amendment, Definition};
-use crate::store::{RunStore, Transition};
+use crate::store::{Change, RunStore, Transition};
 use crate::types::Error;
 
 #[async_trait::async_trait]
 pub(crate) trait Launcher: Send + Sync {
-    /// Stores a new run and sets it going.
+    /// Stores a new run with what it inherits, and sets it going. `row.fleet` is that of the run it comes from.
     async fn start(
         &self,
         engine: &Engine,
         row: RunRow,
         definition: Definition,
+        inherited: Change,
     ) -> Result<Run, Error>;
 
     /// Stores the amendment, and goes on with a run that the caller has claimed.
@@ -41,12 +42,18 @@ impl Launcher for InProcess {
     async fn start(
         &self,
         engine: &Engine,
-        row: RunRow,
+        mut row: RunRow,
         mut definition: Definition,
+        inherited: Change,
     ) -> Result<Run, Error> {
         let shared = &engine.0;
+        row.fleet.clear();
         let resources = shared
-            .equip(&definition, &shared.workspace, definition.team.budget())
+            .equip(
+                &definition,
+                row.workspace.as_ref(),
+                definition.team.budget(),
+            )
             .await?;
         // The file's text was kept only to give errors their line.
         definition.team.source = None;
@@ -55,7 +62,7 @@ impl Launcher for InProcess {
             .claim(&row.id)
             .await?
             .ok_or_else(|| Error::RunIsLive(row.id.clone()))?;
-        shared.create(&row, &definition).await?;
+        shared.create(&row, &definition, inherited).await?;
         let live = LiveRun::load(engine, &row, definition, resources, wiring(engine, &row)).await?;
         Ok(spawn(live, claim))
     }
@@ -97,6 +104,7 @@ fn wiring(engine: &Engine, row: &RunRow) -> Wiring {
         committer: Arc::new(engine.0.store(&row.id)),
         hooks: engine.0.hooks.clone(),
         decider: engine.0.on_gate.clone().map(Decider::new),
+        notifies: true,
     }
 }
 

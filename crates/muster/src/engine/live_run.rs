@@ -13,13 +13,13 @@ use crate::graph::{
     Checker, Execute, GraphRunner, LocalExecutor, MergeQueue, QueueServices, Verifier,
 };
 use crate::runtime::{
-    Account, Blackboard, Bus, Decider, DurableSteps, Gates, LocalMessages, Memories, Risks,
-    RunChanges, Steering, TamperWatch, WorkPeriods,
+    Account, Blackboard, Bus, Decider, DurableSteps, Gates, LocalMessages, Memories, Notifier,
+    Risks, RunChanges, Steering, TamperWatch, WorkPeriods,
 };
 use crate::store::records::{Definition, Guidance};
 use crate::store::{Change, Committer, ControlState, Hook, QueueState, Recorder, Transition};
 use crate::team::{Flow, Protection};
-use crate::types::{Error, EventKind, GateKind, RunStatus};
+use crate::types::{Error, EventKind, GateKind, RunStatus, TeamError};
 use crate::workspace::{
     Changes, RunRefs, Sessions, Snapshots, Tripwire, Workdirs, WorktreeSource, snapshot_folder,
 };
@@ -29,6 +29,8 @@ pub(crate) struct Wiring {
     pub committer: Arc<dyn Committer>,
     pub hooks: Vec<Hook>,
     pub decider: Option<Decider>,
+    /// Of the processes that see a run's events, only the one that drives it runs `notify`.
+    pub notifies: bool,
 }
 
 pub(crate) struct LiveRun {
@@ -83,6 +85,7 @@ impl LiveRun {
         let has_a_queue = definition.has_a_queue();
         let team = Arc::new(definition.team);
         let flow = Arc::new(definition.flow);
+        let origin = Arc::new(definition.origin.unwrap_or_default());
 
         let recorder = Arc::new(Recorder::new(
             store.clone(),
@@ -96,6 +99,9 @@ impl LiveRun {
             std::mem::take(&mut control.risks),
             recorder.clone(),
         ));
+        if wiring.notifies {
+            send_notices(shared.notifier(&team, row), &recorder, &risks);
+        }
         let steering = Steering::new(std::mem::take(&mut control.guidance), recorder.clone());
         let gates = Arc::new(Gates::new(
             control,
@@ -183,6 +189,7 @@ impl LiveRun {
             surroundings: Arc::new(surroundings),
             protection,
             team,
+            origin,
             epoch,
             recorder: recorder.clone(),
             gates: gates.clone(),
@@ -253,9 +260,11 @@ impl LiveRun {
             toolbox,
             protection,
             steering,
+            origin,
             ..
         } = &self.agent_loop;
         let verifier = Verifier {
+            origin: origin.clone(),
             team: team.clone(),
             protection: protection.clone(),
             workdir: self.workdirs.main.clone(),
@@ -280,6 +289,7 @@ impl LiveRun {
             queue: self.queue.clone(),
         };
         Steps::new(FlowServices {
+            origin: origin.clone(),
             team: team.clone(),
             recorder: self.recorder.clone(),
             durable: self.checker.steps.clone(),
@@ -366,5 +376,23 @@ impl LiveRun {
             self.workdirs.remove_temp_folder().await;
             self.changes.changes.snapshots.remove_git_dir().await;
         }
+    }
+}
+
+fn send_notices(
+    notifier: Result<Option<Notifier>, TeamError>,
+    recorder: &Recorder,
+    risks: &Arc<Risks>,
+) {
+    match notifier {
+        Ok(Some(notifier)) => {
+            let risks = risks.clone();
+            recorder.listen(move |event| {
+                notifier.observe(&event.kind, &risks);
+                true
+            });
+        }
+        Ok(None) => {}
+        Err(error) => risks.record(&format!("no notices are sent: {error}")),
     }
 }

@@ -4,22 +4,19 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use muster_model::{Catalog, CatalogError, Endpoint, GOOGLE_KEY};
-use muster_tools::{
-    AnyTool, BUILTIN_TOOLS, FetchPolicy, WEB_FETCH, builtin_tool, sandbox_support, web_fetch,
-};
+use muster_tools::{AnyTool, BUILTIN_TOOLS, FetchPolicy, WEB_FETCH, builtin_tool, web_fetch};
 
 use super::Shared;
 use super::servers::servers_in_use;
 use crate::runtime::{Models, Secrets, Toolbox};
-use crate::store::records::Definition;
+use crate::store::records::{Definition, Given};
 use crate::team::tool_names::{ASK_USER, READING, TEAM_TOOLS};
 use crate::team::{
-    Agent, Flow, McpServer, ModelsAtHand, Problem, Provider, Team, add_built_ins, agents_in_use,
-    spare_agents,
+    Agent, Flow, McpServer, ModelsAtHand, Overrides, Problem, Provider, Team, add_built_ins,
+    agents_in_use, spare_agents,
 };
 use crate::types::text::quoted;
 use crate::types::{Budget, Error};
-use crate::workspace::extra_writable_folders;
 
 /// What a definition's names stand for in this process.
 pub(crate) struct Resources {
@@ -59,7 +56,16 @@ impl Shared {
     }
 
     /// Fills in the built-in agents and the default model, and validates the result.
-    pub(super) async fn define(&self, mut team: Team, mut flow: Flow) -> Result<Definition, Error> {
+    pub(super) async fn define(&self, team: Team, mut flow: Flow) -> Result<Definition, Error> {
+        let mut overrides = Overrides::of(&team);
+        if let Flow::Team { goal: Some(goal) } = &flow {
+            overrides.goal = Some(goal.clone());
+        }
+        let given = Given {
+            overrides,
+            model_in_file: team.in_file.model.clone(),
+        };
+        let mut team = self.with_config(team)?;
         if let Some(tool) = self
             .tools
             .iter()
@@ -116,6 +122,8 @@ impl Shared {
             flow,
             team,
             team_file,
+            given: Some(given),
+            origin: None,
         })
     }
 
@@ -286,7 +294,7 @@ impl Shared {
             Some(model) => Endpoint::custom(name, model.clone()),
             None => catalog
                 .endpoint(name)
-                .map_err(|error| model_error(team, agent, name, &error))?,
+                .map_err(|error| self.model_error(team, agent, name, &error))?,
         };
         let provider = team.providers.get(endpoint.provider());
         let mut needed = provider.into_iter().flat_map(Provider::required_variables);
@@ -295,63 +303,49 @@ impl Shared {
                 model: endpoint.id,
                 variable: variable.to_owned(),
             };
-            return Err(model_error(team, agent, name, &error));
+            return Err(self.model_error(team, agent, name, &error));
         }
         let own_price = team.prices.get(name).or(team.prices.get(&endpoint.id));
         endpoint.price = own_price.copied().or(endpoint.price);
         Ok(endpoint)
     }
 
-    fn check_sandbox(
-        &self,
-        definition: &Definition,
-        agents: &[&Agent],
-        workspace: &Path,
-    ) -> Result<(), Error> {
-        let Definition { flow, team, .. } = definition;
-        if !definition.sandboxed {
-            return Ok(());
+    /// The error with the line of the file that names the model.
+    fn model_error(&self, team: &Team, agent: &Agent, name: &str, error: &CatalogError) -> Error {
+        let mut message = error.to_string();
+        let mut path = vec!["model", name];
+        let is_for_retries = agent.retry_model.iter().any(|model| model == name);
+        if is_for_retries || !agent.model.is_empty() {
+            let key = if is_for_retries {
+                "retry_model"
+            } else {
+                "model"
+            };
+            message.push_str(&format!(
+                " (the agent {} sets it for itself)",
+                quoted(&agent.name)
+            ));
+            path = if team.is_coordinator(agent) {
+                vec!["coordinator", key, name]
+            } else {
+                vec!["agents", &agent.name, key, name]
+            };
         }
-        let uses = |tool: &str| agents.iter().any(|agent| agent.has_tool(tool));
-        let has_checks = !team.checks.is_empty()
-            || team.tasks.iter().any(|task| !task.checks.is_empty())
-            || matches!(flow, Flow::Deliver(delivery) if !delivery.checks.is_empty());
-        let runs_commands = uses("bash")
-            || has_checks
-            || team
-                .worktrees
-                .as_ref()
-                .is_some_and(|settings| settings.setup.is_some());
-        if runs_commands {
-            sandbox_support(team.sandbox.allows_network())
-                .map_err(|why| Error::NoSandbox(format!("this team runs commands, and {why}")))?;
+        if path[0] == "model"
+            && team.has_from_config(&["model"])
+            && let Ok(config) = self.config()
+        {
+            return Error::Model(config.explain(Problem::at(&path, message)).to_string());
         }
-        if runs_commands || uses("file_write") || uses("file_edit") {
-            for folder in extra_writable_folders(&self.environment, workspace, &team.sandbox.write)
-            {
-                self.check_writable("the `sandbox.write` folder", &folder)?;
-            }
-            self.check_writable("the workspace", workspace)?;
+        // The file's model is not at fault where the caller has replaced it.
+        if !team
+            .source
+            .as_ref()
+            .is_some_and(|source| source.text.contains(name))
+        {
+            path.clear();
         }
-        Ok(())
-    }
-
-    fn check_writable(&self, role: &str, folder: &Path) -> Result<(), Error> {
-        let home = self
-            .environment
-            .get("HOME")
-            .and_then(|home| Path::new(home).canonicalize().ok());
-        let guarded = if home.is_some_and(|home| home.starts_with(folder)) {
-            "your home folder"
-        } else if self.home.starts_with(folder) {
-            "muster's state folder (MUSTER_HOME)"
-        } else {
-            return Ok(());
-        };
-        Err(Error::Usage(format!(
-            "{role} {} contains {guarded}, which agents must not write; use a folder for the project alone",
-            folder.display()
-        )))
+        Error::Model(team.explain(Problem::at(&path, message)).to_string())
     }
 }
 
@@ -364,36 +358,4 @@ fn require_price(endpoint: &Endpoint, budget: Budget) -> Result<(), Error> {
         "a cost limit needs the price of {id}; add `prices: {{\"{id}\": {{input: 1.0, output: 4.0}}}}` \
          (USD for a million tokens) to the team file"
     )))
-}
-
-/// The error with the line of the team file that names the model.
-fn model_error(team: &Team, agent: &Agent, name: &str, error: &CatalogError) -> Error {
-    let mut message = error.to_string();
-    let mut path = vec!["model", name];
-    let is_for_retries = agent.retry_model.iter().any(|model| model == name);
-    if is_for_retries || !agent.model.is_empty() {
-        let key = if is_for_retries {
-            "retry_model"
-        } else {
-            "model"
-        };
-        message.push_str(&format!(
-            " (the agent {} sets it for itself)",
-            quoted(&agent.name)
-        ));
-        path = if team.is_coordinator(agent) {
-            vec!["coordinator", key, name]
-        } else {
-            vec!["agents", &agent.name, key, name]
-        };
-    }
-    // The file's model is not at fault where the caller has replaced it.
-    if !team
-        .source
-        .as_ref()
-        .is_some_and(|source| source.text.contains(name))
-    {
-        path.clear();
-    }
-    Error::Model(team.explain(Problem::at(&path, message)).to_string())
 }

@@ -10,10 +10,11 @@ use muster_tools::AnyTool;
 
 use super::Launcher;
 use crate::flows::CustomFlow;
-use crate::runtime::{GateCallback, MemoryStore};
+use crate::runtime::{GateCallback, MemoryStore, Notifier};
 use crate::store::{Hook, RunStore};
-use crate::types::Error;
+use crate::team::{PersonalConfig, Team};
 use crate::types::text::quoted;
+use crate::types::{Error, TeamError};
 use crate::workspace::temp_folders;
 
 pub(crate) struct Shared {
@@ -30,6 +31,7 @@ pub(crate) struct Shared {
     pub flows: HashMap<String, CustomFlow>,
     pub on_gate: Option<GateCallback>,
     pub hooks: Vec<Hook>,
+    pub reads_config: bool,
 }
 
 impl Shared {
@@ -56,6 +58,27 @@ impl Shared {
 
     pub async fn find_store(&self, id_or_prefix: &str) -> Result<RunStore, Error> {
         Ok(self.store(&self.find(id_or_prefix).await?.id))
+    }
+
+    /// Read afresh each time, so that a server sees an edit.
+    pub fn config(&self) -> Result<PersonalConfig, TeamError> {
+        match self.reads_config {
+            true => PersonalConfig::load(&self.environment),
+            false => Ok(PersonalConfig::default()),
+        }
+    }
+
+    pub fn with_config(&self, mut team: Team) -> Result<Team, TeamError> {
+        self.config()?.fill(&mut team, &self.environment);
+        Ok(team)
+    }
+
+    pub fn notifier(&self, team: &Team, row: &RunRow) -> Result<Option<Notifier>, TeamError> {
+        let notifier = |command| Notifier::new(command, &self.environment, &row.id, &row.title);
+        Ok(match &team.notify {
+            Some(command) => Some(notifier(command)),
+            None => self.config()?.notify().map(notifier),
+        })
     }
 
     /// For a write that failed.

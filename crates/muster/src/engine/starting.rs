@@ -109,9 +109,30 @@ impl Engine {
     pub async fn start(&self, team: Team, job: Job) -> Result<Run, Error> {
         job.check(&team)?;
         let mut definition = self.0.define(team, job.0).await?;
-        self.0.settle_worktrees(&mut definition).await?;
-        let row = new_row(&self.0.workspace, &definition);
-        self.0.launcher.start(self, row, definition).await
+        let shared = &self.0;
+        shared
+            .settle_worktrees(&mut definition, &shared.workspace)
+            .await?;
+        let row = new_row(&shared.workspace, &definition);
+        let nothing = Change::default();
+        shared.launcher.start(self, row, definition, nothing).await
+    }
+
+    /// Starts a follow-up or a rerun, in the folder and on the workers of the run that it comes from.
+    pub(super) async fn start_after(
+        &self,
+        parent: &RunRow,
+        definition: Definition,
+        inherited: Change,
+    ) -> Result<Run, Error> {
+        let mut row = new_row(parent.workspace.as_ref(), &definition);
+        row.fleet.clone_from(&parent.fleet);
+        let record = ControlRecord::Parent(parent.id.clone());
+        let inherited = inherited.record(&Log::parent(), 0, &record);
+        self.0
+            .launcher
+            .start(self, row, definition, inherited)
+            .await
     }
 
     /// Goes on with a stored run, in the workspace that it started in. An ended run gives its stored result.
@@ -222,8 +243,13 @@ fn new_row(workspace: &Path, definition: &Definition) -> RunRow {
 }
 
 impl Shared {
-    pub async fn create(&self, row: &RunRow, definition: &Definition) -> Result<(), Error> {
-        let first = Change::default()
+    pub async fn create(
+        &self,
+        row: &RunRow,
+        definition: &Definition,
+        inherited: Change,
+    ) -> Result<(), Error> {
+        let first = inherited
             .record(&Log::definition(), 0, definition)
             .into_write();
         self.journal

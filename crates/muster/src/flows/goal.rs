@@ -8,6 +8,7 @@ use super::plan::{AgreedPlan, agree_on_a_plan};
 use super::review::{Review, Reviewed};
 use crate::graph::TaskGraph;
 use crate::store::records::{Ending, StartRecord, Verification};
+use crate::store::{Log, StepKey};
 use crate::team::Task;
 use crate::types::text::{brief, quoted};
 use crate::types::{Halt, TaskReport, TaskStatus};
@@ -24,7 +25,7 @@ pub(super) async fn run(steps: &Steps, goal: Option<&str>) -> Result<Ending, Hal
         steps.clone()
     };
     let AgreedPlan { tasks, note } = agree_on_a_plan(&planning, goal, &start.checks).await?;
-    let noted = note.map(|note| {
+    let noted = note.or(services.origin.plan_note.clone()).map(|note| {
         format!(
             "{}\nThe person who approved the plan adds: {note}",
             goal.unwrap_or_default()
@@ -32,7 +33,16 @@ pub(super) async fn run(steps: &Steps, goal: Option<&str>) -> Result<Ending, Hal
     });
     let goal_as_told = noted.as_deref().or(goal);
 
-    let mut graph = steps.open_graph("task", &tasks).await?;
+    let mut graph = steps
+        .open_graph(StepKey::main_graph().as_str(), &tasks)
+        .await?;
+    if !services.origin.parent.is_empty() {
+        let kept = services.recorder.store().last(&Log::kept_tasks()).await?;
+        let graphs = &services.graphs;
+        graphs
+            .reuse(&mut graph.tasks, kept.unwrap_or_default())
+            .await?;
+    }
     // Earlier reviews are not replayed: all that came of them is in the graph.
     graph.tasks.take_stored_additions(steps.team())?;
     loop {
@@ -107,15 +117,14 @@ pub(super) async fn conclude(
         .into_iter()
         .chain(verification.problem())
         .collect();
+    let changes = steps.services.changes.now().await;
     Ok(Ending {
         error: (!errors.is_empty()).then(|| errors.join("; and ")),
         checks: verification.checks,
-        files_changed: steps
-            .services
-            .changes
-            .now()
-            .await
-            .map(|changes| changes.files),
+        files_changed: changes.as_ref().map(|changes| changes.files),
+        file_names: changes
+            .map(|changes| changes.names.to_vec())
+            .unwrap_or_default(),
         ..ending
     })
 }

@@ -71,6 +71,7 @@ pub(super) async fn as_team_file(steps: &Steps, goal: &str) -> Result<String, Ha
     team.tasks = ask_for_plan(&steps.with_inputs(goal)?, 1, goal, &[], None).await?;
     team.goal = Some(goal.to_owned());
     team.coordinator.name.clear();
+    team.drop_personal_settings();
     serde_saphyr::to_string(&team)
         .map_err(|error| Halt::caused_by("the plan cannot be written", error))
 }

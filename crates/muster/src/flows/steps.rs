@@ -13,6 +13,7 @@ use crate::graph::{CheckSite, Checker, Execute, GraphRunner, Verifier};
 use crate::runtime::{
     Current, DurableSteps, Gates, Inputs, Memories, Models, Risks, RunChanges, Secrets, Toolbox,
 };
+use crate::store::records::Origin;
 use crate::store::{Change, Log, Recorder, StepKey, StepKind};
 use crate::team::Team;
 use crate::types::{Check, Decision, GateKind, Halt};
@@ -21,6 +22,7 @@ use crate::workspace::{LinkedWorktree, PrivateGit, Workdir, Workdirs, WorktreeSo
 /// The services that steps are carried out by.
 pub(crate) struct FlowServices {
     pub team: Arc<Team>,
+    pub origin: Arc<Origin>,
     pub recorder: Arc<Recorder>,
     pub durable: Arc<DurableSteps>,
     pub gates: Arc<Gates>,

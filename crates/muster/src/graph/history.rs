@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 use std::time::{Duration, SystemTime};
 
 use indexmap::IndexSet;
+use muster_journal::JournalError;
 use tokio::sync::OnceCell;
 
 use super::TaskGraph;
@@ -206,15 +207,19 @@ impl<'a> History<'a> {
         graph: &TaskGraph,
         task: usize,
     ) -> Result<bool, Halt> {
-        let records = self
-            .store
-            .read(&Log::conversation(&graph.last_attempt(task)))
-            .await?;
-        let last_known = records.iter().rev().find_map(|record| match record {
-            ConversationRecord::Result { background, .. } => Some(*background),
-            ConversationRecord::BackgroundLost => Some(false),
-            _ => None,
-        });
-        Ok(last_known.unwrap_or_default())
+        Ok(left_processes_running(self.store, &graph.last_attempt(task)).await?)
     }
+}
+
+pub(crate) async fn left_processes_running(
+    store: &RunStore,
+    conversation: &StepKey,
+) -> Result<bool, JournalError> {
+    let records = store.read(&Log::conversation(conversation)).await?;
+    let last_known = records.iter().rev().find_map(|record| match record {
+        ConversationRecord::Result { background, .. } => Some(*background),
+        ConversationRecord::BackgroundLost => Some(false),
+        _ => None,
+    });
+    Ok(last_known.unwrap_or_default())
 }

@@ -162,6 +162,10 @@ impl TaskGraph {
         self.progress.reports().take(self.tasks.len()).collect()
     }
 
+    pub fn index_of(&self, id: &str) -> Option<usize> {
+        self.progress.tasks.get_index_of(id)
+    }
+
     pub fn progress(&self, index: usize) -> &TaskProgress {
         &self.progress.tasks[index]
     }
@@ -210,6 +214,7 @@ impl TaskGraph {
             agent: task.agent.clone(),
             status: task.status,
             attempt: task.attempts,
+            reused: task.kept.is_some(),
             error,
         }));
     }

@@ -1,12 +1,13 @@
 //! Whether the work as a whole may count as done: the run's checks, the checks of tasks that later
 //! work may have broken, and `protect`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::history::History;
 use super::{CheckSite, Checker, TaskGraph};
 use crate::runtime::{Risks, RunChanges, Toolbox, WorkPeriods};
-use crate::store::records::{StartRecord, Verification, VerificationPlan};
+use crate::store::records::{Origin, ProtectedFiles, StartRecord, Verification, VerificationPlan};
 use crate::store::{Change, Log, Recorder, StepKey};
 use crate::team::{Protection, Team};
 use crate::types::text::{brief, quoted};
@@ -17,6 +18,7 @@ const LISTED_FILES: usize = 10;
 
 pub(crate) struct Verifier {
     pub team: Arc<Team>,
+    pub origin: Arc<Origin>,
     pub protection: Arc<Protection>,
     pub workdir: Workdir,
     pub checker: Arc<Checker>,
@@ -27,6 +29,12 @@ pub(crate) struct Verifier {
     pub recorder: Arc<Recorder>,
     /// Whether the run had made a model call before this process took it.
     pub was_under_way: bool,
+}
+
+/// How the risk starts that a task's check may fail at the end.
+pub(crate) fn lapsed_check(command: &str, task: &str) -> String {
+    let (command, task) = (brief(command, 200), quoted(task));
+    format!("the check `{command}` of task {task} no longer passes")
 }
 
 impl Verification {
@@ -71,6 +79,7 @@ impl Verifier {
                 .await?;
             if !self.protection.is_empty() {
                 start.protected = self.workdir.protected_files(&self.protection).await?;
+                self.warn_of_inherited_changes(&start.protected);
             }
             if may_change_files {
                 start.files = self.changes.changes.start().await?;
@@ -81,6 +90,25 @@ impl Verifier {
         self.changes.start.get_or_init(|| start.files.clone());
         self.periods.begin().await?;
         Ok(start)
+    }
+
+    /// A change that failed an earlier run must not quietly become this run's starting point.
+    pub fn warn_of_inherited_changes(&self, now: &ProtectedFiles) {
+        let Some(before) = &self.origin.protected else {
+            return;
+        };
+        let paths: BTreeSet<&String> = before.keys().chain(now.digests.keys()).collect();
+        let changed = paths
+            .into_iter()
+            .filter(|path| before.get(*path) != now.digests.get(*path));
+        let shown: Vec<&str> = changed.take(LISTED_FILES).map(String::as_str).collect();
+        if !shown.is_empty() {
+            self.risks.record(&format!(
+                "protected files differ from when run {} began, and are taken as they are now: {}",
+                self.origin.parent,
+                shown.join(", ")
+            ));
+        }
     }
 
     /// The verification of the files as they stand. The last one serves if nothing has changed since.
@@ -205,6 +233,8 @@ impl Verifier {
                     "{}, which depends on it, has changed files since",
                     quoted(writer)
                 )
+            } else if graph.progress(index).is_excused_from(&check.command) {
+                "it did not have to in the run that the task is reused from".to_owned()
             } else if history.had_background_processes(graph, index).await? {
                 "it passed beside processes that the agent had left running".to_owned()
             } else {
@@ -213,11 +243,8 @@ impl Verifier {
             first_excuse.get_or_insert((&task.id, excuse));
         }
         if let Some((task, excuse)) = first_excuse {
-            let command = brief(&check.command, 200);
-            self.risks.record(&format!(
-                "the check `{command}` of task {} no longer passes: {excuse}",
-                quoted(task)
-            ));
+            let lapse = lapsed_check(&check.command, task);
+            self.risks.record(&format!("{lapse}: {excuse}"));
         }
         Ok(None)
     }

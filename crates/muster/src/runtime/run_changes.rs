@@ -17,6 +17,8 @@ const LISTED_FILES: usize = 200;
 #[derive(Clone)]
 pub(crate) struct ChangesSoFar {
     pub files: usize,
+    /// The first of them.
+    pub names: Arc<[String]>,
     /// The names of the files, and their diff where there is one.
     pub text: Arc<str>,
 }
@@ -90,6 +92,7 @@ impl RunChanges {
         }
         ChangesSoFar {
             files: files.len(),
+            names: files.into_iter().take(LISTED_FILES).collect(),
             text: text.into(),
         }
     }

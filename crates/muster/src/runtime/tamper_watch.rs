@@ -24,9 +24,11 @@ impl TamperWatch {
                 .strip_prefix(&self.workspace)
                 .unwrap_or(&path)
                 .display();
-            self.risks.record(&format!(
-                "{name} changed during the run; read it before you next use it"
-            ));
+            self.risks.record(&tampering_warning(name));
         }
     }
+}
+
+pub(crate) fn tampering_warning(file: impl std::fmt::Display) -> String {
+    format!("{file} changed during the run; read it before you next use it")
 }

@@ -30,6 +30,7 @@ pub(crate) struct ControlState {
     pub top_ups: Budget,
     /// The checks that have been set in place of the run's own.
     pub checks: Option<Vec<String>>,
+    pub parent: Option<String>,
     pub amendments: u32,
     /// How often failed work has been given a fresh start.
     pub epoch: u32,
@@ -51,6 +52,7 @@ impl ControlState {
                 ControlRecord::Risk(text) => state.risks.push(text),
                 ControlRecord::Told(guidance) => state.guidance.push(guidance),
                 ControlRecord::Heard(ids) => state.heard.extend(ids),
+                ControlRecord::Parent(run) => state.parent = Some(run),
                 ControlRecord::Amended(amendment) => state.amend(amendment),
                 ControlRecord::Ended(ending) => state.ending = Some(ending),
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::records::{GraphRecord, TaskChange};
+use super::records::{GraphRecord, KeptTask, TaskChange};
 use crate::team::AddedTask;
 use crate::types::{TaskReport, TaskStatus};
 
@@ -26,9 +26,16 @@ pub(crate) struct TaskProgress {
     pub slot: Option<u32>,
     pub replaces: Option<String>,
     pub replaced_by: Option<String>,
+    pub kept: Option<Arc<KeptTask>>,
 }
 
 impl TaskProgress {
+    /// Whether the run that it is reused from could end with this check of it failing.
+    pub fn is_excused_from(&self, command: &String) -> bool {
+        let kept = self.kept.as_ref();
+        kept.is_some_and(|kept| kept.excused_checks.contains(command))
+    }
+
     fn apply(&mut self, change: TaskChange) {
         match change {
             TaskChange::Started { agent, slot } => {
@@ -41,6 +48,13 @@ impl TaskProgress {
                 self.output = Some(output);
                 self.structured = structured;
                 self.error = None;
+                self.status = TaskStatus::Done;
+            }
+            TaskChange::Reused(kept) => {
+                self.agent = Some(kept.agent.clone());
+                self.output = Some(kept.output.clone());
+                self.structured.clone_from(&kept.structured);
+                self.kept = Some(kept);
                 self.status = TaskStatus::Done;
             }
             TaskChange::Failed {
@@ -131,6 +145,7 @@ impl GraphProgress {
             error: task.error.clone(),
             attempts: task.attempts,
             replaced_by: task.replaced_by.clone(),
+            reused: task.kept.is_some(),
         };
         self.tasks.iter().map(report)
     }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::records::{
     AssignmentRecord, ControlRecord, ConversationRecord, Definition, GraphRecord, InputsRecord,
-    OpenedWorktree, PeriodRecord, QueueRecord, SavedWork, SentMail, Setup, StartRecord,
+    KeptTask, OpenedWorktree, PeriodRecord, QueueRecord, SavedWork, SentMail, Setup, StartRecord,
     Verification, VerificationPlan,
 };
 use crate::types::{Check, GateKind, Post};
@@ -46,6 +46,11 @@ impl StepKey {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// The graph of a goal, a team file's tasks or a lone agent.
+    pub fn main_graph() -> Self {
+        Self::new("task")
     }
 
     /// The run's own checks: `start`, or the number of a later verification.
@@ -177,6 +182,13 @@ impl Log<Definition> {
     }
 }
 
+impl Log<Vec<KeptTask>> {
+    /// With worktrees, in the order of their commits.
+    pub fn kept_tasks() -> Self {
+        Self::named("kept")
+    }
+}
+
 impl Log<Setup> {
     pub fn coordinator_setup() -> Self {
         Self::named("setup/coordinator")
@@ -196,6 +208,10 @@ impl Log<ConversationRecord> {
 impl Log<GraphRecord> {
     pub fn graph(key: &StepKey) -> Self {
         Self::named(format!("graph/{key}"))
+    }
+
+    pub fn step(&self) -> StepKey {
+        StepKey::new(self.name.strip_prefix("graph/").unwrap_or_default())
     }
 }
 
@@ -294,6 +310,10 @@ impl Log<ControlRecord> {
         Self::named(format!("control/heard/{}", unique_segment()))
     }
 
+    pub fn parent() -> Self {
+        Self::named("control/parent")
+    }
+
     pub fn amendments() -> Self {
         Self::named("control/amendment")
     }
@@ -348,6 +368,11 @@ impl Logs<GraphRecord> {
 }
 
 impl Logs<ConversationRecord> {
+    /// Those in which the coordinator wrote a goal's first plan.
+    pub fn planning() -> Self {
+        Self(Log::named("talk/plan/round/"))
+    }
+
     /// The conversations that this one started by asking teammates, at any depth.
     pub fn conversations_inside(key: &StepKey) -> Self {
         Self(Log::named(format!("talk/{key}/turn/")))

@@ -13,6 +13,7 @@ mod recorder;
 pub(crate) mod records;
 mod reports;
 mod run_store;
+mod stored_graph;
 pub(crate) mod view;
 
 pub(crate) use self::branch::{Branch, read_branch, read_delivery_folder};
@@ -26,3 +27,4 @@ pub(crate) use self::queue_state::QueueState;
 pub(crate) use self::recorder::{Committer, Hook, Recorder};
 pub(crate) use self::reports::{held_in, read_report, read_summary, status_of};
 pub(crate) use self::run_store::RunStore;
+pub(crate) use self::stored_graph::StoredGraph;

@@ -87,6 +87,7 @@ pub(crate) async fn read_report(store: &RunStore, row: RunRow) -> Result<Report,
     Ok(Report {
         run: summary.run,
         status: summary.status,
+        parent: control.parent,
         output: ending.output,
         structured: ending.structured,
         error: ending.error,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde_saphyr::{Error as YamlError, Options, UserMessageFormatter};
 
 use super::locate::Outline;
-use super::{Problem, Task, Team, quoted, suggestion};
+use super::{Overrides, Problem, Task, Team, quoted, suggestion};
 use crate::types::TeamError;
 use crate::types::text::brief;
 
@@ -99,6 +99,9 @@ pub(super) fn parse(source: Source) -> Result<Team, TeamError> {
     team.take_up_open_multi_agent_keys()
         .and_then(|()| team.take_up_pasted_servers())
         .map_err(|problem| team.explain(problem))?;
+    // Only a stored run has these.
+    team.from_config.clear();
+    team.in_file = Overrides::all_of(&team);
     Ok(team)
 }
 
@@ -120,7 +123,7 @@ fn restore_decimal_ids(tasks: &mut [Task], text: &str) {
     }
 }
 
-fn explain(error: &YamlError, source: &Source) -> TeamError {
+pub(super) fn explain(error: &YamlError, source: &Source) -> TeamError {
     let position = error
         .location()
         .map(|location| (location.line(), location.column()));

@@ -11,6 +11,8 @@ mod lenient;
 mod locate;
 mod mcp;
 mod open_multi_agent;
+mod overrides;
+mod personal;
 mod placeholders;
 mod problem;
 mod protection;
@@ -41,6 +43,8 @@ pub(crate) use self::job::Flow;
 pub use self::job::{Delivery, Job};
 use self::lenient::is_default;
 pub(crate) use self::mcp::McpServer;
+pub(crate) use self::overrides::Overrides;
+pub(crate) use self::personal::PersonalConfig;
 pub(crate) use self::placeholders::with_variables;
 pub(crate) use self::problem::Problem;
 pub(crate) use self::protection::Protection;
@@ -155,6 +159,9 @@ pub struct Team {
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
     #[schemars(with = "lenient::Texts")]
     pub(crate) allow: Vec<String>,
+    /// A shell command for when a gate opens or the run ends. It reads `$MUSTER_MESSAGE`, and runs outside the sandbox.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) notify: Option<String>,
     /// What happens to a call that a crash cut.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) on_unknown: OnUnknown,
@@ -187,6 +194,13 @@ pub struct Team {
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "is_default")]
     #[schemars(with = "lenient::Texts")]
     pub(crate) agent_files: Vec<String>,
+    /// The settings that came from the person's own `config.yaml`, each as its path of keys.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(skip)]
+    pub(crate) from_config: Vec<Vec<String>>,
+    /// What its file said of the settings that methods can change.
+    #[serde(skip)]
+    pub(crate) in_file: Overrides,
     /// Tasks for an agent that can write, once the agents are known.
     #[serde(skip)]
     pub(crate) backlog: Vec<Task>,
@@ -379,6 +393,15 @@ impl Team {
     pub fn allow(mut self, pattern: impl Into<String>) -> Self {
         self.allow.push(pattern.into());
         self
+    }
+
+    /// Sets the shell command for when a gate opens or the run ends. It reads `$MUSTER_MESSAGE`.
+    #[must_use]
+    pub fn notify(self, command: impl Into<String>) -> Self {
+        Self {
+            notify: Some(command.into()),
+            ..self
+        }
     }
 
     /// Lets commands do all that the user can. The run records this as a risk.

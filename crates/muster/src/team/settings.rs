@@ -47,6 +47,28 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
+    /// These, with `others` for those that are not set.
+    pub fn or(self, others: Self) -> Self {
+        Self {
+            agents: self.agents.or(others.agents),
+            tools: self.tools.or(others.tools),
+            tokens: self.tokens.or(others.tokens),
+            cost: self.cost.or(others.cost),
+        }
+    }
+
+    /// Each that is set, by its key.
+    pub fn listed(&self) -> Vec<(&'static str, String)> {
+        let all = [
+            ("agents", self.agents.map(|most| most.to_string())),
+            ("tools", self.tools.map(|most| most.to_string())),
+            ("tokens", self.tokens.map(|most| most.to_string())),
+            ("cost", self.cost.map(|most| most.to_string())),
+        ];
+        let set = all.into_iter();
+        set.filter_map(|(key, value)| Some((key, value?))).collect()
+    }
+
     pub fn tasks_at_once(&self) -> usize {
         self.agents.unwrap_or(5)
     }

@@ -14,7 +14,7 @@ const MOST_PROBLEMS: usize = 5;
 impl Team {
     /// `tools` are the names that agents may list.
     pub(crate) fn validate(&self, tools: &[&str]) -> Result<(), Problem> {
-        self.check_limits()?;
+        self.check_settings()?;
         if self.checks.iter().any(|check| check.trim().is_empty()) {
             return Err(Problem::at(
                 &["checks"],
@@ -22,7 +22,6 @@ impl Team {
             ));
         }
         Protection::new(&self.protect)?;
-        check_patterns(&self.allow, &["allow"])?;
         if self
             .worktrees
             .iter()
@@ -67,6 +66,15 @@ impl Team {
                 Problem::at(&["approve", unknown], message).hint(suggestion(unknown, gated))
             );
         }
+        check_tasks(&self.tasks, self)
+            .map(drop)
+            .map_err(|mut problems| problems.swap_remove(0))
+    }
+
+    /// Those that a person's own config can have too.
+    pub(super) fn check_settings(&self) -> Result<(), Problem> {
+        self.check_limits()?;
+        check_patterns(&self.allow, &["allow"])?;
         self.providers
             .iter()
             .try_for_each(|(name, provider)| provider.check(name))?;
@@ -76,9 +84,7 @@ impl Team {
                 format!("the prices of {} must be 0 or more", quoted(model)),
             ));
         }
-        check_tasks(&self.tasks, self)
-            .map(drop)
-            .map_err(|mut problems| problems.swap_remove(0))
+        Ok(())
     }
 
     fn check_limits(&self) -> Result<(), Problem> {

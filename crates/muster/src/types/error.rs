@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use muster_journal::JournalError;
 use muster_model::CatalogError;
 
+use super::RunStatus;
+
 /// A request that muster could not carry out.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -40,6 +42,9 @@ pub enum Error {
     /// The run with this id is done, failed or cancelled, so it takes no message.
     #[error("run {0} has ended, so no agent is left to read a message")]
     RunHasEnded(String),
+    /// The run with this id and status has to end before another can go on from it.
+    #[error("run {0} is {1}, and has to end first")]
+    RunHasNotEnded(String, RunStatus),
     /// Neither the job nor the team has a goal or tasks.
     #[error("there is nothing to do: give a goal, or a team file that has a goal or tasks")]
     NoGoal,

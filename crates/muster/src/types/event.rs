@@ -58,6 +58,9 @@ pub enum EventKind {
         agent: Option<String>,
         status: TaskStatus,
         attempt: u32,
+        /// It is done because a rerun kept it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        reused: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         error: Option<String>,
     },

@@ -30,6 +30,8 @@ pub struct TaskReport {
     pub attempts: u32,
     /// The task that took over after it failed.
     pub replaced_by: Option<String>,
+    /// Whether a rerun kept it from an earlier run, at no cost.
+    pub reused: bool,
 }
 
 /// A line in the list of runs.
@@ -63,6 +65,8 @@ pub struct Report {
     pub run: String,
     /// Its status.
     pub status: RunStatus,
+    /// The id of the run that it follows up or reruns.
+    pub parent: Option<String>,
     /// The answer.
     pub output: Option<String>,
     /// The answer as JSON, where it comes from one agent with an output schema.

@@ -26,6 +26,18 @@ impl Default for Spend {
     }
 }
 
+/// The cost of a sum is unknown where that of any part is.
+impl std::ops::AddAssign for Spend {
+    fn add_assign(&mut self, more: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+        self.cost_usd = self
+            .cost_usd
+            .zip(more.cost_usd)
+            .map(|(own, more)| own + more);
+    }
+}
+
 /// The worst case of the calls that have no reply: those in flight, and those that a crash or a
 /// broken stream lost. The provider may bill them, so they count against the budget.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

@@ -25,6 +25,7 @@ mod setup;
 mod snapshots;
 mod source;
 mod staging;
+mod transplant;
 mod tripwire;
 mod trust;
 mod undo;
@@ -47,9 +48,10 @@ pub(crate) use self::run_folder::{claim_run_folder, slug_of};
 pub(crate) use self::sessions::Sessions;
 pub(crate) use self::snapshots::{Snapshots, snapshot_folder};
 pub(crate) use self::source::WorktreeSource;
+pub(crate) use self::transplant::{Transplant, Transplanted};
 pub(crate) use self::tripwire::{Armed, Tripwire};
 pub(crate) use self::trust::Trust;
-pub(crate) use self::undo::Undo;
+pub(crate) use self::undo::{Undo, was_undone};
 pub(crate) use self::workdir::{
     Workdir, Workdirs, extra_writable_folders, temp_folder, temp_folders,
 };

@@ -74,6 +74,11 @@ async fn refuse_filtered(git: &Git, files: &[PathBuf]) -> Result<(), GitError> {
     Ok(())
 }
 
+/// Outside git, nothing can have been.
+pub(crate) async fn was_undone(refs: &RunRefs) -> bool {
+    matches!(refs.get(UNDONE).await, Ok(Some(_)))
+}
+
 /// What a run did in its periods of work, each a pair of snapshots.
 pub(crate) struct Undo<'a> {
     pub snapshots: &'a Snapshots,

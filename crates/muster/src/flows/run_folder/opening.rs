@@ -68,6 +68,7 @@ impl Steps {
             protected = self
                 .effect(&format!("{key}/protected"), title, Effect::Repeatable, note)
                 .await?;
+            services.verifier.warn_of_inherited_changes(&protected);
         }
         let worktree = worktree.map(Arc::new);
         let mut steps = self.in_workdir(workdir);

@@ -4,7 +4,7 @@ use muster_tools::lock;
 
 use super::MergeQueue;
 use crate::store::StepKey;
-use crate::store::records::{LandedTask, QueueRecord, Refusal};
+use crate::store::records::{KeptTask, LandedTask, QueueRecord, Refusal};
 use crate::types::Halt;
 
 pub(super) struct Candidate {
@@ -41,6 +41,23 @@ impl MergeQueue {
             }
         }
         verdict().ok_or_else(|| Halt::failed("the merge queue stopped before this task's turn"))
+    }
+
+    /// Starts the branch with the commits that a rerun keeps, which are stacked on the base already.
+    pub async fn take_over(&self, kept: &[KeptTask]) -> Result<(), Halt> {
+        if kept.is_empty() || !lock(&self.state).landed.is_empty() {
+            return Ok(());
+        }
+        let landed = |kept: &KeptTask| LandedTask {
+            key: StepKey::main_graph().attempt(&kept.id, 0),
+            task: kept.id.clone(),
+            commit: kept.commit.clone().filter(|_| kept.is_on_the_branch),
+        };
+        let tasks: Vec<LandedTask> = kept.iter().map(landed).collect();
+        let last_commit = tasks.iter().rev().find_map(|task| task.commit.clone());
+        let tip = last_commit.unwrap_or_else(|| self.tip());
+        self.store(QueueRecord::Landed { tip, tasks }).await;
+        self.move_branch().await
     }
 
     async fn land_batch(&self, batch: Vec<Candidate>) -> Result<(), Halt> {

@@ -6,10 +6,10 @@ use indexmap::IndexSet;
 use muster_tools::{digest, lock};
 
 use super::{MergeQueue, QUEUE_SLOT};
-use crate::graph::TaskGraph;
+use crate::graph::{TaskGraph, lapsed_check};
 use crate::store::records::{StartRecord, Verification};
 use crate::store::{Change, Log, StepKey};
-use crate::types::text::{brief, quoted};
+use crate::types::text::quoted;
 use crate::types::{Check, Halt, TaskStatus};
 
 impl MergeQueue {
@@ -129,19 +129,22 @@ impl MergeQueue {
         for index in graph.with_status(TaskStatus::Done) {
             let task = &graph.tasks[index];
             if task.checks.contains(&check.command) {
-                let Some(writer) = self.dependant_that_landed_changes(graph, index) else {
-                    return Some(task.id.clone());
+                let why = match self.dependant_that_landed_changes(graph, index) {
+                    Some(writer) => format!(
+                        "{}, which depends on it, has changed files since",
+                        quoted(writer)
+                    ),
+                    None if graph.progress(index).is_excused_from(&check.command) => {
+                        "it did not have to in the run that the task is reused from".to_owned()
+                    }
+                    None => return Some(task.id.clone()),
                 };
-                excuse.get_or_insert((&task.id, writer));
+                excuse.get_or_insert((&task.id, why));
             }
         }
-        let (task, writer) = excuse?;
-        self.services.risks.record(&format!(
-            "the check `{}` of task {} no longer passes: {}, which depends on it, has changed files since",
-            brief(&check.command, 200),
-            quoted(task),
-            quoted(writer)
-        ));
+        let (task, why) = excuse?;
+        let lapse = lapsed_check(&check.command, task);
+        self.services.risks.record(&format!("{lapse}: {why}"));
         None
     }
 

@@ -20,6 +20,9 @@ pub(crate) enum ControlRecord {
     /// The ids of guidance that a conversation has been given.
     #[serde(rename = "heard")]
     Heard(Vec<String>),
+    /// The id of the run that this one follows up or reruns, here so that a report needs no definition.
+    #[serde(rename = "parent")]
+    Parent(String),
     #[serde(rename = "amended")]
     Amended(Amendment),
     #[serde(rename = "ended")]
@@ -69,6 +72,9 @@ pub(crate) struct Ending {
     pub checks: Vec<Check>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub files_changed: Option<usize>,
+    /// The first of those files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub file_names: Vec<String>,
 }
 
 impl Ending {

@@ -13,6 +13,9 @@ use crate::types::AgentState;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum ConversationRecord {
+    /// The conversation of an earlier run, which this one goes on with. It comes before the opening.
+    #[serde(rename = "inherited")]
+    Inherited(Vec<InheritedMessage>),
     #[serde(rename = "opening")]
     Opening {
         agent: String,
@@ -80,6 +83,25 @@ pub(crate) enum ConversationRecord {
     TakenOver,
     #[serde(rename = "ended")]
     Ended(Outcome),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum InheritedMessage {
+    #[serde(rename = "user")]
+    User(String),
+    #[serde(rename = "assistant")]
+    Assistant(Reply),
+    #[serde(rename = "results")]
+    Results(Vec<InheritedResult>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct InheritedResult {
+    pub call_id: String,
+    pub text: String,
+    pub is_error: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
 }
 
 /// Why the engine spoke.

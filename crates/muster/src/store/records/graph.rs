@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::KeptTask;
 use crate::store::StepKey;
 use crate::team::AddedTask;
 
@@ -40,6 +41,9 @@ pub(crate) enum TaskChange {
         output: Arc<str>,
         structured: Option<Value>,
     },
+    /// It is done, by an earlier run.
+    #[serde(rename = "reused")]
+    Reused(Arc<KeptTask>),
     #[serde(rename = "failed")]
     Failed {
         error: String,

@@ -6,6 +6,7 @@ mod control;
 mod conversation;
 mod files;
 mod graph;
+mod origin;
 mod queue;
 mod steps;
 #[cfg(test)]
@@ -18,9 +19,12 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::assignment::{AnswerForm, AssignmentRecord, GraphOutline, TaskOutline};
 pub(crate) use self::control::{Amendment, ControlRecord, Ending, Guidance};
-pub(crate) use self::conversation::{ConversationRecord, Extras, Failure, Outcome, Setup, Why};
+pub(crate) use self::conversation::{
+    ConversationRecord, Extras, Failure, InheritedMessage, InheritedResult, Outcome, Setup, Why,
+};
 pub(crate) use self::files::{PeriodRecord, ProtectedFiles, RepositoryRecord, StartingFiles};
 pub(crate) use self::graph::{GraphRecord, TaskChange};
+pub(crate) use self::origin::{EarlierRun, Given, KeptTask, Origin};
 pub(crate) use self::queue::{
     Conflict, LandedTask, OpenedWorktree, QueueRecord, Refusal, SavedWork, Trial,
 };
@@ -37,6 +41,12 @@ pub(crate) struct Definition {
     pub team: Team,
     pub team_file: Option<PathBuf>,
     pub sandboxed: bool,
+    /// `None` before format 3.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub given: Option<Given>,
+    /// Set for a follow-up or a rerun.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
 }
 
 impl Definition {

@@ -180,8 +180,14 @@ impl RunView {
                 agent,
                 status,
                 attempt,
+                reused,
                 error,
-            } => self.task_changed(task, agent.as_deref(), *status, *attempt, error.as_deref()),
+            } => {
+                self.task_changed(task, agent.as_deref(), *status, *attempt, error.as_deref());
+                if let Some(index) = self.outline.task(task) {
+                    self.tasks[index].reused = *reused;
+                }
+            }
             EventKind::Agent {
                 task,
                 agent,

@@ -84,6 +84,8 @@ pub struct TaskView {
     pub error: Option<String>,
     /// The id of the task that took over after it failed.
     pub replaced_by: Option<String>,
+    /// Whether a rerun kept it from an earlier run.
+    pub reused: bool,
     /// What a step's agent ruled, where it was asked for a verdict.
     pub verdict: Option<String>,
     /// `Some` while its status is `running`.
@@ -136,6 +138,7 @@ impl TaskView {
             attempts: 0,
             error: None,
             replaced_by: None,
+            reused: false,
             verdict: None,
             activity: None,
             detail: String::new(),

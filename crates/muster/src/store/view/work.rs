@@ -115,8 +115,8 @@ impl RunView {
     ) {
         let index = self.find_or_add(label);
         if let Some(spend) = spend {
-            add(&mut self.usage, spend);
-            add(&mut self.tasks[index].usage, spend);
+            self.usage += spend;
+            self.tasks[index].usage += spend;
             let line = self.outline.cost_line_of(&self.tasks[index]);
             add_under(&mut self.costs.tasks, &self.tasks[line].name, spend);
             add_under(&mut self.costs.agents, agent, spend);
@@ -174,15 +174,6 @@ fn start_of(end: SystemTime, duration_ms: u64) -> SystemTime {
     start.unwrap_or(end).max(SystemTime::UNIX_EPOCH)
 }
 
-fn add(sum: &mut Spend, call: Spend) {
-    sum.input_tokens = sum.input_tokens.saturating_add(call.input_tokens);
-    sum.output_tokens = sum.output_tokens.saturating_add(call.output_tokens);
-    sum.cost_usd = match (sum.cost_usd, call.cost_usd) {
-        (Some(before), Some(cost)) => Some(before + cost),
-        _ => None,
-    };
-}
-
 fn add_under(table: &mut BTreeMap<String, Spend>, name: &str, call: Spend) {
-    add(table.entry(name.to_owned()).or_default(), call);
+    *table.entry(name.to_owned()).or_default() += call;
 }

@@ -1,0 +1,228 @@
+//! A new run that goes on from one that has ended.
+
+use muster_tools::excerpt;
+
+use super::parent::Parent;
+use super::{Engine, Run};
+use crate::agent::inherit;
+use crate::store::records::{EarlierRun, Origin};
+use crate::store::{Branch, Change, Log, StepKey, read_branch};
+use crate::team::{Delivery, Flow, Job, Overrides, Team};
+use crate::types::text::brief;
+use crate::types::{Error, Prompt, Report, RunStatus};
+
+const PART_BYTES: usize = 4000;
+const RESULTS_BYTES: usize = 16_000;
+/// The first is always among them, since the others often build on its goal.
+const MOST_EARLIER_RUNS: usize = 50;
+const STILL_HOLDS: &str = "Unless this task changes it, this still holds: ";
+
+impl Engine {
+    /// Starts a run on `message` with an ended run's team and checks, from where that left the work.
+    ///
+    /// Its agents are told of the earlier goals, answers and changed files, and a lone agent goes on with its
+    /// conversation. It has a budget of its own, as large as the earlier one's at its start. `adapt` can change
+    /// that, or anything else of the team.
+    pub async fn followup(
+        &self,
+        run: &str,
+        message: &str,
+        adapt: impl FnOnce(Team) -> Team,
+    ) -> Result<Run, Error> {
+        let shared = &self.0;
+        let parent = Parent::read(self, run).await?;
+        if !parent.status.has_ended() {
+            return Err(Error::RunHasNotEnded(parent.row.id, parent.status));
+        }
+        let branch = read_branch(&parent.store, &parent.row.flow).await?;
+        let job = Job(next_flow(&parent, message, branch.as_ref())?);
+        let mut team = adapt(next_team(&parent, branch.as_ref()));
+        job.check(&team)?;
+        if team.model.is_empty() && team.coordinator.model.is_empty() {
+            // A team that had no use for a coordinator may name no model for it.
+            let mut models = team.agents.iter().map(|agent| &agent.model);
+            team.coordinator.model = models
+                .find(|own| !own.is_empty())
+                .cloned()
+                .unwrap_or_default();
+        }
+
+        // Their agents are in the team already.
+        let agent_files = std::mem::take(&mut team.agent_files);
+        let mut definition = shared.define(team, job.0).await?;
+        definition.team.agent_files = agent_files;
+        definition
+            .team_file
+            .clone_from(&parent.definition.team_file);
+        shared
+            .settle_worktrees(&mut definition, parent.row.workspace.as_ref())
+            .await?;
+        let mut given = parent.given();
+        given.overrides.backlog.clear();
+        let own = definition.given.take().unwrap_or_default();
+        given.overrides = given.overrides.then(own.overrides);
+        definition.given = Some(given);
+        definition.origin = Some(Origin {
+            parent: parent.row.id.clone(),
+            history: self.history_after(&parent, branch.as_ref()).await?,
+            protected: parent.protected_files().await?,
+            ..Origin::default()
+        });
+        let inherited = self.lone_conversation(&parent).await?;
+        self.start_after(&parent.row, definition, inherited).await
+    }
+
+    async fn history_after(
+        &self,
+        parent: &Parent,
+        branch: Option<&Branch>,
+    ) -> Result<Vec<EarlierRun>, Error> {
+        let report = self.report(&parent.row.id).await?;
+        let mut history = parent.origin().history;
+        for earlier in &mut history {
+            earlier.results.clear();
+        }
+        if history.len() >= MOST_EARLIER_RUNS {
+            history.remove(1);
+        }
+        let cut = |text: &str| excerpt(text.trim(), PART_BYTES).into_owned();
+        let guidance = parent
+            .control
+            .guidance
+            .iter()
+            .map(|said| said.text.as_str());
+        history.push(EarlierRun {
+            goal: cut(&goal_of(parent)),
+            failure: failure_of(&report).as_deref().map(cut),
+            answer: cut(report.output.as_deref().unwrap_or_default()),
+            changed_files: cut(&self.changed_files(parent, branch).await),
+            guidance: cut(&Vec::from_iter(guidance).join("\n")),
+            results: results_of(&report),
+        });
+        Ok(history)
+    }
+
+    /// It only informs, so it is empty where git cannot tell.
+    async fn changed_files(&self, parent: &Parent, branch: Option<&Branch>) -> String {
+        let ending = parent.control.ending.as_ref();
+        let names = match (branch, ending) {
+            (Some(branch), _) => {
+                let git = self.0.git(&parent.row.workspace);
+                let touched = git.files_touched(&branch.base, &branch.commit).await;
+                touched.unwrap_or_default()
+            }
+            (None, Some(ending)) if !ending.file_names.is_empty() => ending.file_names.clone(),
+            _ => {
+                let statistics = self.diff_statistics(&parent.row.id, None).await;
+                return statistics.unwrap_or_default();
+            }
+        };
+        names.join(", ")
+    }
+
+    /// The change that puts a lone agent's last conversation before its next.
+    async fn lone_conversation(&self, parent: &Parent) -> Result<Change, Error> {
+        let change = Change::default();
+        if !matches!(parent.definition.flow, Flow::Agent { .. }) {
+            return Ok(change);
+        }
+        let view = self.view(&parent.row.id).await?;
+        let last = view
+            .tasks()
+            .iter()
+            .find(|task| task.is_counted())
+            .and_then(|task| {
+                let mut conversations = task.conversations.iter();
+                let own = conversations.rfind(|one| Some(&one.agent) == task.agent.as_ref())?;
+                Some((&task.id, StepKey::new(&own.key)))
+            });
+        let Some((task, key)) = last else {
+            return Ok(change);
+        };
+        let record = inherit(parent.store.read(&Log::conversation(&key)).await?);
+        let next = StepKey::main_graph().attempt(task, 1);
+        Ok(change.record(&Log::conversation(&next), 0, &record))
+    }
+}
+
+fn next_flow(parent: &Parent, message: &str, branch: Option<&Branch>) -> Result<Flow, Error> {
+    let (run, message) = (&parent.row.id, message.to_owned());
+    match &parent.definition.flow {
+        Flow::Team { .. } => Ok(Flow::Team {
+            goal: Some(message),
+        }),
+        Flow::Agent { agent, .. } => Ok(Flow::Agent {
+            agent: agent.clone(),
+            prompt: message,
+        }),
+        Flow::Deliver(_) if branch.is_none() => Err(Error::Usage(format!(
+            "delivery {run} has no commit to go on from"
+        ))),
+        Flow::Deliver(delivery) => {
+            let earlier = delivery.criteria.iter();
+            let criteria = earlier
+                .map(|text| format!("{STILL_HOLDS}{}", text.trim_start_matches(STILL_HOLDS)));
+            Ok(Flow::Deliver(Delivery {
+                task: message,
+                criteria: criteria.collect(),
+                ..delivery.clone()
+            }))
+        }
+        other => Err(Error::Usage(format!(
+            "run {run} is a `{}`, and only a goal, tasks, a lone agent or a delivery can be followed up",
+            other.name()
+        ))),
+    }
+}
+
+fn next_team(parent: &Parent, branch: Option<&Branch>) -> Team {
+    let mut team = parent.definition.team.clone();
+    team.tasks.clear();
+    team.unsandboxed = !parent.definition.sandboxed;
+    team.in_file = Overrides::all_of(&team);
+    match branch {
+        Some(branch) => {
+            // Even where it is the earlier base, a rerun of the follow-up must start from it.
+            team.in_file.base = None;
+            team.base(&branch.commit)
+        }
+        None => team,
+    }
+}
+
+fn goal_of(parent: &Parent) -> String {
+    if let Some(goal) = parent.definition.flow.subject() {
+        return goal.to_owned();
+    }
+    let tasks = parent.definition.team.tasks.iter();
+    let lines = tasks.map(|task| format!("\n- {}: {}", task.id, brief(&task.description, 300)));
+    format!("These tasks:{}", lines.collect::<String>())
+}
+
+fn failure_of(report: &Report) -> Option<String> {
+    if report.status == RunStatus::Done {
+        return None;
+    }
+    let mut lines = vec![format!("It ended as {}.", report.status)];
+    lines.extend(report.error.clone());
+    lines.extend(report.checks.iter().filter_map(|check| check.failure()));
+    Some(lines.join("\n"))
+}
+
+/// The last tasks come first, since those review and conclude.
+fn results_of(report: &Report) -> String {
+    let mut results = Prompt::default();
+    for task in report.tasks.iter().rev() {
+        let result = task.output.as_ref().or(task.error.as_ref());
+        if let Some(result) =
+            result.filter(|_| task.output.is_none() || task.output != report.output)
+        {
+            let agent = task.agent.as_deref().unwrap_or_default();
+            results = results.section(
+                format_args!("Earlier task {} by {agent} ({})", task.id, task.status),
+                result,
+            );
+        }
+    }
+    results.render(RESULTS_BYTES).trim().to_owned()
+}

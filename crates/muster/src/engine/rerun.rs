@@ -1,0 +1,262 @@
+//! A new run from the team as it is now, which does only the tasks that have changed.
+
+use std::path::Path;
+
+use muster_journal::RunRow;
+use serde::Serialize;
+
+use super::parent::Parent;
+use super::reuse::Reuse;
+use super::{Engine, Run};
+use crate::runtime::tampering_warning;
+use crate::store::records::{ConversationRecord, Definition, Given, KeptTask, Origin};
+use crate::store::{Change, Log, StepKey, StoredGraph};
+use crate::team::{DEFAULT_FILE, Flow, Job, Overrides, Team};
+use crate::types::text::{quoted, suggestion};
+use crate::types::{Error, GateKind, RunStatus, Spend};
+
+/// What a rerun does besides the tasks that have changed. The default is nothing.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Rerun {
+    tasks: Vec<String>,
+    models: Vec<String>,
+}
+
+impl Rerun {
+    /// Runs this task again, and so all that depend on it.
+    pub fn task(mut self, id: impl Into<String>) -> Self {
+        self.tasks.push(id.into());
+        self
+    }
+
+    /// Has the tasks that run use this model, whatever their agents name. More calls add fallbacks.
+    pub fn model(mut self, model: impl Into<String>) -> Self {
+        self.models.push(model.into());
+        self
+    }
+}
+
+/// What a rerun will do with one task.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct RerunTask {
+    /// Its id.
+    pub id: String,
+    /// Whether it is kept, at no cost.
+    pub reused: bool,
+    /// Why it runs, where it does.
+    pub reason: Option<String>,
+    /// What it took when it last ran.
+    pub last_usage: Spend,
+}
+
+/// A rerun that is worked out and has not started.
+#[derive(Serialize)]
+#[non_exhaustive]
+pub struct RerunPlan {
+    /// The earlier run's id.
+    pub parent: String,
+    /// Empty where the coordinator has to plan afresh.
+    pub tasks: Vec<RerunTask>,
+    /// False in a shared folder, where tasks that run again find the files as they are now.
+    pub rewinds_files: bool,
+    #[serde(skip)]
+    row: RunRow,
+    #[serde(skip)]
+    definition: Definition,
+    #[serde(skip)]
+    kept: Vec<KeptTask>,
+    #[serde(skip)]
+    inherited: Change,
+}
+
+impl Engine {
+    /// The team in `file`, or else in the run's own file as it is now, with all that the run was given besides.
+    pub async fn team_for_rerun(&self, run: &str, file: Option<&Path>) -> Result<Team, Error> {
+        let parent = self.parent_of_a_rerun(run).await?;
+        let workspace = &self.0.workspace;
+        let own = parent.definition.team_file.as_deref();
+        let own = own.map(|own| own.strip_prefix(workspace).unwrap_or(own));
+        // Naming the usual file would count as having read it.
+        let own = own.filter(|own| file.is_none() && *own != Path::new(DEFAULT_FILE));
+        if let Some(own) = own
+            && parent
+                .control
+                .risks
+                .contains(&tampering_warning(own.display()))
+        {
+            return Err(Error::ChangedTeamFile(own.to_owned()));
+        }
+        let team = self.load_team(file.or(own))?;
+        Ok(parent.given().overrides.apply_to(team))
+    }
+
+    /// Works out which of a run's tasks `team` can keep. No model is called, and no run is stored.
+    pub async fn plan_rerun(
+        &self,
+        run: &str,
+        team: Team,
+        rerun: Rerun,
+    ) -> Result<RerunPlan, Error> {
+        let parent = self.parent_of_a_rerun(run).await?;
+        let graph = StoredGraph::read(&parent.store, &parent.definition.team.tasks).await?;
+        let mut definition = self
+            .define_rerun(&parent, &graph, team, &rerun.models)
+            .await?;
+        let ids = definition.team.tasks.iter().map(|task| task.id.as_str());
+        if let Some(unknown) = rerun
+            .tasks
+            .iter()
+            .find(|id| ids.clone().all(|known| known != *id))
+        {
+            let (id, hint) = (quoted(unknown), suggestion(unknown, ids));
+            return Err(Error::Usage(format!("there is no task {id}; {hint}")));
+        }
+        let reuse = Reuse {
+            engine: self,
+            parent: &parent,
+            graph: &graph,
+            definition: &definition,
+            forced: &rerun.tasks,
+        };
+        let (tasks, kept) = reuse.decide().await?;
+        if !rerun.models.is_empty() {
+            use_only_the_teams_model(&mut definition);
+        }
+        Ok(RerunPlan {
+            parent: parent.row.id.clone(),
+            tasks,
+            rewinds_files: definition.has_a_queue(),
+            inherited: inherited_conversation(&parent).await?,
+            row: parent.row,
+            definition,
+            kept,
+        })
+    }
+
+    /// Starts a rerun. The earlier run and its branch stay as they are.
+    pub async fn rerun(&self, plan: RerunPlan) -> Result<Run, Error> {
+        let inherited = plan.inherited.record(&Log::kept_tasks(), 0, &plan.kept);
+        self.start_after(&plan.row, plan.definition, inherited)
+            .await
+    }
+
+    async fn parent_of_a_rerun(&self, run: &str) -> Result<Parent, Error> {
+        let parent = Parent::read(self, run).await?;
+        let RunRow {
+            id,
+            workspace,
+            flow,
+            ..
+        } = &parent.row;
+        if !matches!(
+            parent.definition.flow,
+            Flow::Team { .. } | Flow::Agent { .. }
+        ) {
+            return Err(Error::Usage(format!(
+                "run {id} is a `{flow}`, which has no tasks to run again"
+            )));
+        }
+        if parent.status == RunStatus::Running {
+            return Err(Error::RunIsLive(id.clone()));
+        }
+        if self.0.workspace != Path::new(workspace) {
+            return Err(Error::Usage(format!(
+                "run {id} worked in {workspace}, so it is rerun from there"
+            )));
+        }
+        Ok(parent)
+    }
+
+    async fn define_rerun(
+        &self,
+        parent: &Parent,
+        graph: &StoredGraph,
+        mut team: Team,
+        models: &[String],
+    ) -> Result<Definition, Error> {
+        let earlier = parent.origin();
+        let mut origin = Origin {
+            parent: parent.row.id.clone(),
+            protected: parent.protected_files().await?,
+            history: earlier.history,
+            ..Origin::default()
+        };
+        let flow = match &parent.definition.flow {
+            lone @ Flow::Agent { .. } => lone.clone(),
+            _ => Flow::Team { goal: None },
+        };
+        let was_planned = earlier.keeps_a_plan || parent.definition.team.tasks.is_empty();
+        if !origin.history.is_empty() {
+            // The file's tasks are those of the run that was followed up.
+            team.tasks.clear();
+        }
+        let has_no_work = team.goal.is_none() && team.tasks.is_empty() && team.backlog.is_empty();
+        let earlier_goal = parent.definition.flow.subject();
+        if was_planned && has_no_work {
+            team.goal = earlier_goal.map(str::to_owned);
+        }
+        let given = Given {
+            overrides: Overrides::of(&team),
+            model_in_file: team.in_file.model.clone(),
+        };
+        Job(flow.clone()).check(&team)?;
+        let is_to_plan = team.tasks.is_empty() && team.backlog.is_empty();
+        if was_planned && is_to_plan && team.goal() == earlier_goal {
+            let mut plan = graph.tasks.clone();
+            plan.retain(|task| {
+                graph
+                    .progress
+                    .tasks
+                    .get(&task.id)
+                    .is_none_or(|old| old.replaced_by.is_none())
+            });
+            team.replans = Some(team.most_replans());
+            team.tasks = plan;
+            origin.keeps_a_plan = true;
+            origin.plan_note = plan_note(parent).or(earlier.plan_note);
+        }
+        if !models.is_empty() {
+            team.model = models.to_vec();
+        }
+        let shared = &self.0;
+        let mut definition = shared.define(team, flow).await?;
+        shared
+            .settle_worktrees(&mut definition, &shared.workspace)
+            .await?;
+        definition.given = Some(given);
+        definition.origin = Some(origin);
+        Ok(definition)
+    }
+}
+
+fn plan_note(parent: &Parent) -> Option<String> {
+    let mut decisions = parent.control.decided.values();
+    let (_, approval) =
+        decisions.find(|(kind, decision)| *kind == GateKind::Plan && decision.is_approval())?;
+    approval.message.clone()
+}
+
+/// The agents' own are noted, so that the next rerun does not take this for a change of them.
+fn use_only_the_teams_model(definition: &mut Definition) {
+    let own_models = &mut definition.origin.get_or_insert_default().own_models;
+    for agent in &mut definition.team.agents {
+        own_models.insert(agent.name.clone(), std::mem::take(&mut agent.model));
+    }
+}
+
+/// A lone agent's follow-up starts again from the same earlier conversation.
+async fn inherited_conversation(parent: &Parent) -> Result<Change, Error> {
+    let definition = &parent.definition;
+    let (Flow::Agent { .. }, [task]) = (&definition.flow, &definition.team.tasks[..]) else {
+        return Ok(Change::default());
+    };
+    let log = Log::conversation(&StepKey::main_graph().attempt(&task.id, 1));
+    Ok(match parent.store.read(&log).await?.first() {
+        Some(record @ ConversationRecord::Inherited(_)) => {
+            Change::default().record(&log, 0, record)
+        }
+        _ => Change::default(),
+    })
+}

@@ -1,0 +1,64 @@
+//! What a run takes over from an earlier one. It is all copied, so either can be deleted alone.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::team::Overrides;
+
+/// What tells a run's team from its team file.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Given {
+    pub overrides: Overrides,
+    pub model_in_file: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Origin {
+    pub parent: String,
+    /// The runs that it follows up, oldest first.
+    pub history: Vec<EarlierRun>,
+    /// Whether its team's tasks are an earlier coordinator's plan.
+    pub keeps_a_plan: bool,
+    /// What the person who approved that plan said.
+    pub plan_note: Option<String>,
+    /// The agents' own models, where the rerun was given another.
+    pub own_models: BTreeMap<String, Vec<String>>,
+    /// The digests of the protected files as an earlier run found them, where that run was not done.
+    pub protected: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct EarlierRun {
+    pub goal: String,
+    /// Why it was not done, if it was not.
+    pub failure: Option<String>,
+    pub answer: String,
+    pub changed_files: String,
+    /// What a person told it on the way.
+    pub guidance: String,
+    /// Of its tasks. Only the newest run keeps them.
+    pub results: String,
+}
+
+/// A done task that a rerun does not do again.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct KeptTask {
+    pub id: String,
+    pub agent: String,
+    pub output: Arc<str>,
+    pub structured: Option<Value>,
+    /// The run that did the work.
+    pub done_in: String,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub cost_usd: Option<f64>,
+    /// Its commit, on the new branch if `is_on_the_branch`, and otherwise one whose changes the base has.
+    pub commit: Option<String>,
+    pub is_on_the_branch: bool,
+    /// Its checks that could fail at the end of that run and be only a risk.
+    pub excused_checks: Vec<String>,
+}

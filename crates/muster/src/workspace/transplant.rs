@@ -1,0 +1,72 @@
+//! Stacking an earlier run's commits on a new base. It moves no ref and touches no file.
+
+use std::path::PathBuf;
+
+use super::{GitError, Repository, WorktreeSource, remove_folder, temp_folder};
+
+pub(crate) enum Transplanted {
+    /// As this commit, which is the new tip.
+    As(String),
+    /// The tip has its changes.
+    AlreadyThere,
+    Conflict,
+}
+
+pub(crate) struct Transplant {
+    pub repository: Repository,
+    tip: String,
+    git_dir: PathBuf,
+}
+
+impl Transplant {
+    pub async fn open(source: &WorktreeSource) -> Result<Self, GitError> {
+        let name = format!("rerun-{:016x}", fastrand::u64(..));
+        let git_dir = temp_folder(&source.home, &name);
+        Ok(Self {
+            repository: Repository::open(source, &git_dir, source.base()).await?,
+            tip: source.base().to_owned(),
+            git_dir,
+        })
+    }
+
+    /// `None` where the repository no longer has the commit.
+    pub async fn files_of(&self, commit: &str) -> Result<Option<Vec<String>>, GitError> {
+        let git = &self.repository.git;
+        let Some(parent) = git.commit_named(&format!("{commit}^")).await? else {
+            return Ok(None);
+        };
+        git.files_touched(&parent, commit).await.map(Some)
+    }
+
+    pub async fn add(&mut self, commit: &str) -> Result<Transplanted, GitError> {
+        let repository = &self.repository;
+        let git = &repository.git;
+        let parent = git.text(&["rev-parse", &format!("{commit}^")]).await?;
+        if parent == self.tip {
+            commit.clone_into(&mut self.tip);
+            return Ok(Transplanted::As(self.tip.clone()));
+        }
+        if git.is_ancestor(commit, &self.tip).await? {
+            return Ok(Transplanted::AlreadyThere);
+        }
+        // The tip's files on the commit's own parent, so that only its own changes are merged.
+        let tree = git.tree_of(&self.tip).await?;
+        let stand_in = repository.commit(&tree, &parent, "The new base").await?;
+        let merged = repository
+            .merge(&stand_in.unwrap_or(parent), commit)
+            .await?;
+        if merged.conflicts.is_some() {
+            return Ok(Transplanted::Conflict);
+        }
+        let message = git.message_of(commit).await?;
+        let Some(new) = repository.commit(&merged.tree, &self.tip, &message).await? else {
+            return Ok(Transplanted::AlreadyThere);
+        };
+        self.tip.clone_from(&new);
+        Ok(Transplanted::As(new))
+    }
+
+    pub async fn close(self) {
+        remove_folder(self.git_dir).await;
+    }
+}
