@@ -13,6 +13,9 @@ const BUTTONS = {
   answered: { label: "Answer", action: "answer" },
 };
 
+const isAlways = (offered: GateChoice): boolean => offered.choice === "answered" && offered.message === null;
+const labelOf = (offered: GateChoice): string => (isAlways(offered) ? "Always" : BUTTONS[offered.choice].label);
+
 /** One choice for each button. Where a button has two, the message decides which it makes. */
 function choicesNow(gate: Gate, hasMessage: boolean): GateChoice[] {
   const byButton = Map.groupBy(gate.choices, (offered) => offered.choice);
@@ -29,7 +32,7 @@ export function GateCard({ run, gate, changed }: { run: string; gate: Gate; chan
   const worded = gate.choices.find((offered) => offered.message !== null);
   const decide = (chosen: GateChoice): void => {
     if (chosen.cancels_run && !confirm("This cancels the run for good. Go on?")) return;
-    act(BUTTONS[chosen.choice].action, { gate: gate.id, message });
+    act(BUTTONS[chosen.choice].action, { gate: gate.id, message: isAlways(chosen) ? "always" : message });
   };
   return (
     <section class="gate" aria-label={`${gate.kind} gate`}>
@@ -60,12 +63,12 @@ export function GateCard({ run, gate, changed }: { run: string; gate: Gate; chan
                 decide(offered);
               }}
             >
-              {BUTTONS[offered.choice].label}
+              {labelOf(offered)}
             </button>
           ))}
         </fieldset>
       )}
-      <p class="hint">{choices.map(({ choice, effect }) => `${BUTTONS[choice].label} will ${effect}.`).join(" ")}</p>
+      <p class="hint">{choices.map((offered) => `${labelOf(offered)} will ${offered.effect}.`).join(" ")}</p>
       <Problem error={error} />
     </section>
   );

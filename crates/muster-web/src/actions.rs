@@ -1,10 +1,10 @@
-//! The routes that start and steer runs. A run that starts or goes on here is owned by this process.
+//! The routes that steer runs. A run that goes on here is owned by this process.
 
 use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::{MethodRouter, post};
-use muster::{Decision, Engine, Error, Job, Resume, Run};
+use muster::{Decision, Engine, Error, Resume, Run};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -14,14 +14,14 @@ use crate::problem::Problem;
 use crate::reading::{Reply, describe_run};
 
 /// Every field is optional, so no body is as good as `{}`.
-fn parse_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
+pub(crate) fn parse_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
     let body = if body.is_empty() { b"{}" } else { body };
     serde_json::from_slice(body)
         .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, format!("bad JSON: {error}")))
 }
 
 /// Answers once the run's first event has stored its new status.
-async fn run_in_background(engine: &Engine, mut run: Run) -> Reply<Value> {
+pub(crate) async fn run_in_background(engine: &Engine, mut run: Run) -> Reply<Value> {
     let id = run.id().to_owned();
     // In a task of its own, since a client that hangs up would drop the run and so interrupt it.
     let first_event = tokio::spawn(async {
@@ -30,48 +30,6 @@ async fn run_in_background(engine: &Engine, mut run: Run) -> Reply<Value> {
     });
     let _ = first_event.await;
     Ok(describe_run(engine, &id).await?)
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct StartBody {
-    goal: Option<String>,
-    checks: Vec<String>,
-    protect: Vec<String>,
-    replans: Option<u32>,
-    worktrees: bool,
-    approve: Vec<String>,
-    max_tokens: Option<u64>,
-    max_cost: Option<f64>,
-}
-
-pub(crate) async fn start(State(app): State<App>, body: Bytes) -> Reply<Value> {
-    let body: StartBody = parse_body(&body)?;
-    let mut team = (app.load_team)(&app.engine)?;
-    for command in body.checks {
-        team = team.check(command);
-    }
-    for pattern in body.protect {
-        team = team.protect(pattern);
-    }
-    if let Some(replans) = body.replans {
-        team = team.replans(replans);
-    }
-    if body.worktrees {
-        team = team.worktrees();
-    }
-    for kind in body.approve {
-        team = team.approve(kind);
-    }
-    if let Some(tokens) = body.max_tokens {
-        team = team.max_tokens(tokens);
-    }
-    if let Some(dollars) = body.max_cost {
-        team = team.max_cost(dollars);
-    }
-    let job = body.goal.map_or_else(Job::tasks, Job::goal);
-    let run = app.engine.start(team, job).await?;
-    run_in_background(&app.engine, run).await
 }
 
 #[derive(Deserialize)]
@@ -137,5 +95,22 @@ pub(crate) async fn resume(
 
 pub(crate) async fn cancel(State(app): State<App>, Path(id): Path<String>) -> Reply<Value> {
     app.engine.cancel(&id).await?;
+    Ok(describe_run(&app.engine, &id).await?)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct TellBody {
+    task: Option<String>,
+    message: String,
+}
+
+pub(crate) async fn tell(
+    State(app): State<App>,
+    Path(id): Path<String>,
+    body: Bytes,
+) -> Reply<Value> {
+    let TellBody { task, message } = parse_body(&body)?;
+    app.engine.tell(&id, task.as_deref(), &message).await?;
     Ok(describe_run(&app.engine, &id).await?)
 }

@@ -8,6 +8,7 @@ mod export;
 mod page;
 mod problem;
 mod reading;
+mod starting;
 mod streams;
 mod view_update;
 
@@ -86,7 +87,7 @@ fn routes() -> Router<App> {
     Router::new()
         .route("/", get(page::live))
         .route("/api/openapi.json", get(description))
-        .route("/api/runs", get(reading::runs).post(actions::start))
+        .route("/api/runs", get(reading::runs).post(starting::start))
         .route("/api/runs/{id}", get(reading::run))
         .route("/api/runs/{id}/events", get(streams::events))
         .route("/api/runs/{id}/view", get(streams::view))
@@ -98,4 +99,8 @@ fn routes() -> Router<App> {
         .route("/api/runs/{id}/answer", answer)
         .route("/api/runs/{id}/resume", post(actions::resume))
         .route("/api/runs/{id}/cancel", post(actions::cancel))
+        .route("/api/runs/{id}/tell", post(actions::tell))
+        .route("/api/runs/{id}/followup", post(starting::followup))
+        .route("/api/runs/{id}/rerun", post(starting::rerun))
+        .route("/api/runs/{id}/rerun/plan", post(starting::plan_rerun))
 }

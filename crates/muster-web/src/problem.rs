@@ -23,7 +23,9 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let status = match error {
             Error::UnknownRun(_) => StatusCode::NOT_FOUND,
-            Error::RunIsLive(_) => StatusCode::CONFLICT,
+            Error::RunIsLive(_) | Error::RunHasEnded(_) | Error::RunHasNotEnded(..) => {
+                StatusCode::CONFLICT
+            }
             Error::Store(_) => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::BAD_REQUEST,
         };

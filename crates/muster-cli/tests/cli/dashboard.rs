@@ -199,6 +199,57 @@ fn the_view_comes_whole_and_then_only_what_changes_even_with_no_event() {
     );
 }
 
+#[test]
+fn a_run_is_told_followed_up_and_rerun_through_the_api() {
+    let desk = Desk::new(Script::new(|seen| match seen.prompt.starts_with("Plan") {
+        true => r#"[{"id": "next"}]"#.into(),
+        false => "done".into(),
+    }));
+    desk.write("muster.yaml", "tasks: [{id: a}, {id: b}]");
+    let served = Served::start(&desk);
+    let post = |path: &str, body: Value| served.json(path, &["-d", &body.to_string()]);
+    let path_of = |run: Value| format!("/api/runs/{}", run["run"].as_str().unwrap());
+    let once = |path: &str, status: &str| {
+        until(|| served.json(path, &[])["status"] == status);
+        served.json(path, &[])
+    };
+    let path = path_of(post("/api/runs", json!({"approve": ["plan"]})));
+    once(&path, "paused");
+
+    post(
+        &format!("{path}/tell"),
+        json!({"task": "b", "message": "<words>"}),
+    );
+    let too_early = served.ask(
+        &format!("{path}/followup"),
+        &["-d", r#"{"message": "More"}"#],
+    );
+    post(&format!("{path}/approve"), json!({}));
+    let first = once(&path, "done");
+    let plan = post(&format!("{path}/rerun/plan"), json!({"tasks": ["b"]}));
+    let rerun = path_of(post(&format!("{path}/rerun"), json!({"tasks": ["b"]})));
+    let followup = path_of(post(
+        &format!("{path}/followup"),
+        json!({"message": "More"}),
+    ));
+
+    assert_eq!(too_early.0, 409);
+    let requests = desk.script.requests();
+    assert_eq!(
+        requests[..2]
+            .iter()
+            .filter(|seen| seen.prompt.contains("<words>"))
+            .count(),
+        1
+    );
+    assert_eq!(
+        [&plan["tasks"][0]["reused"], &plan["tasks"][1]["reused"]],
+        [true, false]
+    );
+    assert_eq!(once(&rerun, "paused")["parent"], first["run"]);
+    assert_eq!(once(&followup, "paused")["parent"], first["run"]);
+}
+
 const HOSTILE: &str = "**Bold** </script><script>document.title='owned'</script> ![x](http://127.0.0.1:1/x.png) [y](javascript:alert(1))";
 
 #[test]
