@@ -44,7 +44,7 @@ pub fn stop_only_between_transactions() -> io::Result<()> {
 
 fn stop_for(signal: usize) {
     match signal as c_int {
-        SIGTSTP => take_default_action(SIGTSTP),
+        SIGTSTP => crate::terminal::while_stopped(|| take_default_action(SIGTSTP)),
         // The terminal repeats these until the process stops, so one may be left over after `fg`.
         signal @ (SIGTTIN | SIGTTOU) if !is_in_the_foreground() => take_default_action(signal),
         _ => {}

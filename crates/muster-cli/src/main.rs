@@ -4,6 +4,7 @@ mod commands;
 mod engines;
 mod failure;
 mod follow;
+mod help;
 mod job_control;
 mod logging;
 mod markdown;
@@ -14,7 +15,7 @@ mod unchecked;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 /// Run a team of AI agents that survives crashes, keeps to a budget and checks its work.
@@ -33,7 +34,9 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let Cli { command, journal } = Cli::parse();
+    let arguments = help::with_groups(Cli::command()).get_matches();
+    let Cli { command, journal } =
+        Cli::from_arg_matches(&arguments).unwrap_or_else(|error| error.exit());
     logging::start();
     if let Some(url) = journal {
         engines::JOURNAL.get_or_init(|| url);
@@ -58,6 +61,7 @@ fn main() -> ExitCode {
     });
     // Blocking work that was interrupted must not hold up the exit.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    terminal::leave_nothing_typed();
     code
 }
 

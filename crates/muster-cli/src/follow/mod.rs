@@ -15,7 +15,7 @@ use tokio::time::MissedTickBehavior;
 
 pub use self::signals::StopSignals;
 use crate::failure::{FAILED, Failure, INTERRUPTED, Outcome, PAUSED};
-use crate::terminal::{self, Progress, is_interactive, note, print, print_json};
+use crate::terminal::{self, Messages, Progress, is_interactive, note, print, print_json};
 use crate::unchecked::ChecksSeen;
 
 const REDRAW: Duration = Duration::from_millis(100);
@@ -88,6 +88,7 @@ impl Follower {
         let needs_view = progress.is_live() || is_interactive();
         self.view.send_replace(RunView::new(run.id()));
         let mut prints_events = self.output.events;
+        let mut messages = is_interactive().then(|| Messages::listen(progress.is_live()));
         let mut checks_seen = ChecksSeen::default();
         let mut ticks = tokio::time::interval(REDRAW);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -96,12 +97,18 @@ impl Follower {
                 biased;
                 () = signals.received() => control.interrupt(),
                 _ = ticks.tick(), if progress.is_live() => progress.redraw(&self.view.borrow()),
+                Some(line) = async { messages.as_mut()?.next().await } => {
+                    self.tell(run.id(), &line).await;
+                }
                 event = run.next_event() => {
                     let Some(event) = event else { break };
                     if needs_view {
                         self.add_to_view(&event).await?;
                     }
                     progress.show(&event);
+                    if opens_a_gate(&event) {
+                        terminal::ring();
+                    }
                     checks_seen.apply(&event);
                     if let EventKind::Risk { text, .. } = &event.kind {
                         self.risks_shown.borrow_mut().insert(text.clone());
@@ -112,7 +119,23 @@ impl Follower {
             }
         }
         self.checks_seen.set(checks_seen);
+        terminal::ring();
         Ok(run.finish().await?)
+    }
+
+    /// `@task words` goes to one task, and any other line to all.
+    async fn tell(&self, run: &str, line: &str) {
+        let (task, text) = match line.strip_prefix('@') {
+            Some(addressed) => {
+                let parts = addressed.split_once(char::is_whitespace);
+                let (task, text) = parts.unwrap_or((addressed, ""));
+                (Some(task), text)
+            }
+            None => (None, line),
+        };
+        if let Err(error) = self.engine.tell(run, task, text).await {
+            note(&format!("not sent: {line}\n  {error}"));
+        }
     }
 
     /// The first event of a resumed run is not the run's first, and those before it are read from the store.
@@ -162,6 +185,17 @@ impl Follower {
             _ => Ok(exit_code(report.status)),
         }
     }
+}
+
+fn opens_a_gate(event: &Event) -> bool {
+    matches!(
+        event.kind,
+        EventKind::Gate {
+            decision: None,
+            withdrawn: false,
+            ..
+        }
+    )
 }
 
 fn exit_code(status: RunStatus) -> ExitCode {

@@ -1,44 +1,21 @@
 //! Asking the person at the terminal.
 
-use std::io::Write;
-use std::sync::LazyLock;
-
 use muster::{Choice, Decision, Gate, GateChoice, GateKind, RunView};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 
 use super::screen::screen;
-use super::{note, table};
+use super::{keyboard, note, table};
 
 const WORDS_OF_APPROVAL: [&str; 8] = ["always", "y", "yes", "ok", "okay", "sure", "yep", "approve"];
-
-/// One reader for the whole process: a read cannot be taken back when a gate is decided elsewhere.
-static LINES: LazyLock<tokio::sync::Mutex<mpsc::UnboundedReceiver<String>>> = LazyLock::new(|| {
-    let (sender, lines) = mpsc::unbounded_channel();
-    std::thread::spawn(move || {
-        std::io::stdin()
-            .lines()
-            .map_while(Result::ok)
-            .try_for_each(|line| sender.send(line))
-    });
-    lines.into()
-});
 
 /// Progress lines are held back for as long as this lives.
 struct Question;
 
 impl Question {
-    fn open() -> Self {
+    async fn open() -> Self {
+        keyboard::until_free().await;
         screen().begin_question();
         Self
-    }
-
-    async fn read(&self, prompt: &str) -> Option<String> {
-        let mut lines = LINES.lock().await;
-        // What was typed before the question was shown cannot be an answer to it.
-        while lines.try_recv().is_ok() {}
-        let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
-        let _ = write!(std::io::stderr(), "{prompt}> ");
-        lines.recv().await.map(|line| line.trim().to_owned())
     }
 }
 
@@ -49,8 +26,8 @@ impl Drop for Question {
 }
 
 pub async fn confirm(question: &str) -> bool {
-    Question::open()
-        .read(&format!("{question} [y/N] "))
+    let _open = Question::open().await;
+    keyboard::answer_to(&format!("{question} [y/N] "))
         .await
         .is_some_and(|line| matches!(&*line.to_lowercase(), "y" | "yes"))
 }
@@ -58,11 +35,11 @@ pub async fn confirm(question: &str) -> bool {
 /// `None` leaves the gate open.
 pub async fn ask_at_gate(gate: Gate, view: watch::Receiver<RunView>) -> Option<Decision> {
     let choices = choices_at(&gate, view.clone()).await?;
-    let question = Question::open();
+    let _open = Question::open().await;
     note(&format!("\n{}\n", gate.prompt.trim_end()));
     note(&menu(gate.kind, &choices));
     loop {
-        let line = question.read("").await?;
+        let line = keyboard::answer_to("").await?;
         if matches!(&*line.to_lowercase(), "l" | "later") {
             return None;
         }

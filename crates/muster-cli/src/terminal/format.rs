@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use console::measure_text_width;
 use muster::Spend;
 
 /// One long cell must not push its whole column aside.
@@ -41,4 +42,11 @@ pub fn table(rows: &[Vec<String>]) -> String {
         lines.push(line.trim_end().to_owned());
     }
     lines.join("\n")
+}
+
+/// The longest end of `text` that fits.
+pub(super) fn tail(text: &str, width: usize) -> &str {
+    let endings = text.char_indices().rev().map(|(index, _)| &text[index..]);
+    let fitting = endings.take_while(|ending| measure_text_width(ending) <= width);
+    fitting.last().unwrap_or_default()
 }

@@ -5,11 +5,11 @@ use std::time::SystemTime;
 use console::{Alignment, Style, measure_text_width, pad_str, truncate_str};
 use muster::{Activity, RunView, TaskCounts, TaskStatus, TaskView};
 
-use super::format::clock;
+use super::format::{clock, tail};
 use super::plain;
 
 const MOST_ROWS: usize = 20;
-/// The lines of the window that are left for the totals and the cursor.
+/// The lines of the window that are left for the totals and the input line.
 const RESERVED_LINES: usize = 4;
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 
@@ -92,13 +92,6 @@ fn row(task: &TaskView, widths: &Widths) -> String {
         &detail
     };
     format!("{start}{}", dim.apply_to(shown))
-}
-
-/// The longest end of `text` that fits.
-fn tail(text: &str, width: usize) -> &str {
-    let mut endings = text.char_indices().map(|(index, _)| &text[index..]);
-    let fitting = endings.find(|ending| measure_text_width(ending) <= width);
-    fitting.unwrap_or_default()
 }
 
 /// One line, or two where one would not fit.

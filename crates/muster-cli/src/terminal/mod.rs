@@ -2,7 +2,9 @@
 
 mod ask;
 mod closing;
+mod draft;
 mod format;
+mod keyboard;
 mod live;
 mod progress;
 mod screen;
@@ -13,11 +15,19 @@ use std::io::{self, IsTerminal, Write};
 pub use self::ask::{ask_at_gate, confirm};
 pub use self::closing::closing_lines;
 pub use self::format::{clock, spend, table};
+pub use self::keyboard::{Messages, leave_nothing_typed, while_stopped};
 pub use self::progress::Progress;
 
 /// Whether there is a person to ask.
 pub fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Calls the person back to the terminal.
+pub fn ring() {
+    if io::stderr().is_terminal() {
+        let _ = io::stderr().write_all(b"\x07");
+    }
 }
 
 fn is_unsafe(c: char) -> bool {

@@ -63,7 +63,7 @@ impl Listing {
             } else if heading == "Arguments:" {
                 arguments += 1;
                 self.0.insert(format!("{command} ARGUMENT-{arguments}"));
-            } else if heading == "Commands:" && usage != "help" {
+            } else if (heading == "Commands:" || command == "muster") && usage != "help" {
                 self.add_command(desk, &format!("{command} {usage}"));
             }
         }
