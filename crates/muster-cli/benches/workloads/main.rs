@@ -167,6 +167,30 @@ fn resume() -> Figures {
     [until_call("resume", 18_051), f64::NAN, f64::NAN, f64::NAN]
 }
 
+/// 1,000 tasks have run, and one that nothing depends on is changed. It must make that task's two calls alone.
+fn rerun() -> Figures {
+    let calls = Arc::new(AtomicUsize::new(0));
+    let counted = calls.clone();
+    let script = Script::new(move |seen| {
+        counted.fetch_add(1, SeqCst);
+        reading(seen)
+    });
+    let tree = |last: &'static str| {
+        let task = move |id: usize| {
+            let description = if id == 999 { last } else { "2 0" };
+            let parent = id.checked_sub(1).map(|earlier| earlier / 4);
+            json!({"id": id, "description": description, "depends_on": Vec::from_iter(parent)})
+        };
+        team(50, (0..1000).map(task))
+    };
+    let desk = desk_with(script, &tree("2 0"));
+    measure(&desk, "run --quiet", 0);
+    desk.write("muster.yaml", tree("2 0 changed"));
+    let figures = measure(&desk, "rerun --quiet", 0);
+    assert_eq!(calls.load(SeqCst), 2002);
+    figures
+}
+
 fn flood(turn: Turn, prepare: &str, code: i32) -> Figures {
     let desk = desk_with(
         Script::turns([turn, "done".into()]),
@@ -176,7 +200,7 @@ fn flood(turn: Turn, prepare: &str, code: i32) -> Figures {
     measure(&desk, "run --quiet", code)
 }
 
-const WORKLOADS: [Workload; 13] = [
+const WORKLOADS: [Workload; 14] = [
     ("start", || run(1, alike(1, "1 0"))),
     ("fanout", || run(50, alike(200, "5 0"))),
     ("fanout10", || run(50, alike(2000, "5 0"))),
@@ -197,6 +221,7 @@ const WORKLOADS: [Workload; 13] = [
     }),
     ("runs", list_10000_runs),
     ("resume", resume),
+    ("rerun", rerun),
     ("flood-command", || {
         flood(Turn::bash("yes | head -c 1G"), "true", 0)
     }),

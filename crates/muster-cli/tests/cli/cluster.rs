@@ -376,3 +376,48 @@ fn workers_fill_one_branch_through_worktrees_and_a_failing_check_is_planned_for(
     assert_eq!(found.stdout, "1 2\n4\n");
     assert_eq!(report["checks"][0]["passed"], true);
 }
+
+#[test]
+fn a_run_on_workers_is_told_asks_and_is_rerun_and_followed_up() {
+    let brain = |seen: &Seen| match seen.turn {
+        _ if seen.prompt.starts_with("Plan") => r#"[{"id": "next"}]"#.into(),
+        0 if seen.prompt.starts_with("busy") => {
+            Turn::bash("touch waiting; until [ -f go ]; do sleep 0.05; done")
+        }
+        0 if seen.prompt.starts_with("curious") => {
+            Turn::call("ask_user", json!({"question": "Which?"}))
+        }
+        _ => Turn::text(format!(
+            "{} {:?}",
+            seen.prompt.matches("<words>").count(),
+            seen.results.last()
+        )),
+    };
+    let cluster = Cluster::start(Script::new(brain), 2, 1);
+    let desk = &cluster.desk;
+    desk.write(
+        "muster.yaml",
+        "{agents: {dev: {tools: [bash, ask_user]}}, tasks: [{id: busy}, {id: curious, depends_on: busy}]}",
+    );
+    cluster.client("run --temporal --detach").exits(0);
+    until(|| desk.path("waiting").exists());
+
+    cluster.client("tell --task busy -m '<words>'").exits(0);
+    desk.write("go", "");
+    cluster.client("resume").exits(3);
+    let first = cluster.client("answer -m This --json").exits(0).json();
+    let rerun = cluster
+        .client("rerun --task curious --json")
+        .exits(3)
+        .json();
+    cluster.client("answer -m That").exits(0);
+    let followup = cluster.client("followup -m More --json").exits(0).json();
+
+    let output = |task: usize| first["tasks"][task]["output"].as_str().unwrap();
+    assert!(
+        output(0).starts_with('1') && output(1).contains("This"),
+        "{first}"
+    );
+    assert_eq!(rerun["tasks"][0]["reused"], true);
+    assert_eq!(followup["parent"], rerun["run"]);
+}

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use macro_rules_attribute::apply;
 use muster::{
-    Decision, Effect, Engine, EngineBuilder, Error, EventKind, GateKind, Job, Report, Resume,
-    RunStatus,
+    Decision, Effect, Engine, EngineBuilder, Error, EventKind, GateKind, Job, Report, Rerun,
+    Resume, RunStatus,
 };
 use muster_testkit::{Script, Seen, Turn};
 use serde_json::json;
@@ -33,8 +33,58 @@ async fn stored_replies(engine: &Engine, run: &str) -> usize {
         .count()
 }
 
-/// A status at which a run stops once on its way, and the resume that takes it on.
-type Setback = (RunStatus, Resume);
+/// A status at which a run stops once on its way, the resume that takes it on, and what it is told first.
+type Setback = (
+    RunStatus,
+    Resume,
+    &'static [(Option<&'static str>, &'static str)],
+);
+
+enum Work {
+    Job(Job),
+    /// Of a run of this team.
+    Rerun(String),
+}
+
+impl From<Job> for Work {
+    fn from(job: Job) -> Self {
+        Self::Job(job)
+    }
+}
+
+impl Work {
+    async fn prepare(&self, stage: &Stage) {
+        if let Self::Rerun(earlier) = self {
+            assert_status(&stage.run(earlier).await, RunStatus::Done);
+        }
+    }
+
+    async fn run(&self, engine: &Engine, yaml: &str) -> Result<Report, Error> {
+        match self {
+            Self::Job(job) => engine.run(team(yaml), job.clone()).await,
+            Self::Rerun(_) => {
+                let earlier = engine.latest().await?;
+                let plan = engine.plan_rerun(&earlier, team(yaml), Rerun::default());
+                engine.rerun(plan.await?).await?.finish().await
+            }
+        }
+    }
+}
+
+/// As a person would, it repeats only a message that was never stored.
+async fn tell_once(
+    engine: &Engine,
+    run: &str,
+    task: Option<&str>,
+    words: &str,
+) -> Result<(), Error> {
+    let events = engine.events(run, 0).await?;
+    let is_this = |kind: &EventKind| matches!(kind, EventKind::Tell { text, .. } if text == words);
+    if events.iter().any(|event| is_this(&event.kind)) {
+        return Ok(());
+    }
+    engine.tell(run, task, words).await
+}
 
 async fn get_past(
     setback: Option<&Setback>,
@@ -42,7 +92,10 @@ async fn get_past(
     report: Report,
 ) -> Result<Report, Error> {
     match setback {
-        Some((status, remedy)) if report.status == *status => {
+        Some((status, remedy, messages)) if report.status == *status => {
+            for (task, words) in *messages {
+                tell_once(engine, &report.run, *task, words).await?;
+            }
             let run = engine.resume(&report.run, remedy.to_owned()).await?;
             run.finish().await
         }
@@ -54,26 +107,30 @@ async fn get_past(
 async fn stop_at_every_write(
     set_up: impl Fn() -> Stage,
     yaml: &str,
-    job: Job,
+    work: impl Into<Work>,
     setback: Option<&Setback>,
     outcome: impl Fn(&Stage, &Report) -> String,
 ) {
+    let work = work.into();
     let unbroken = set_up();
+    work.prepare(&unbroken).await;
+    let earlier_calls = unbroken.script.requests().len();
     let engine = approving(&unbroken).build().unwrap();
-    let report = engine.run(team(yaml), job.clone()).await.unwrap();
-    if let Some((status, _)) = setback {
+    let report = work.run(&engine, yaml).await.unwrap();
+    if let Some((status, ..)) = setback {
         assert_status(&report, *status);
     }
     let report = get_past(setback, &engine, report).await.unwrap();
     assert_status(&report, RunStatus::Done);
     let expected = outcome(&unbroken, &report);
-    let calls = unbroken.script.requests().len();
+    let calls = unbroken.script.requests().len() - earlier_calls;
 
     let crash_after = async |writes: usize| {
         let stage = set_up();
+        work.prepare(&stage).await;
         let journal = Dying::after(writes, &stage);
         let engine = approving(&stage).journal(journal.clone()).build().unwrap();
-        let ended = match engine.run(team(yaml), job.clone()).await {
+        let ended = match work.run(&engine, yaml).await {
             Ok(report) => get_past(setback, &engine, report).await,
             died => died,
         };
@@ -416,13 +473,91 @@ limits: {tokens: 3500}";
         || Stage::new(Script::new(brain)),
         yaml,
         Job::tasks(),
-        Some(&(RunStatus::Paused, Resume::default().max_tokens(900_000))),
+        Some(&(
+            RunStatus::Paused,
+            Resume::default().max_tokens(900_000),
+            &[],
+        )),
         |stage, report| {
             assert!(report.gates.is_empty());
             logged(stage, report)
         },
     )
     .await;
+}
+
+#[apply(test_on_both_runtimes)]
+async fn messages_from_a_person_are_neither_lost_nor_doubled() {
+    let brain = |seen: &Seen| match seen.turn {
+        turn @ ..3 if seen.prompt.starts_with('a') => {
+            Turn::bash(format!("echo {turn} >> log")).output_tokens(1000)
+        }
+        _ => {
+            let counts = ["<a>", "<all>"].map(|words| seen.prompt.matches(words).count());
+            Turn::text(format!("{counts:?}"))
+        }
+    };
+    let yaml = "
+agents: {dev: {tools: bash, max_output_tokens: 1024}}
+tasks: [{id: a}, {id: b, depends_on: a}]
+limits: {tokens: 3500}";
+    let raise = Resume::default().max_tokens(900_000);
+    stop_at_every_write(
+        || Stage::new(Script::new(brain)),
+        yaml,
+        Job::tasks(),
+        Some(&(
+            RunStatus::Paused,
+            raise,
+            &[(Some("a"), "<a>"), (None, "<all>")],
+        )),
+        |stage, report| {
+            let outputs = Vec::from_iter(report.tasks.iter().map(|task| task.output.as_deref()));
+            assert_eq!(outputs, [Some("[1, 1]"), Some("[0, 1]")]);
+            logged(stage, report)
+        },
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn a_rerun_in_a_shared_folder_and_in_worktrees() {
+    let brain = |seen: &Seen| {
+        let task = seen.prompt.lines().next().unwrap();
+        match seen.turn {
+            0 => Turn::call("file_write", json!({"path": task, "content": task})),
+            _ => "finished".into(),
+        }
+    };
+    for worktrees in [false, true] {
+        let with = |last: &str| {
+            let tasks = format!(
+                "[{{id: a, checks: test -f a}}, {{id: b, description: {last}, depends_on: a}}]"
+            );
+            format!("{WORKERS}worktrees: {worktrees}\ntasks: {tasks}")
+        };
+        stop_at_every_write(
+            || repository(brain),
+            &with("new"),
+            Work::Rerun(with("old")),
+            None,
+            |stage, report| {
+                assert!(report.tasks[0].reused && !report.tasks[1].reused);
+                assert_eq!(
+                    stage
+                        .script
+                        .requests()
+                        .iter()
+                        .filter(|seen| seen.prompt.starts_with("a\n") || seen.prompt == "a")
+                        .count(),
+                    2
+                );
+                let history = report.branch.as_deref().unwrap_or("HEAD");
+                stage.shell(&format!("git log --format=%T {history}; git branch; ls"))
+            },
+        )
+        .await;
+    }
 }
 
 #[apply(test_on_both_runtimes)]
@@ -451,7 +586,7 @@ tasks:
         || Stage::new(Script::new(brain)),
         yaml,
         Job::tasks(),
-        Some(&(RunStatus::Failed, Resume::default().retry_failed())),
+        Some(&(RunStatus::Failed, Resume::default().retry_failed(), &[])),
         logged,
     )
     .await;

@@ -276,6 +276,44 @@ approve: file_write",
         log: "first",
     },
     Scenario {
+        name: "told",
+        team: "
+agents: {asker: {model: anthropic/asker, tools: ask_user}}
+tasks: [{id: work}]",
+        start: "muster run; muster tell -m 'Count the calves too'",
+        state: "paused question",
+        go_on: "muster answer -m 'The north beach'",
+        calls: &["asker 1"],
+        heard: &["Count the calves too", "The north beach"],
+        log: "",
+    },
+    Scenario {
+        name: "rerun",
+        team: "
+agents:
+  first: {model: openai/first, tools: [bash, file_write]}
+  executor: {model: anthropic/executor, tools: bash}
+tasks:
+- {id: work, agent: first}
+- {id: again, agent: executor, depends_on: work}",
+        start: "muster run; muster rerun --task again --approve bash",
+        state: "paused tool",
+        go_on: "muster approve && muster rerun",
+        calls: &["executor 1"],
+        heard: &["first is done"],
+        log: "first executor executor",
+    },
+    Scenario {
+        name: "followup",
+        team: ONE_WORKER,
+        start: "muster agent 'Count the herd'; muster followup -m 'And the calves' --max-tokens 10",
+        state: "paused budget",
+        go_on: "muster answer -m 100000",
+        calls: &["first 3"],
+        heard: &["Count the herd", "And the calves"],
+        log: "first",
+    },
+    Scenario {
         name: "memory",
         team: "
 agents: {keeper: {model: anthropic/keeper, memory: true}}
@@ -331,6 +369,7 @@ pub fn reply(seen: &Seen) -> Turn {
         ("first", 0) => Turn::bash("echo first >> log"),
         ("first", 1) => write_a_file,
         ("first", _) => "RISK: the herd moves\nfirst is done".into(),
+        ("asker", 0) => Turn::call("ask_user", json!({"question": "Which beach?"})),
         ("counter", _) => r#"{"walruses": 7}"#.into(),
         ("coordinator", _) if !seen.prompt.contains("first is done") => {
             r#"[{"id": "work", "description": "Count the walruses", "agent": "first"}]"#.into()

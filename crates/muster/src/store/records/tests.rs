@@ -142,6 +142,30 @@ fn the_records_of_a_run_with_worktrees_keep_their_names() {
 }
 
 #[test]
+fn the_records_of_steering_and_reuse_keep_their_names() {
+    assert_kept::<ControlRecord>(&[
+        r#"{"told":{"id":"i","task":"a","text":"t"}}"#,
+        r#"{"heard":["i"]}"#,
+        r#"{"parent":"p"}"#,
+        r#"{"opened":{"id":"g","kind":"question","prompt":"p","task":"a","subject":"s"}}"#,
+    ]);
+    assert_kept::<ConversationRecord>(&[
+        r#"{"guided":{"text":"t","ids":["i"]}}"#,
+        r#"{"inherited":[{"user":"u"},{"results":[{"call_id":"c","text":"t","is_error":false}]}]}"#,
+    ]);
+    assert_kept::<TaskChange>(&[
+        r#"{"reused":{"id":"a","agent":"dev","output":"o","structured":null,"done_in":"r","input_tokens":1,"output_tokens":2,"cost_usd":null,"commit":"c","is_on_the_branch":true,"excused_checks":["c"]}}"#,
+    ]);
+    assert_kept::<Origin>(&[
+        r#"{"parent":"p","history":[{"goal":"g","failure":"f","answer":"a","changed_files":"c","guidance":"g","results":"r"}],"keeps_a_plan":true,"plan_note":"n","own_models":{"dev":["m"]},"protected":{"p":"d"}}"#,
+    ]);
+
+    assert_eq!(Log::kept_tasks().name(), "kept");
+    assert_eq!(Log::guidance("i").name(), "control/told/i");
+    assert_eq!(Log::parent().name(), "control/parent");
+}
+
+#[test]
 fn a_format_1_verdict_is_read_as_its_whole_list() {
     let form: AnswerForm = serde_json::from_str(r#"{"verdict":"PASS"}"#).unwrap();
 
