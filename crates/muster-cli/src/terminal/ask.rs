@@ -43,6 +43,11 @@ pub async fn ask_at_gate(gate: Gate, view: watch::Receiver<RunView>) -> Option<D
         if matches!(&*line.to_lowercase(), "l" | "later") {
             return None;
         }
+        // It was begun as a message just as the gate opened. An agent's question may have any answer.
+        if line.starts_with('@') && gate.kind != GateKind::Question {
+            keyboard::send_as_a_message(line);
+            continue;
+        }
         let checked = decision_for(&line, gate.kind, &choices).and_then(|decision| {
             view.borrow().check_decision(&gate, &decision)?;
             Ok(decision)

@@ -107,6 +107,10 @@ pub(super) async fn answer_to(prompt: &str) -> Option<String> {
     answered.await.ok()
 }
 
+pub(super) fn send_as_a_message(line: String) {
+    keyboard().send(line);
+}
+
 /// Has the shell find its terminal as it left it, for the time that `stop` takes.
 pub fn while_stopped(stop: impl FnOnce()) {
     let mut keyboard = keyboard();
@@ -233,7 +237,13 @@ impl Keyboard {
                 screen().print(&plain(&format!("{prompt}{line}")));
             }
             let _ = answer.send(line);
-        } else if let Some(messages) = self.messages.as_ref().filter(|_| !line.is_empty()) {
+        } else if !line.is_empty() {
+            self.send(line);
+        }
+    }
+
+    fn send(&self, line: String) {
+        if let Some(messages) = &self.messages {
             let _ = messages.send(line);
         }
     }

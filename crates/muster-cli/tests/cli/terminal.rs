@@ -136,9 +136,12 @@ fn a_gate_rings_and_waits_for_a_half_typed_message() {
     window.tmux("send-keys o Enter");
     window.showing("command: touch made");
     window.showing("\n>\n");
+    window.tmux("send-keys '@job be brief' Enter");
+    window.showing("be brief\n>\n");
     window.tmux("send-keys always Enter");
     window.showing("exit 0");
 
     assert!(desk.path("made").exists());
+    assert_has(&desk.script.requests()[2].prompt, "be brief");
     assert_eq!(window.tmux("display -p '#{window_bell_flag}'"), "1\n");
 }

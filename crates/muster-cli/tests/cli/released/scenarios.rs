@@ -306,7 +306,7 @@ tasks:
     Scenario {
         name: "followup",
         team: ONE_WORKER,
-        start: "muster agent 'Count the herd'; muster followup -m 'And the calves' --max-tokens 10",
+        start: "muster agent -a first 'Count the herd'; muster followup -m 'And the calves' --max-tokens 10",
         state: "paused budget",
         go_on: "muster answer -m 100000",
         calls: &["first 3"],
