@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use muster::{Effort, Engine, Error, Team};
 
+use super::input::read_file_or_stdin;
 use crate::failure::Failure;
 use crate::terminal::note;
 
@@ -178,5 +179,23 @@ impl WorktreeFlags {
             None if self.worktrees => team.worktrees(),
             None => team,
         }
+    }
+}
+
+#[derive(Args)]
+pub struct BacklogFlag {
+    /// Make a task of each open item of a Markdown checklist, or of a JSON array of {number, title, body}; - is standard input
+    #[arg(long, value_name = "FILE")]
+    backlog: Option<PathBuf>,
+}
+
+impl BacklogFlag {
+    pub fn add_to(&self, team: Team) -> Result<Team, Failure> {
+        let Some(file) = &self.backlog else {
+            return Ok(team);
+        };
+        let text = read_file_or_stdin(file).map_err(Failure::usage)?;
+        team.backlog(&text)
+            .map_err(|error| Failure::usage(format!("{}: {error}", file.display())))
     }
 }

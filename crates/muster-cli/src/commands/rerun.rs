@@ -4,7 +4,7 @@ use clap::Args;
 use muster::{RerunPlan, RerunTask, Spend};
 
 use super::RunArgument;
-use super::flags::{CheckFlags, RunFlags, WorktreeFlags};
+use super::flags::{BacklogFlag, CheckFlags, RunFlags, WorktreeFlags};
 use crate::failure::Outcome;
 use crate::follow::{Follower, OutputFlags};
 use crate::terminal::{note, print, print_json, spend, table};
@@ -12,6 +12,7 @@ use crate::terminal::{note, print, print_json, spend, table};
 #[derive(Args)]
 #[command(
     mut_arg("file", |file| file.help("The team file [default: the run's own, as it is now]")),
+    mut_arg("backlog", |backlog| backlog.help("The backlog as it is now [default: the items that the run was given]")),
     mut_arg("model", |model| model.help("provider/model for the tasks that run; repeat it for fallbacks"))
 )]
 pub struct Rerun {
@@ -23,6 +24,8 @@ pub struct Rerun {
     /// List what would be kept, what would run and why, and start nothing
     #[arg(long)]
     dry_run: bool,
+    #[command(flatten)]
+    backlog: BacklogFlag,
     #[command(flatten)]
     checks: CheckFlags,
     #[command(flatten)]
@@ -44,6 +47,7 @@ impl Rerun {
             .await?;
         team = flags.limits.add_to(flags.team.add_to(team));
         team = self.worktrees.add_to(self.checks.add_to(team));
+        team = self.backlog.add_to(team)?;
         let mut rerun = muster::Rerun::default();
         rerun = self.tasks.iter().fold(rerun, muster::Rerun::task);
         rerun = flags.team.model.iter().fold(rerun, muster::Rerun::model);
@@ -55,6 +59,9 @@ impl Rerun {
             );
         }
         if self.dry_run {
+            for warning in &plan.warnings {
+                note(&format!("RISK: {warning}"));
+            }
             match self.output.json {
                 true => print_json(&plan)?,
                 false => print(&describe(&plan))?,

@@ -1,21 +1,18 @@
-use std::path::PathBuf;
-
 use clap::Args;
 use muster::Job;
 
-use super::flags::{CheckFlags, WorktreeFlags};
-use super::input::{read_file_or_stdin, text_or_stdin};
+use super::flags::{BacklogFlag, CheckFlags, WorktreeFlags};
+use super::input::text_or_stdin;
 use super::start::StartFlags;
-use crate::failure::{Failure, Outcome};
+use crate::failure::Outcome;
 
 #[derive(Args)]
 pub struct Run {
     /// What to achieve, or - for standard input [default: the team file's goal and tasks]
     #[arg(value_parser = text_or_stdin)]
     goal: Option<String>,
-    /// Make a task of each open item of a Markdown checklist, or of a JSON array of {number, title, body}; - is standard input
-    #[arg(long, value_name = "FILE")]
-    backlog: Option<PathBuf>,
+    #[command(flatten)]
+    backlog: BacklogFlag,
     #[command(flatten)]
     checks: CheckFlags,
     #[command(flatten)]
@@ -29,12 +26,7 @@ impl Run {
         let job = self.goal.map_or_else(Job::tasks, Job::goal);
         let adapt = |team| {
             let team = self.worktrees.add_to(self.checks.add_to(team));
-            let Some(file) = &self.backlog else {
-                return Ok(team);
-            };
-            let text = read_file_or_stdin(file).map_err(Failure::usage)?;
-            team.backlog(&text)
-                .map_err(|error| Failure::usage(format!("{}: {error}", file.display())))
+            self.backlog.add_to(team)
         };
         self.start.run_with(job, adapt).await
     }

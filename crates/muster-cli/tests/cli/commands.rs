@@ -4,6 +4,21 @@ use serde_json::json;
 use crate::desk::{Desk, assert_has};
 
 #[test]
+fn a_rerun_reads_an_edited_backlog_when_it_is_named() {
+    let desk = Desk::doing([]);
+    desk.write("TODO.md", "- [ ] Count walruses\n");
+    desk.muster(&["run", "--backlog", "TODO.md"]).exits(0);
+    desk.write("TODO.md", "- [ ] Count walruses\n- [ ] Count seals\n");
+
+    let listed = desk
+        .muster(&["rerun", "--backlog", "TODO.md", "--dry-run"])
+        .exits(0);
+
+    assert_has(&listed.stdout, "1 would be kept and 1 would run");
+    assert_has(&listed.stderr, "files are not rewound");
+}
+
+#[test]
 fn the_answer_goes_to_stdout_and_progress_to_stderr() {
     let desk = Desk::doing([Turn::bash("echo hi > made")]);
 

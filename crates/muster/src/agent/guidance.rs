@@ -8,6 +8,8 @@ use crate::store::{Change, Log};
 
 const INTRODUCTION: &str =
     "The person in charge of this run says, and this goes before earlier instructions:";
+const FOR_ALL: &str =
+    "(Any other agent of this run gets this too. Follow it as far as it concerns your own work.)";
 const AFTER_AN_ANSWER: &str =
     "This came while you were answering. Act on it, and then give your whole answer again.";
 
@@ -24,15 +26,17 @@ impl Conversation<'_> {
 
     /// Says whether there was any.
     pub(super) fn read_guidance(&self) -> bool {
-        let (ids, texts): (Vec<String>, Vec<String>) = self
-            .news()
-            .into_iter()
-            .map(|said| (said.id, said.text))
-            .unzip();
+        let news = self.news();
+        let is_for_all = news.iter().any(|said| said.task.is_none());
+        let (ids, texts): (Vec<String>, Vec<String>) =
+            news.into_iter().map(|said| (said.id, said.text)).unzip();
         if ids.is_empty() {
             return false;
         }
         let mut text = format!("{INTRODUCTION}\n{}", texts.join("\n\n"));
+        if is_for_all {
+            text.push_str(&format!("\n{FOR_ALL}"));
+        }
         if self.read(|transcript| matches!(transcript.messages.last(), Some(Message::Assistant(_))))
         {
             text.push_str(&format!("\n\n{AFTER_AN_ANSWER}"));

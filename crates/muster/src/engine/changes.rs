@@ -22,11 +22,11 @@ pub struct Undone {
 }
 
 /// A run's work in a shared folder.
-struct SharedWork {
-    snapshots: Snapshots,
-    repository: RepositoryRecord,
+pub(super) struct SharedWork {
+    pub snapshots: Snapshots,
+    pub repository: RepositoryRecord,
     /// The snapshots before and after each stretch of work.
-    periods: Vec<(String, String)>,
+    pub periods: Vec<(String, String)>,
 }
 
 impl Engine {
@@ -141,7 +141,7 @@ impl Shared {
     }
 
     /// The caller removes the git folder of its snapshots.
-    async fn shared_work(&self, row: &RunRow) -> Result<SharedWork, Error> {
+    pub(super) async fn shared_work(&self, row: &RunRow) -> Result<SharedWork, Error> {
         let store = self.store(&row.id);
         let start = store.last(&Log::start()).await?.unwrap_or_default();
         let StartingFiles::Tree {

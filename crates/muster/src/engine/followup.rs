@@ -36,7 +36,17 @@ impl Engine {
         }
         let branch = read_branch(&parent.store, &parent.row.flow).await?;
         let job = Job(next_flow(&parent, message, branch.as_ref())?);
-        let mut team = adapt(next_team(&parent, branch.as_ref()));
+        let mut team = next_team(&parent);
+        // Its tasks are new, so what the earlier ones had to pass holds for the run as a whole.
+        team = parent
+            .task_checks()
+            .await?
+            .into_iter()
+            .fold(team, Team::check);
+        if let Some(branch) = &branch {
+            team = team.base(self.newest_commit_with(&parent, branch).await);
+        }
+        let mut team = adapt(team);
         job.check(&team)?;
         if team.model.is_empty() && team.coordinator.model.is_empty() {
             // A team that had no use for a coordinator may name no model for it.
@@ -70,6 +80,24 @@ impl Engine {
         });
         let inherited = self.lone_conversation(&parent).await?;
         self.start_after(&parent.row, definition, inherited).await
+    }
+
+    /// The run's commit, with what a person has added since: in the checkout once it is merged, or on its branch.
+    async fn newest_commit_with(&self, parent: &Parent, branch: &Branch) -> String {
+        let git = self.0.git(&parent.row.workspace);
+        let checkout = (branch.commit != branch.base).then(|| "HEAD".to_owned());
+        let mut newest = branch.commit.clone();
+        for name in [format!("refs/heads/{}", branch.name)]
+            .into_iter()
+            .chain(checkout)
+        {
+            if let Ok(Some(commit)) = git.commit_named(&name).await
+                && git.is_ancestor(&newest, &commit).await.unwrap_or(false)
+            {
+                newest = commit;
+            }
+        }
+        newest
     }
 
     async fn history_after(
@@ -175,19 +203,27 @@ fn next_flow(parent: &Parent, message: &str, branch: Option<&Branch>) -> Result<
     }
 }
 
-fn next_team(parent: &Parent, branch: Option<&Branch>) -> Team {
+fn next_team(parent: &Parent) -> Team {
     let mut team = parent.definition.team.clone();
+    let (given, own_models) = (parent.given(), parent.origin().own_models);
     team.tasks.clear();
     team.unsandboxed = !parent.definition.sandboxed;
-    team.in_file = Overrides::all_of(&team);
-    match branch {
-        Some(branch) => {
-            // Even where it is the earlier base, a rerun of the follow-up must start from it.
-            team.in_file.base = None;
-            team.base(&branch.commit)
+    team.allow
+        .retain(|pattern| !given.allowed_by_config.contains(pattern));
+    // A rerun's model was for its own tasks.
+    if !own_models.is_empty() {
+        team.model = match given.overrides.model.is_empty() {
+            true => given.model_in_file,
+            false => given.overrides.model,
+        };
+        for agent in &mut team.agents {
+            agent.model = own_models.get(&agent.name).cloned().unwrap_or_default();
         }
-        None => team,
     }
+    team.in_file = Overrides::all_of(&team);
+    // Even where it is the earlier base, a rerun of the follow-up must start from it.
+    team.in_file.base = None;
+    team
 }
 
 fn goal_of(parent: &Parent) -> String {

@@ -7,6 +7,7 @@ mod confinement;
 mod deciding;
 mod diagnosis;
 mod driver;
+mod earlier_work;
 mod followup;
 mod handle;
 mod inspection;

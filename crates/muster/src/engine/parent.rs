@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use muster_journal::RunRow;
 
 use super::Engine;
+use crate::graph::{lapsed_check, left_processes_running};
 use crate::store::records::{Definition, Given, Origin, ProtectedFiles};
-use crate::store::{ControlState, Log, RunStore, StepKey};
-use crate::team::{Flow, Overrides};
-use crate::types::{Error, RunStatus};
+use crate::store::{ControlState, Log, RunStore, StepKey, StoredGraph};
+use crate::team::{Flow, Overrides, Task};
+use crate::types::{Error, RunStatus, TaskStatus};
 
 pub(super) struct Parent {
     pub row: RunRow,
@@ -48,13 +49,57 @@ impl Parent {
             };
             Given {
                 overrides,
-                model_in_file: Vec::new(),
+                ..Given::default()
             }
         });
         if let Some(replacements) = &self.control.checks {
             given.overrides.checks.clone_from(replacements);
         }
         given
+    }
+
+    pub async fn graph(&self) -> Result<StoredGraph, Error> {
+        Ok(StoredGraph::read(&self.store, &self.definition.team.tasks).await?)
+    }
+
+    /// A later run sees neither the dependant that wrote after these checks, nor the processes that they needed.
+    pub async fn excused_checks(
+        &self,
+        graph: &StoredGraph,
+        task: &Task,
+    ) -> Result<Vec<String>, Error> {
+        let mut checks = task.checks.clone();
+        let progress = graph.progress.tasks.get(&task.id);
+        let Some(progress) = progress.filter(|_| !checks.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let attempt = graph.key.attempt(&task.id, progress.attempts);
+        let may_be_excused = progress.status == TaskStatus::Done && !self.definition.has_a_queue();
+        if may_be_excused && left_processes_running(&self.store, &attempt).await? {
+            return Ok(checks);
+        }
+        checks.retain(|command| {
+            let lapse = lapsed_check(command, &task.id);
+            let risks = &self.control.risks;
+            progress.is_excused_from(command) || risks.iter().any(|risk| risk.starts_with(&lapse))
+        });
+        Ok(checks)
+    }
+
+    /// The checks of its tasks that its finished work had to pass.
+    pub async fn task_checks(&self) -> Result<Vec<String>, Error> {
+        let graph = self.graph().await?;
+        let tasks = match graph.tasks.is_empty() {
+            true => &self.definition.team.tasks,
+            false => &graph.tasks,
+        };
+        let mut checks = Vec::new();
+        for task in tasks {
+            let excused = self.excused_checks(&graph, task).await?;
+            let required = task.checks.iter().filter(|check| !excused.contains(check));
+            checks.extend(required.cloned());
+        }
+        Ok(checks)
     }
 
     /// The digests of the protected files before its work, unless it is known to have left them so.

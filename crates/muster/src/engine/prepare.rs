@@ -61,11 +61,14 @@ impl Shared {
         if let Flow::Team { goal: Some(goal) } = &flow {
             overrides.goal = Some(goal.clone());
         }
+        let mut team = self.with_config(team)?;
+        let mut allowed_by_config = team.allow.clone();
+        allowed_by_config.retain(|pattern| team.has_from_config(&["allow", pattern]));
         let given = Given {
             overrides,
             model_in_file: team.in_file.model.clone(),
+            allowed_by_config,
         };
-        let mut team = self.with_config(team)?;
         if let Some(tool) = self
             .tools
             .iter()

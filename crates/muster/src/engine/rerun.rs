@@ -1,19 +1,21 @@
 //! A new run from the team as it is now, which does only the tasks that have changed.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use muster_journal::RunRow;
 use serde::Serialize;
 
+use super::earlier_work::EarlierWork;
 use super::parent::Parent;
 use super::reuse::Reuse;
 use super::{Engine, Run};
 use crate::runtime::tampering_warning;
-use crate::store::records::{ConversationRecord, Definition, Given, KeptTask, Origin};
+use crate::store::records::{ConversationRecord, Definition, KeptTask, Origin};
 use crate::store::{Change, Log, StepKey, StoredGraph};
 use crate::team::{DEFAULT_FILE, Flow, Job, Overrides, Team};
 use crate::types::text::{quoted, suggestion};
-use crate::types::{Error, GateKind, RunStatus, Spend};
+use crate::types::{Error, GateKind, RunStatus, Spend, TaskStatus};
 
 /// What a rerun does besides the tasks that have changed. The default is nothing.
 #[derive(Debug, Clone, Default)]
@@ -61,6 +63,8 @@ pub struct RerunPlan {
     pub tasks: Vec<RerunTask>,
     /// False in a shared folder, where tasks that run again find the files as they are now.
     pub rewinds_files: bool,
+    /// Earlier work that the rerun will not have. Each becomes a risk.
+    pub warnings: Vec<String>,
     #[serde(skip)]
     row: RunRow,
     #[serde(skip)]
@@ -100,7 +104,7 @@ impl Engine {
         rerun: Rerun,
     ) -> Result<RerunPlan, Error> {
         let parent = self.parent_of_a_rerun(run).await?;
-        let graph = StoredGraph::read(&parent.store, &parent.definition.team.tasks).await?;
+        let graph = parent.graph().await?;
         let mut definition = self
             .define_rerun(&parent, &graph, team, &rerun.models)
             .await?;
@@ -113,18 +117,24 @@ impl Engine {
             let (id, hint) = (quoted(unknown), suggestion(unknown, ids));
             return Err(Error::Usage(format!("there is no task {id}; {hint}")));
         }
+        let earlier_work = EarlierWork::read(&self.0, &parent).await;
         let reuse = Reuse {
             engine: self,
             parent: &parent,
             graph: &graph,
             definition: &definition,
             forced: &rerun.tasks,
+            is_all_gone: earlier_work.is_all_gone(),
         };
         let (tasks, kept) = reuse.decide().await?;
         if !rerun.models.is_empty() {
             use_only_the_teams_model(&mut definition);
         }
+        let origin = definition.origin.get_or_insert_default();
+        origin.warnings.extend(earlier_work.warning());
+        origin.files_before = earlier_work.files_before;
         Ok(RerunPlan {
+            warnings: origin.warnings.clone(),
             parent: parent.row.id.clone(),
             tasks,
             rewinds_files: definition.has_a_queue(),
@@ -197,10 +207,7 @@ impl Engine {
         if was_planned && has_no_work {
             team.goal = earlier_goal.map(str::to_owned);
         }
-        let given = Given {
-            overrides: Overrides::of(&team),
-            model_in_file: team.in_file.model.clone(),
-        };
+        let overrides = Overrides::of(&team);
         Job(flow.clone()).check(&team)?;
         let is_to_plan = team.tasks.is_empty() && team.backlog.is_empty();
         if was_planned && is_to_plan && team.goal() == earlier_goal {
@@ -216,6 +223,8 @@ impl Engine {
             team.tasks = plan;
             origin.keeps_a_plan = true;
             origin.plan_note = plan_note(parent).or(earlier.plan_note);
+        } else if !was_planned && !team.tasks.is_empty() {
+            keep_added_tasks(parent, graph, &mut team, &mut origin);
         }
         if !models.is_empty() {
             team.model = models.to_vec();
@@ -225,9 +234,41 @@ impl Engine {
         shared
             .settle_worktrees(&mut definition, &shared.workspace)
             .await?;
-        definition.given = Some(given);
+        definition.given.get_or_insert_default().overrides = overrides;
         definition.origin = Some(origin);
         Ok(definition)
+    }
+}
+
+/// Those that a coordinator added to the file's. One that replaced a task gives way to that task.
+fn keep_added_tasks(parent: &Parent, graph: &StoredGraph, team: &mut Team, origin: &mut Origin) {
+    let carried = parent.origin().added_tasks;
+    let listed = parent.definition.team.tasks.iter().map(|task| &task.id);
+    let listed: HashSet<&String> = listed.filter(|id| !carried.contains(id)).collect();
+    let progress = &graph.progress.tasks;
+    let mut heirs = HashSet::new();
+    let mut known: HashSet<String> = team.tasks.iter().map(|task| task.id.clone()).collect();
+    for task in &graph.tasks {
+        let (id, old) = (&task.id, progress.get(&task.id));
+        if listed.contains(id) || heirs.contains(id) {
+            heirs.extend(old.and_then(|old| old.replaced_by.as_ref()));
+        }
+        let is_done = old.is_some_and(|old| old.status == TaskStatus::Done);
+        if !is_done || listed.contains(id) || known.contains(id) {
+            continue;
+        }
+        let fits = task.depends_on.iter().all(|need| known.contains(need));
+        if fits && !heirs.contains(id) {
+            known.insert(id.clone());
+            origin.added_tasks.push(id.clone());
+            team.tasks.push(task.clone());
+        } else {
+            let id = quoted(id);
+            let warning = format!(
+                "task {id}, which the coordinator had added, is left out, since it does not fit the file's tasks"
+            );
+            origin.warnings.push(warning);
+        }
     }
 }
 

@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::parent::Parent;
 use super::{Engine, RerunTask};
-use crate::graph::{lapsed_check, left_processes_running};
 use crate::store::records::{Definition, KeptTask};
 use crate::store::{QueueState, StoredGraph, TaskProgress};
 use crate::team::tool_names::READING;
@@ -20,6 +19,8 @@ pub(super) struct Reuse<'a> {
     /// The rerun's.
     pub definition: &'a Definition,
     pub forced: &'a [String],
+    /// Whether the shared folder has none of the earlier changes any more.
+    pub is_all_gone: bool,
 }
 
 /// What is known of the earlier run, by task id, and what has been decided so far.
@@ -74,7 +75,7 @@ impl<'a> Reuse<'a> {
             }
             match verdict {
                 Ok(mut kept) => {
-                    kept.excused_checks = self.excused_checks(task).await?;
+                    kept.excused_checks = self.parent.excused_checks(self.graph, task).await?;
                     survey.kept.insert(&task.id);
                     all_kept.push(kept);
                 }
@@ -158,7 +159,7 @@ impl<'a> Reuse<'a> {
         };
         let (before, now) = (&self.parent.definition, self.definition);
         let as_set = |items: &[String]| BTreeSet::from_iter(items.to_vec());
-        let is_undone = survey.undone.contains(self.done_in(progress))
+        let is_undone = (self.is_all_gone || survey.undone.contains(self.done_in(progress)))
             && before.team.find_agent(agent).is_none_or(may_write);
         let changes = [
             (self.forced.contains(&task.id), "it was asked for"),
@@ -270,31 +271,6 @@ impl<'a> Reuse<'a> {
             }
         }
         Ok(None)
-    }
-
-    /// The rerun sees neither the dependant that wrote after them, nor the processes that they needed.
-    async fn excused_checks(&self, task: &Task) -> Result<Vec<String>, Error> {
-        let mut checks = task.checks.clone();
-        let progress = self.graph.progress.tasks.get(&task.id);
-        let Some(progress) = progress.filter(|_| !checks.is_empty()) else {
-            return Ok(Vec::new());
-        };
-        let Parent {
-            store,
-            control,
-            definition,
-            ..
-        } = self.parent;
-        let attempt = self.graph.key.attempt(&task.id, progress.attempts);
-        if !definition.has_a_queue() && left_processes_running(store, &attempt).await? {
-            return Ok(checks);
-        }
-        checks.retain(|command| {
-            let lapse = lapsed_check(command, &task.id);
-            progress.is_excused_from(command)
-                || control.risks.iter().any(|risk| risk.starts_with(&lapse))
-        });
-        Ok(checks)
     }
 }
 

@@ -5,7 +5,9 @@ use std::time::Duration;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 
 use super::Engine;
+use crate::store::ControlState;
 use crate::store::view::RunView;
+use crate::types::text::unread_warning;
 use crate::types::{Error, Event, RunStatus};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -112,6 +114,11 @@ impl Engine {
             }
             if !is_running {
                 view.settle(&summary);
+            }
+            if summary.status.has_ended() && !view.messages.is_empty() {
+                let control = ControlState::read(&self.0.store(&view.run)).await?;
+                let unread = control.unheard().map(|said| unread_warning(&said.text));
+                view.set_unread_messages(unread.collect());
             }
             return Ok(());
         }

@@ -35,6 +35,9 @@ pub(crate) async fn run(
     custom: &HashMap<String, CustomFlow>,
     steps: &Steps,
 ) -> Result<Ending, Halt> {
+    for warning in &steps.services.origin.warnings {
+        steps.services.risks.record(warning);
+    }
     let output = match flow {
         Flow::Team { goal } => return goal::run(steps, goal.as_deref()).await,
         Flow::Agent { .. } => return goal::run(steps, None).await,

@@ -291,6 +291,7 @@ impl Team {
     #[must_use]
     pub fn check(mut self, command: impl Into<String>) -> Self {
         let command = command.into();
+        self.in_file.checks.retain(|own| *own != command);
         if !self.checks.contains(&command) {
             self.checks.push(command);
         }
@@ -300,7 +301,9 @@ impl Team {
     /// Keeps agents from changing, deleting or adding the files of a pattern like those of `.gitignore`.
     #[must_use]
     pub fn protect(mut self, pattern: impl Into<String>) -> Self {
-        self.protect.push(pattern.into());
+        let pattern = pattern.into();
+        self.in_file.protect.retain(|own| *own != pattern);
+        self.protect.push(pattern);
         self
     }
 
@@ -363,6 +366,7 @@ impl Team {
     /// Sets the budget in tokens.
     #[must_use]
     pub fn max_tokens(mut self, tokens: u64) -> Self {
+        self.in_file.limits.tokens = None;
         self.limits.tokens = Some(tokens);
         self
     }
@@ -370,6 +374,7 @@ impl Team {
     /// Sets the budget in US dollars.
     #[must_use]
     pub fn max_cost(mut self, dollars: f64) -> Self {
+        self.in_file.limits.cost = None;
         self.limits.cost = Some(dollars);
         self
     }
@@ -384,14 +389,18 @@ impl Team {
     /// Puts a gate before `plan`, between `rounds`, or before each call of the tool of that name.
     #[must_use]
     pub fn approve(mut self, what: impl Into<String>) -> Self {
-        self.approve.push(what.into());
+        let what = what.into();
+        self.in_file.approve.retain(|own| *own != what);
+        self.approve.push(what);
         self
     }
 
     /// Lets the commands of a pattern, such as `cargo test*`, run with no gate.
     #[must_use]
     pub fn allow(mut self, pattern: impl Into<String>) -> Self {
-        self.allow.push(pattern.into());
+        let pattern = pattern.into();
+        self.in_file.allow.retain(|own| *own != pattern);
+        self.allow.push(pattern);
         self
     }
 

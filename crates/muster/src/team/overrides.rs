@@ -64,7 +64,7 @@ impl Overrides {
         }
     }
 
-    /// What has been set since the team's file was read.
+    /// What has been set since the team's file was read. A check, gate or budget that repeats the file's counts too.
     pub fn of(team: &Team) -> Self {
         let (now, file) = (Self::all_of(team), &team.in_file);
         Self {
@@ -94,10 +94,12 @@ impl Overrides {
             team.model = self.model;
         }
         team.effort = self.effort.or(team.effort);
-        team.checks.extend(added(self.checks, &team.checks));
-        team.protect.extend(added(self.protect, &team.protect));
-        team.approve.extend(added(self.approve, &team.approve));
-        team.allow.extend(added(self.allow, &team.allow));
+        team = self.checks.into_iter().fold(team, Team::check);
+        team = self.protect.into_iter().fold(team, Team::protect);
+        team = self.approve.into_iter().fold(team, Team::approve);
+        team = self.allow.into_iter().fold(team, Team::allow);
+        team = self.limits.tokens.into_iter().fold(team, Team::max_tokens);
+        team = self.limits.cost.into_iter().fold(team, Team::max_cost);
         team.limits = self.limits.or(team.limits);
         team.replans = self.replans.or(team.replans);
         if !self.backlog.is_empty() {

@@ -1,5 +1,7 @@
 //! How two trees or commits differ. No program that a setting names is run for it.
 
+use std::collections::HashMap;
+
 use super::{Git, GitError};
 
 const MARKER: &str = "^((<{7,}|>{7,}) [0-9a-f]{40}|[|]{7,} [0-9a-f]{7})";
@@ -146,6 +148,18 @@ impl Git {
             "--",
         ])
         .await
+    }
+
+    /// The hash of each of a tree's files, by path.
+    pub async fn hashes_in(&self, tree: &str) -> Result<HashMap<String, String>, GitError> {
+        let listing = self
+            .text(&["ls-tree", "-r", "-z", "--full-tree", tree])
+            .await?;
+        let entries = listing.split_terminator('\0').filter_map(|entry| {
+            let (facts, path) = entry.split_once('\t')?;
+            Some((path.to_owned(), facts.rsplit(' ').next()?.to_owned()))
+        });
+        Ok(entries.collect())
     }
 
     pub async fn tree_of(&self, commit: &str) -> Result<String, GitError> {

@@ -46,9 +46,6 @@ impl Transplant {
             commit.clone_into(&mut self.tip);
             return Ok(Transplanted::As(self.tip.clone()));
         }
-        if git.is_ancestor(commit, &self.tip).await? {
-            return Ok(Transplanted::AlreadyThere);
-        }
         // The tip's files on the commit's own parent, so that only its own changes are merged.
         let tree = git.tree_of(&self.tip).await?;
         let stand_in = repository.commit(&tree, &parent, "The new base").await?;
@@ -56,7 +53,11 @@ impl Transplant {
             .merge(&stand_in.unwrap_or(parent), commit)
             .await?;
         if merged.conflicts.is_some() {
-            return Ok(Transplanted::Conflict);
+            // One that was merged and then reverted applies again. One that conflicts has been built upon.
+            return Ok(match git.is_ancestor(commit, &self.tip).await? {
+                true => Transplanted::AlreadyThere,
+                false => Transplanted::Conflict,
+            });
         }
         let message = git.message_of(commit).await?;
         let Some(new) = repository.commit(&merged.tree, &self.tip, &message).await? else {

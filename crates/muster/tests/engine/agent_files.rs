@@ -42,7 +42,7 @@ async fn tools_are_read_in_every_style_and_doubt_grants_fewer() {
         ("tools: Read\ntools: Read, Bash", "file_read"),
         (
             "tools: WebFetch, Bash(git diff:*, Edit), mcp__other__x",
-            "web_fetch",
+            "web_fetch bash",
         ),
         ("tools:", ""),
         (

@@ -131,3 +131,37 @@ async fn a_follow_up_has_a_budget_of_its_own_and_needs_an_ended_run() {
         Some(20000)
     );
 }
+
+#[tokio::test]
+async fn the_checks_of_the_earlier_tasks_hold_for_the_follow_up() {
+    let stage = Stage::new(Script::new(maker));
+    let yaml =
+        format!("{DEV}replans: 0\ntasks: [{{id: a, description: 'true', checks: test -f need}}]");
+    let failed = stage.job(&yaml, Job::goal("Make nothing")).await;
+
+    let claimed = follow_up(&stage, &failed, "Make other").await;
+    let mended = follow_up(&stage, &claimed, "Make need").await;
+
+    assert_status(&claimed, RunStatus::Failed);
+    assert_status(&mended, RunStatus::Done);
+    assert_eq!(mended.checks[0].command, "test -f need");
+}
+
+#[tokio::test]
+async fn a_follow_up_has_what_a_person_committed_after_merging() {
+    let stage = repository(maker);
+    let first = stage
+        .job(&format!("{DEV}worktrees: true"), Job::goal("Make walrus"))
+        .await;
+    stage.engine().merge(&first.run).await.unwrap();
+    stage.write("mine", "");
+    stage.commit_all();
+
+    let second = follow_up(&stage, &first, "Make seal").await;
+
+    let branch = second.branch.unwrap();
+    assert_eq!(
+        stage.shell(&format!("git diff --name-only main {branch}")),
+        "seal"
+    );
+}

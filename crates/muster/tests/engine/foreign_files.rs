@@ -128,12 +128,13 @@ async fn all_that_is_left_out_of_agent_files_is_named() {
 
     let found = inspect(&stage, "agent_files: agents").await.unwrap();
 
-    assert_eq!(found.agents[0].1, ["file_read", "web_fetch"]);
+    assert_eq!(found.agents[0].1, ["file_read", "web_fetch", "bash"]);
     assert_eq!(
         found.notices,
         [
-            "agents/a.md: tools that the team does not have: `TodoWrite`, `Bash(…)`, `mcp__docs__find`",
+            "agents/a.md: tools that the team does not have: `TodoWrite`, `mcp__docs__find`",
             "agents/a.md: WebFetch is `web_fetch`, which reaches public addresses",
+            "agents/a.md: `bash` runs only `git *`",
             "agents/a.md: ignored keys: `color`",
             "agents/b.md: the model `GPT-4.1` is not at hand, so it uses the team's",
             "agents/b.md: `effort` cannot be `9`, and is ignored",

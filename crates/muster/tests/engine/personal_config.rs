@@ -1,7 +1,7 @@
 //! A person's own `config.yaml`.
 
 use muster::{Engine, Job, RunStatus, Team};
-use muster_testkit::Turn;
+use muster_testkit::{Script, Turn};
 
 use crate::stage::{ONE_TASK, Stage, assert_has, assert_status, team};
 
@@ -100,4 +100,27 @@ async fn agents_can_neither_read_nor_write_it() {
     assert!(!stage.last().results[0].contains("effort"));
     assert_eq!(stage.read(FILE), "effort: low");
     assert_has(&refusal.to_string(), "config.yaml");
+}
+
+#[tokio::test]
+async fn a_follow_up_drops_an_allowance_that_it_has_withdrawn() {
+    let stage = Stage::new(Script::turns([
+        Turn::bash("true"),
+        "done".into(),
+        Turn::bash("true"),
+    ]));
+    stage.write(FILE, "allow: 'true'");
+    let gated = team("{agents: {dev: {tools: bash}}, approve: bash}");
+    let first = reading_it(&stage)
+        .run(gated, Job::agent("dev", "Go"))
+        .await
+        .unwrap();
+    stage.write(FILE, "");
+
+    let second = reading_it(&stage)
+        .followup(&first.run, "More", |team| team)
+        .await;
+
+    assert_status(&first, RunStatus::Done);
+    assert_status(&second.unwrap().finish().await.unwrap(), RunStatus::Paused);
 }

@@ -2,10 +2,11 @@
 
 use muster::{Job, Report, Rerun, RerunPlan, RunStatus};
 use muster_testkit::{Script, Seen, Turn};
+use serde_json::json;
 
 use crate::deliver::repository;
-use crate::replanning::work;
-use crate::stage::{Stage, assert_has, assert_status, task, team};
+use crate::replanning::{add, job, work};
+use crate::stage::{MODEL, Stage, assert_has, assert_status, task, team};
 
 const CHAIN: &str = "
 agents: {dev: {tools: bash}, other: {tools: bash}}
@@ -205,5 +206,98 @@ async fn a_planned_run_keeps_its_plan_and_another_model_runs_only_what_is_asked_
         new_calls
             .iter()
             .all(|seen| seen.model == "stronger" && !seen.prompt.starts_with("Plan"))
+    );
+    let followup = stage
+        .engine()
+        .followup(&second.run, "More", |team| team)
+        .await;
+    followup.unwrap().finish().await.unwrap();
+    assert_ne!(stage.last().model, "stronger");
+}
+
+#[tokio::test]
+async fn work_that_git_took_back_runs_again_or_is_a_risk_also_after_a_rerun() {
+    let stage = repository(obedient);
+    let first = stage.run(CHAIN).await;
+    let second = rerun(&stage, &first, CHAIN).await;
+    stage.engine().delete(&first.run).await.unwrap();
+
+    stage.shell("rm c");
+    let partly = rerun(&stage, &second, CHAIN).await;
+    stage.shell("rm a b");
+    let wholly = rerun(&stage, &partly, CHAIN).await;
+
+    assert_has(&partly.risks[0], "does not make them again: c");
+    assert!(wholly.tasks.iter().all(|task| !task.reused));
+    assert_eq!(stage.shell("cat a b c | xargs"), "a b c");
+}
+
+#[tokio::test]
+async fn a_commit_that_was_merged_and_reverted_is_applied_again() {
+    let stage = repository(obedient);
+    let yaml = format!("{CHAIN}worktrees: true");
+    let first = stage.run(&yaml).await;
+    stage.engine().merge(&first.run).await.unwrap();
+    stage.shell("rm c");
+    stage.commit_all();
+
+    assert_eq!(files_on(&stage, &rerun(&stage, &first, &yaml).await), "+c");
+}
+
+#[tokio::test]
+async fn tasks_that_the_coordinator_added_to_the_files_are_kept_or_named() {
+    let stage = repository(|seen| match work(seen) {
+        Some(turn) => turn,
+        None if seen.turn == 0 && !seen.prompt.contains("## Task fix ") => add(json!([job(
+            "fix",
+            "echo fix > fix",
+            json!({"depends_on": ["a"]})
+        )])),
+        None => "the answer".into(),
+    });
+    let yaml = "
+{goal: Go, replans: 1, worktrees: true, agents: {dev: {tools: bash}}, tasks: [{id: a, description: echo a > a}]}";
+    let first = stage.run(yaml).await;
+
+    let second = rerun(&stage, &first, yaml).await;
+    let third = rerun(&stage, &second, yaml).await;
+    let renamed = plan(
+        &stage,
+        &third,
+        &yaml.replace("id: a", "id: z"),
+        Rerun::default(),
+    )
+    .await;
+
+    assert!(task(&third, "fix").reused);
+    assert_eq!(files_on(&stage, &third), "+a +fix");
+    assert_has(&renamed.warnings[0], "task `fix`");
+}
+
+#[tokio::test]
+async fn a_gate_and_a_budget_that_repeated_the_file_outlast_it() {
+    let stage = Stage::new(Script::new(obedient));
+    stage.write(
+        "muster.yaml",
+        format!("{CHAIN}approve: bash\nlimits: {{tokens: 90000}}"),
+    );
+    let engine = stage.engine();
+    let flagged = engine
+        .load_team(None)
+        .unwrap()
+        .model(MODEL)
+        .approve("bash")
+        .max_tokens(90_000);
+    let first = engine.run(flagged, Job::tasks()).await.unwrap();
+    stage.write("muster.yaml", CHAIN);
+
+    let team = engine.team_for_rerun(&first.run, None).await.unwrap();
+    let plan = engine.plan_rerun(&first.run, team, Rerun::default()).await;
+    let second = carry_out(&stage, plan.unwrap()).await;
+
+    assert_status(&second, RunStatus::Paused);
+    assert_eq!(
+        engine.view(&second.run).await.unwrap().budget.tokens,
+        Some(90_000)
     );
 }

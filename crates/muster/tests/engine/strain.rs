@@ -145,7 +145,7 @@ async fn calls_that_were_lost_before_there_was_a_budget_count_against_it() {
         .await;
 
     let limited = stage
-        .resume(&down, Resume::default().max_tokens(20_000))
+        .resume(&down, Resume::default().max_tokens(21_000))
         .await;
 
     assert!((20_000..21_000).contains(&down.held.tokens), "{down:?}");

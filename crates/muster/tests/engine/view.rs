@@ -196,10 +196,13 @@ async fn a_choice_cancels_the_run_exactly_where_the_view_says_so() {
             let offered = choices.iter().find(|offer| {
                 offer.choice == Choice::Rejected && (offer.message.is_none() || !message.is_empty())
             });
+            let decision = Decision::reject().with_message(message);
+            if view.check_decision(&paused.gates[0], &decision).is_err() {
+                assert_eq!((yaml, message), (cases[1], "Not like that"));
+                continue;
+            }
 
-            let after = stage
-                .decide(&paused, Decision::reject().with_message(message))
-                .await;
+            let after = stage.decide(&paused, decision).await;
 
             let is_cancelled = after.status == RunStatus::Cancelled;
             assert_eq!(

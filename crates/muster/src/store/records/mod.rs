@@ -24,7 +24,7 @@ pub(crate) use self::conversation::{
 };
 pub(crate) use self::files::{PeriodRecord, ProtectedFiles, RepositoryRecord, StartingFiles};
 pub(crate) use self::graph::{GraphRecord, TaskChange};
-pub(crate) use self::origin::{EarlierRun, Given, KeptTask, Origin};
+pub(crate) use self::origin::{EarlierRun, FileVersions, Given, KeptTask, Origin};
 pub(crate) use self::queue::{
     Conflict, LandedTask, OpenedWorktree, QueueRecord, Refusal, SavedWork, Trial,
 };

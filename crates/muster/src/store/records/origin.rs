@@ -13,6 +13,8 @@ use crate::team::Overrides;
 pub(crate) struct Given {
     pub overrides: Overrides,
     pub model_in_file: Vec<String>,
+    /// The team's `allow` patterns that came from the person's own config, which may withdraw them.
+    pub allowed_by_config: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -29,7 +31,16 @@ pub(crate) struct Origin {
     pub own_models: BTreeMap<String, Vec<String>>,
     /// The digests of the protected files as an earlier run found them, where that run was not done.
     pub protected: Option<BTreeMap<String, String>>,
+    /// The ids of its tasks that an earlier coordinator added to a team file's.
+    pub added_tasks: Vec<String>,
+    /// In a shared folder, the files that earlier runs changed, each as it was before.
+    pub files_before: FileVersions,
+    /// They become its first risks.
+    pub warnings: Vec<String>,
 }
+
+/// Git's hash of each file, or `None` where there was no such file.
+pub(crate) type FileVersions = BTreeMap<String, Option<String>>;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct EarlierRun {

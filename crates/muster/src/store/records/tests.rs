@@ -157,7 +157,7 @@ fn the_records_of_steering_and_reuse_keep_their_names() {
         r#"{"reused":{"id":"a","agent":"dev","output":"o","structured":null,"done_in":"r","input_tokens":1,"output_tokens":2,"cost_usd":null,"commit":"c","is_on_the_branch":true,"excused_checks":["c"]}}"#,
     ]);
     assert_kept::<Origin>(&[
-        r#"{"parent":"p","history":[{"goal":"g","failure":"f","answer":"a","changed_files":"c","guidance":"g","results":"r"}],"keeps_a_plan":true,"plan_note":"n","own_models":{"dev":["m"]},"protected":{"p":"d"}}"#,
+        r#"{"parent":"p","history":[{"goal":"g","failure":"f","answer":"a","changed_files":"c","guidance":"g","results":"r"}],"keeps_a_plan":true,"plan_note":"n","own_models":{"dev":["m"]},"protected":{"p":"d"},"added_tasks":["a"],"files_before":{"f":null},"warnings":["w"]}"#,
     ]);
 
     assert_eq!(Log::kept_tasks().name(), "kept");

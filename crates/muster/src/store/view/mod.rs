@@ -76,6 +76,9 @@ pub struct RunView {
     /// Whether an agent has worked on a step, as one does to write a plan or to add to one.
     #[serde(skip)]
     has_planner: bool,
+    /// How many of the last risks are about unread messages. A retry may yet read them.
+    #[serde(skip)]
+    unread_messages: usize,
     /// How often the run went on after it had failed.
     #[serde(skip)]
     retries: u32,
@@ -108,6 +111,7 @@ impl RunView {
             gate_counts: GateCounts::default(),
             gates_at_the_end: VecDeque::new(),
             has_planner: false,
+            unread_messages: 0,
             retries: 0,
             last_seen_alive: SystemTime::UNIX_EPOCH,
         }
@@ -143,6 +147,7 @@ impl RunView {
             return;
         }
         self.seq = event.seq;
+        self.set_unread_messages(Vec::new());
         self.started.get_or_insert(event.time);
         // The clocks of several machines may disagree, and spans must not run backwards.
         self.updated = self.updated.max(Some(event.time));
@@ -248,6 +253,14 @@ impl RunView {
         if summary.status == RunStatus::Interrupted && self.status == RunStatus::Running {
             self.owner_died();
         }
+    }
+
+    /// No event says who has read a message, so an ended run's are taken from its records.
+    pub(crate) fn set_unread_messages(&mut self, warnings: Vec<String>) {
+        let stored = self.risks.len().saturating_sub(self.unread_messages);
+        self.risks.truncate(stored);
+        self.unread_messages = warnings.len();
+        self.risks.extend(warnings);
     }
 
     fn now(&self) -> SystemTime {
