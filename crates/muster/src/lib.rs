@@ -26,8 +26,8 @@ mod types;
 mod workspace;
 
 pub use engine::{
-    Control, Engine, EngineBuilder, Finding, FindingStatus, Inspection, Merged, Papers, Rerun,
-    RerunPlan, RerunTask, Resume, Run, Setting, Undone, Until,
+    Control, Engine, EngineBuilder, Finding, FindingStatus, Inspection, Landing, LandingOutcome,
+    Merged, Papers, Rerun, RerunPlan, RerunTask, Resume, Run, Setting, Undone, Until,
 };
 pub use flows::{Answer, Commit, Graph, RunFolder, Steps, Verdict};
 #[doc(inline)]
@@ -42,7 +42,7 @@ pub use team::{Agent, Delivery, Job, Scheduler, Task, Team};
 pub use types::{
     AgentState, Budget, Check, Choice, Costs, Decision, Error, Event, EventKind, Gate, GateChoice,
     GateKind, Halt, Held, Mail, Passage, PlannedTask, Post, Prompt, Report, RunStatus, RunSummary,
-    Spend, TaskReport, TaskStatus, TeamError,
+    Spend, Spent, TaskReport, TaskStatus, TeamError,
 };
 
 /// What a program needs to supply a model of its own to [`EngineBuilder::model`].

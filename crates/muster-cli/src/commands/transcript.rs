@@ -49,6 +49,10 @@ fn no_transcript(view: &RunView, wanted: &str) -> Failure {
 fn paragraph(passage: &Passage) -> String {
     match passage {
         Passage::Prompt { text, .. } => indented_under("prompt", text),
+        Passage::Guidance { text, .. } => indented_under("from you", text),
+        Passage::FailedCall { model, error, .. } => {
+            indented_under(&format!("a call to {model} failed"), error)
+        }
         Passage::Reply { text, .. } => indented_under("reply", text),
         Passage::Failure { text, .. } => indented_under("failed", text),
         Passage::Call {

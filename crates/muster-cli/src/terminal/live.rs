@@ -125,22 +125,22 @@ fn counts(counts: TaskCounts) -> String {
 }
 
 fn spending(view: &RunView) -> String {
-    let mut line = short(
-        view.usage
-            .input_tokens
-            .saturating_add(view.usage.output_tokens),
-    );
+    let spent = view.spent();
+    let mut line = short(spent.tokens);
     if let Some(limit) = view.budget.tokens {
         line.push_str(&format!(" of {}", short(limit)));
     }
     line.push_str(" tokens · ");
-    line.push_str(&match (view.usage.cost_usd, view.budget.cost) {
+    line.push_str(&match (spent.cost_usd, view.budget.cost) {
         (Some(cost), Some(limit)) => format!("${cost:.2} of ${limit:.2}"),
         (Some(cost), None) => format!("${cost:.2}"),
         (None, _) => "cost unknown".to_owned(),
     });
     if !view.held.is_nothing() {
-        line.push_str(&format!(" · {} tokens held", short(view.held.tokens)));
+        line.push_str(&format!(
+            " · with {} held for lost calls",
+            short(view.held.tokens)
+        ));
     }
     line
 }

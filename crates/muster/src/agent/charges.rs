@@ -8,6 +8,7 @@ use super::conversation::Conversation;
 use super::model_call::{Outgoing, Received, size_of};
 use crate::runtime::Reservation;
 use crate::store::Change;
+use crate::store::records::ConversationRecord;
 use crate::types::{Budget, EventKind, Held};
 
 /// What one try cost, for its event.
@@ -105,7 +106,11 @@ impl Conversation<'_> {
             self.call_event(endpoint, started, charge)
                 .totals(reservation.settle(error.usage.as_ref(), cost))
         };
-        self.services.recorder.record(change);
+        let failed = ConversationRecord::CallFailed {
+            model: endpoint.id.clone(),
+            error: error.message.clone(),
+        };
+        self.record(failed, change);
         error
     }
 

@@ -103,6 +103,7 @@ impl Transcript {
                 self.messages.push(Message::User(prompt));
             }
             ConversationRecord::Told { text, why } => self.told(text, why),
+            ConversationRecord::CallFailed { .. } => {}
             ConversationRecord::Guided { text, ids } => self.guided(text, ids),
             ConversationRecord::Reply {
                 model,

@@ -13,6 +13,7 @@ const PAPER_BYTES: u64 = 1 << 20;
 
 /// A delivery's files as they stand, and its diff. What does not exist yet is empty.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Papers {
     /// `plan.md`.

@@ -41,6 +41,7 @@ impl Rerun {
 
 /// What a rerun will do with one task.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct RerunTask {
     /// Its id.
@@ -55,6 +56,7 @@ pub struct RerunTask {
 
 /// A rerun that is worked out and has not started.
 #[derive(Serialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct RerunPlan {
     /// The earlier run's id.

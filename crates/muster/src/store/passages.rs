@@ -17,9 +17,12 @@ pub(crate) async fn read_passages(
         match record {
             ConversationRecord::Opening { prompt: text, .. }
             | ConversationRecord::Told { text, .. }
-            | ConversationRecord::Guided { text, .. }
             | ConversationRecord::Compacted { prompt: text, .. } => {
                 passages.push(Passage::Prompt { text })
+            }
+            ConversationRecord::Guided { text, .. } => passages.push(Passage::Guidance { text }),
+            ConversationRecord::CallFailed { model, error } => {
+                passages.push(Passage::FailedCall { model, error });
             }
             ConversationRecord::Reply { reply, .. } => {
                 if !reply.text.trim().is_empty() {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// What a check gave.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Check {
     /// As it was given.

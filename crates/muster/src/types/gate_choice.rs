@@ -8,6 +8,7 @@ use super::{Choice, Gate, GateKind, GateTerms};
 /// One way to decide a gate. The effects are those of the built-in flows: a flow of your own
 /// does as it likes with the decisions at its gates.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct GateChoice {
     /// Which way the gate is decided. An answer that needs no message is [`Decision::always`](super::Decision::always).

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// A message to an agent, to all agents, or to a topic.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Mail {
     /// The agent that sent it, or `user`.
@@ -40,6 +41,7 @@ impl Mail {
 
 /// One note on a run's blackboard.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Post {
     /// Who wrote it.

@@ -28,5 +28,5 @@ pub use self::mail::{Mail, Post};
 pub use self::passage::Passage;
 pub use self::prompt::Prompt;
 pub use self::report::{Report, RunSummary, TaskReport};
-pub use self::spend::{Budget, Costs, Held, Spend};
+pub use self::spend::{Budget, Costs, Held, Spend, Spent};
 pub use self::status::{AgentState, RunStatus, TaskStatus};

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 /// One part of a transcript.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant says what its fields hold")]
@@ -11,6 +12,12 @@ pub enum Passage {
     /// What the engine told the agent: its task, messages, a summary, or a request to mend an answer.
     #[non_exhaustive]
     Prompt { text: String },
+    /// What a person told the agent, as the agent read it.
+    #[non_exhaustive]
+    Guidance { text: String },
+    /// One try at a model call that failed.
+    #[non_exhaustive]
+    FailedCall { model: String, error: String },
     /// What the model wrote.
     #[non_exhaustive]
     Reply { text: String },

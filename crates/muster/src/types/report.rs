@@ -12,6 +12,7 @@ use super::{Check, Gate, Held, RunStatus, Spend, TaskStatus};
 
 /// One task of a run.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct TaskReport {
     /// Its id.
@@ -23,6 +24,7 @@ pub struct TaskReport {
     /// The agent's answer, once it is done.
     pub output: Option<String>,
     /// The answer as JSON, where the agent has an output schema.
+    #[cfg_attr(feature = "describe", ts(type = "unknown"))]
     pub structured: Option<Value>,
     /// Why the last attempt failed.
     pub error: Option<String>,
@@ -36,6 +38,7 @@ pub struct TaskReport {
 
 /// A line in the list of runs.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct RunSummary {
     /// Its id.
@@ -47,9 +50,11 @@ pub struct RunSummary {
     /// The start of its goal.
     pub title: String,
     /// The folder that it works in.
+    #[cfg_attr(feature = "describe", schema(value_type = String))]
     pub workspace: PathBuf,
     /// When it started.
     #[serde(with = "Rfc3339")]
+    #[cfg_attr(feature = "describe", ts(as = "String"), schema(value_type = String))]
     pub created: SystemTime,
     /// What it has spent.
     pub usage: Spend,
@@ -59,6 +64,7 @@ pub struct RunSummary {
 
 /// A run's result, or its state so far.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Report {
     /// The run's id.
@@ -70,6 +76,7 @@ pub struct Report {
     /// The answer.
     pub output: Option<String>,
     /// The answer as JSON, where it comes from one agent with an output schema.
+    #[cfg_attr(feature = "describe", ts(type = "unknown"))]
     pub structured: Option<Value>,
     /// Why it failed or was cancelled.
     pub error: Option<String>,

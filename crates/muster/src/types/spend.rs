@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// Tokens and dollars.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Spend {
     /// Cached tokens included.
@@ -41,6 +42,7 @@ impl std::ops::AddAssign for Spend {
 /// The worst case of the calls that have no reply: those in flight, and those that a crash or a
 /// broken stream lost. The provider may bill them, so they count against the budget.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Held {
     /// Input and output together.
@@ -54,6 +56,17 @@ impl Held {
     pub fn is_nothing(&self) -> bool {
         self.tokens == 0
     }
+}
+
+/// What counts against a budget, which is the figure that its gate gives.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Spent {
+    /// Input and output together.
+    pub tokens: u64,
+    /// `None` where a model's price is not known.
+    pub cost_usd: Option<f64>,
 }
 
 /// What a run spent, three ways.
@@ -70,6 +83,7 @@ pub struct Costs {
 
 /// The most that a run may spend. `None` is no limit.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Budget {
     /// In tokens.

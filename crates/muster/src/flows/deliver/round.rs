@@ -51,13 +51,22 @@ impl Start {
     }
 }
 
+/// The output is a code block, or Markdown would eat its underscores, stars and dashes.
+fn failure_as_markdown(check: &Check) -> Option<String> {
+    let longest_run = check.output.split(|c| c != '`').map(str::len).max();
+    let fence = "`".repeat(longest_run.unwrap_or_default().max(2) + 1);
+    let (command, output) = (&check.command, check.output.trim_end());
+    (!check.passed).then(|| format!("the check `{command}` failed:\n{fence}\n{output}\n{fence}\n"))
+}
+
 impl Round {
     pub fn checks_pass(&self) -> bool {
         self.protected.is_empty() && self.checks.iter().all(|check| check.passed)
     }
 
     pub fn failed_checks(&self) -> String {
-        let mut failures: Vec<String> = self.checks.iter().filter_map(Check::failure).collect();
+        let mut failures: Vec<String> =
+            self.checks.iter().filter_map(failure_as_markdown).collect();
         if !self.protected.is_empty() {
             let paths = brief(&self.protected.join(", "), 2000);
             failures.push(format!(

@@ -29,6 +29,9 @@ pub(crate) enum ConversationRecord {
     /// What a person said, with the id of each piece of guidance in it.
     #[serde(rename = "guided")]
     Guided { text: String, ids: Vec<String> },
+    /// One try at a model call. It is only for people to read.
+    #[serde(rename = "call_failed")]
+    CallFailed { model: String, error: String },
     #[serde(rename = "reply")]
     Reply {
         model: String,

@@ -150,6 +150,7 @@ fn the_records_of_steering_and_reuse_keep_their_names() {
         r#"{"opened":{"id":"g","kind":"question","prompt":"p","task":"a","subject":"s"}}"#,
     ]);
     assert_kept::<ConversationRecord>(&[
+        r#"{"call_failed":{"model":"m","error":"e"}}"#,
         r#"{"guided":{"text":"t","ids":["i"]}}"#,
         r#"{"inherited":[{"user":"u"},{"results":[{"call_id":"c","text":"t","is_error":false}]}]}"#,
     ]);

@@ -1,5 +1,7 @@
 //! The open gates in a run's view.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 
 use super::RunView;
@@ -7,6 +9,7 @@ use crate::types::{Decision, Gate, GateChoice, GateKind, GateTerms};
 
 /// An open gate, with the ways to decide it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct GateView {
     /// As in the report.
@@ -17,19 +20,24 @@ pub struct GateView {
 }
 
 /// How many of the open gates hold up tasks that are under way.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct GateCounts {
-    pub on_calls: usize,
+    on_calls_of: HashMap<String, usize>,
+    /// The gates of formats 1 and 2 name no task. `work_ended` corrects the spans of one that was not held.
+    on_unnamed_calls: usize,
     pub on_budget: usize,
 }
 
 impl GateCounts {
-    fn of(&mut self, kind: GateKind) -> Option<&mut usize> {
-        match kind {
-            GateKind::Tool | GateKind::UnknownOutcome | GateKind::Question => {
-                Some(&mut self.on_calls)
-            }
-            GateKind::Budget => Some(&mut self.on_budget),
+    pub fn may_hold(&self, task: &str) -> bool {
+        self.on_unnamed_calls > 0 || self.on_calls_of.get(task).is_some_and(|count| *count > 0)
+    }
+
+    fn of(&mut self, gate: &Gate) -> Option<&mut usize> {
+        match (gate.kind, &gate.task) {
+            (GateKind::Budget, _) => Some(&mut self.on_budget),
+            (_, Some(task)) => Some(self.on_calls_of.entry(task.clone()).or_default()),
+            (GateKind::Tool | GateKind::UnknownOutcome, None) => Some(&mut self.on_unnamed_calls),
             _ => None,
         }
     }
@@ -54,14 +62,25 @@ impl RunView {
         if self.status.has_ended() {
             return;
         }
-        let kind = gate.kind;
         let choices = GateChoice::at(&gate, &self.gate_terms());
-        self.gates.push_back(GateView { gate, choices });
-        if let Some(count) = self.gate_counts.of(kind) {
+        let count = self.gate_counts.of(&gate).map(|count| {
             *count += 1;
-            if *count == 1 {
-                self.update_tasks_under_way();
+            *count
+        });
+        let task = gate.task.clone();
+        self.gates.push_back(GateView { gate, choices });
+        if count == Some(1) {
+            self.update_tasks_held_by(task.as_deref());
+        }
+    }
+
+    fn update_tasks_held_by(&mut self, gates_task: Option<&str>) {
+        match gates_task {
+            Some(label) => {
+                let index = self.find_or_add(label);
+                self.update(index, self.now());
             }
+            None => self.update_tasks_under_way(),
         }
     }
 
@@ -79,13 +98,14 @@ impl RunView {
         let Some(closed) = position.and_then(|position| gates.remove(position)) else {
             return;
         };
-        let mut was_the_last = self.gates.is_empty();
-        if let Some(count) = self.gate_counts.of(closed.gate.kind) {
+        let count = self.gate_counts.of(&closed.gate).map(|count| {
             *count -= 1;
-            was_the_last |= *count == 0;
-        }
-        if was_the_last {
+            *count
+        });
+        if self.gates.is_empty() {
             self.update_tasks_under_way();
+        } else if count == Some(0) {
+            self.update_tasks_held_by(closed.gate.task.as_deref());
         }
     }
 }

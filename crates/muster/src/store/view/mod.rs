@@ -3,6 +3,7 @@
 //! An event costs about the same however large the run is. Only the run's end, a retry after it,
 //! and a plan that replaces a task visit every task.
 
+mod critical_path;
 mod gates;
 mod outline;
 mod replacement;
@@ -25,7 +26,7 @@ pub use self::task::{Activity, ConversationView, TaskCounts, TaskView};
 pub use self::timeline::{Span, SpanKind, Timeline};
 use crate::types::time::Rfc3339;
 use crate::types::{
-    Budget, Costs, Event, EventKind, Held, Mail, RunStatus, RunSummary, Spend, TaskStatus,
+    Budget, Costs, Event, EventKind, Held, Mail, RunStatus, RunSummary, Spend, Spent, TaskStatus,
 };
 
 /// What a run's events add up to. The terminal, `muster show` and the dashboard all show this.
@@ -125,6 +126,21 @@ impl RunView {
     /// How many tasks have each status. Steps are not counted.
     pub fn counts(&self) -> TaskCounts {
         self.counts
+    }
+
+    /// All that counts against the budget: what was charged, and what lost calls hold.
+    pub fn spent(&self) -> Spent {
+        let Spend {
+            input_tokens,
+            output_tokens,
+            cost_usd,
+        } = self.usage;
+        Spent {
+            tokens: input_tokens
+                .saturating_add(output_tokens)
+                .saturating_add(self.held.tokens),
+            cost_usd: cost_usd.map(|charged| charged + self.held.cost_usd),
+        }
     }
 
     /// The open gates, oldest first.
@@ -341,8 +357,7 @@ impl RunView {
 
     fn activity_of(&self, task: &TaskView) -> Activity {
         let reported = &task.reported;
-        // A gate's event names no task. `work_ended` corrects the spans of one that was not held.
-        let seems_gated = reported.calls_may_be_gated && self.gate_counts.on_calls > 0;
+        let seems_gated = reported.calls_may_be_gated && self.gate_counts.may_hold(&task.id);
         match self.status {
             RunStatus::Running if seems_gated => Activity::Waiting,
             RunStatus::Running => reported.activity,

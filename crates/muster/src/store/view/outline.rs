@@ -102,6 +102,11 @@ impl RunView {
         let name = self.outline.unique_name(key, "step");
         let mut step = TaskView::new(index, key, name, self.retries);
         step.is_step = true;
+        self.outline.steps_by_key.insert(key.to_owned(), index);
+        if step.is_merge_queue() {
+            self.tasks.push(step);
+            return index;
+        }
         let previous = self.outline.frontier.last().map(|last| &self.tasks[*last]);
         step.needs = match previous {
             // The two run side by side.
@@ -113,7 +118,6 @@ impl RunView {
             }
         };
         self.outline.frontier.push(index);
-        self.outline.steps_by_key.insert(key.to_owned(), index);
         self.tasks.push(step);
         index
     }
@@ -135,6 +139,7 @@ impl RunView {
                 .filter_map(|id| self.outline.task(id))
                 .collect();
             let task = &mut self.tasks[index];
+            task.added = joins_last_graph;
             task.has_dependencies = !needs.is_empty();
             task.needs = if needs.is_empty() {
                 before.clone()

@@ -12,6 +12,7 @@ const REPLY_TAIL_BYTES: usize = 600;
 
 /// What a task that is under way is doing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
@@ -48,6 +49,7 @@ impl Activity {
 
 /// A conversation that has a transcript.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct ConversationView {
     /// What `Engine::transcript` takes.
@@ -60,6 +62,7 @@ pub struct ConversationView {
 
 /// A task of a graph, or a step of a flow.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct TaskView {
     /// Its index in the view's `tasks`, which never changes.
@@ -86,6 +89,8 @@ pub struct TaskView {
     pub replaced_by: Option<String>,
     /// Whether a rerun kept it from an earlier run.
     pub reused: bool,
+    /// Whether it joined a graph that had run already.
+    pub added: bool,
     /// What a step's agent ruled, where it was asked for a verdict.
     pub verdict: Option<String>,
     /// `Some` while its status is `running`.
@@ -139,6 +144,7 @@ impl TaskView {
             error: None,
             replaced_by: None,
             reused: false,
+            added: false,
             verdict: None,
             activity: None,
             detail: String::new(),
@@ -161,6 +167,11 @@ impl TaskView {
     /// Whether it is one of the report's tasks.
     pub fn is_counted(&self) -> bool {
         !self.is_step && !self.is_superseded
+    }
+
+    /// Its checks run while tasks wait to land, so it neither follows them nor comes before anything.
+    pub(super) fn is_merge_queue(&self) -> bool {
+        self.is_step && self.id == "checks/landing"
     }
 
     pub(super) fn is_under_way(&self) -> bool {
@@ -196,6 +207,7 @@ impl TaskView {
 
 /// How many of the report's tasks have each status.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each field is named after a status")]
 pub struct TaskCounts {

@@ -291,3 +291,62 @@ fn only_a_plan_that_follows_an_agents_step_can_be_sent_back() {
     let gates: Vec<bool> = fold.0.gates().map(takes_message).collect();
     assert_eq!(gates, [false, true]);
 }
+
+fn path_of(fold: &Fold) -> Vec<&str> {
+    let path = fold
+        .0
+        .critical_path(SystemTime::UNIX_EPOCH + Duration::from_secs(100));
+    path.iter()
+        .map(|index| fold.0.tasks()[*index].name.as_str())
+        .collect()
+}
+
+#[test]
+fn the_critical_path_has_the_task_whose_slot_was_waited_for() {
+    let mut fold = Fold::new(None);
+    fold.plan(&["slow", "other", "quick"], false);
+    fold.task(0, "slow", "running");
+    fold.task(0, "other", "running");
+    fold.task(8, "slow", "done");
+    fold.task(8, "quick", "running");
+    fold.task(9, "other", "done");
+    fold.task(10, "quick", "done");
+
+    assert_eq!(path_of(&fold), ["slow", "quick"]);
+}
+
+#[test]
+fn the_critical_path_has_a_slow_task_that_failed_and_not_the_merge_queue() {
+    let mut fold = Fold::running(None, &["quick", "slow"]);
+    fold.tool(1, "checks/landing", "check", 1, false);
+    fold.task(1, "quick", "done");
+    fold.tool(8, "checks/landing", "check", 1, true);
+    fold.task(8, "slow", "failed");
+    fold.tool(9, "checks/1", "check", 1, false);
+
+    assert_eq!(path_of(&fold), ["slow", "checks/1"]);
+    assert_eq!(fold.named("checks/1").needs, [0, 1]);
+}
+
+#[test]
+fn an_approved_command_is_at_work_while_another_tasks_gate_is_open() {
+    let mut fold = Fold::running(None, &["a", "b"]);
+    for id in ["a", "b"] {
+        fold.state(2, id, "waiting", "bash make");
+        fold.event(2, "gate", json!({"id": id, "kind": "tool", "task": id}));
+    }
+
+    fold.decide(60, "a", "tool", None);
+
+    assert_eq!(fold.named("a").activity, Some(Activity::Acting));
+    assert_eq!(fold.named("b").activity, Some(Activity::Waiting));
+}
+
+#[test]
+fn what_is_spent_counts_the_lost_calls_as_the_budget_does() {
+    let mut fold = Fold::running(Some(30_000), &["a"]);
+
+    fold.failed_call(255, Some(0.0), 29_745);
+
+    assert_eq!(fold.0.spent().tokens, 30_000);
+}

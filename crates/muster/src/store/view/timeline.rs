@@ -9,6 +9,7 @@ use crate::types::time::Rfc3339;
 
 /// How a span of time was spent.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum SpanKind {
@@ -24,15 +25,18 @@ pub enum SpanKind {
 
 /// A stretch of one attempt.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Span {
     /// How it was spent.
     pub kind: SpanKind,
     /// When it began.
     #[serde(with = "Rfc3339")]
+    #[cfg_attr(feature = "describe", ts(as = "String"), schema(value_type = String))]
     pub start: SystemTime,
     /// `None` while it lasts.
     #[serde(with = "As::<Option<Rfc3339>>")]
+    #[cfg_attr(feature = "describe", ts(as = "Option<String>"), schema(value_type = Option<String>))]
     pub end: Option<SystemTime>,
     /// Whether its attempt failed.
     pub failed: bool,
@@ -49,6 +53,7 @@ impl Span {
 
 /// The spans of all of a task's attempts.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Timeline {
     /// Oldest first. Only the last can be open.

@@ -1,0 +1,108 @@
+//! Reading what the merge queue did with each task's work.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use super::Engine;
+use crate::store::records::{LandedTask, QueueRecord, Refusal};
+use crate::store::{Log, QueueState};
+use crate::types::{Check, Error};
+
+/// What became of work that was offered to the merge queue.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum LandingOutcome {
+    /// It is on the branch.
+    Landed,
+    /// It conflicted with what had landed meanwhile.
+    Conflict,
+    /// It passed alone, and failed together with what had landed meanwhile.
+    BrokenByMerge,
+    /// It failed a check.
+    Failed,
+}
+
+/// One try at landing a task's work.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "describe", derive(ts_rs::TS, utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Landing {
+    /// The task's id.
+    pub task: String,
+    /// What became of it.
+    pub outcome: LandingOutcome,
+    /// `None` where it did not land, or changed nothing.
+    pub commit: Option<String>,
+    /// The check that failed, with its output.
+    pub failure: Option<String>,
+}
+
+impl Engine {
+    /// Each try at landing, oldest first. A run with no worktrees has none.
+    pub async fn landings(&self, run: &str) -> Result<Vec<Landing>, Error> {
+        let records = self.0.find_store(run).await?.read(&Log::queue()).await?;
+        if records.is_empty() {
+            return Ok(Vec::new());
+        }
+        let view = self.view(run).await?;
+        let mut tasks = HashMap::new();
+        for task in view.tasks() {
+            tasks.extend(task.conversations.iter().map(|own| (&*own.key, &*task.id)));
+        }
+        let mut landings = Vec::new();
+        for record in records {
+            match record {
+                QueueRecord::Landed { tasks, .. } => landings.extend(tasks.into_iter().map(landed)),
+                QueueRecord::Refused { key, refusal } => {
+                    let task = tasks.get(key.as_str()).copied().unwrap_or(key.as_str());
+                    landings.push(refused(task, refusal));
+                }
+                _ => {}
+            }
+        }
+        Ok(landings)
+    }
+
+    /// The checks that ran on the tree with which a task landed. Empty where it has not.
+    pub async fn landing_checks(&self, run: &str, task: &str) -> Result<Vec<Check>, Error> {
+        let row = self.0.find(run).await?;
+        let mut state = QueueState::default();
+        for record in self.0.store(&row.id).read(&Log::queue()).await? {
+            if let QueueRecord::Landed { tip, tasks } = &record
+                && tasks.iter().any(|landed| landed.task == task)
+            {
+                let tree = self.0.git(&row.workspace).tree_of(tip).await?;
+                let last = state.trials.get(&tree).and_then(|trials| trials.last());
+                return Ok(last.map(|trial| trial.checks.clone()).unwrap_or_default());
+            }
+            state.apply(record);
+        }
+        Ok(Vec::new())
+    }
+}
+
+fn landed(LandedTask { task, commit, .. }: LandedTask) -> Landing {
+    Landing {
+        task,
+        outcome: LandingOutcome::Landed,
+        commit,
+        failure: None,
+    }
+}
+
+fn refused(task: &str, refusal: Refusal) -> Landing {
+    let (outcome, failure) = match refusal {
+        Refusal::Conflict => (LandingOutcome::Conflict, None),
+        Refusal::BrokenByMerge(failure) => (LandingOutcome::BrokenByMerge, Some(failure)),
+        Refusal::Failed(failure) => (LandingOutcome::Failed, Some(failure)),
+    };
+    Landing {
+        task: task.to_owned(),
+        outcome,
+        commit: None,
+        failure,
+    }
+}

@@ -1,0 +1,57 @@
+//! The chain of work that set a run's length.
+
+use std::collections::HashSet;
+use std::time::{Duration, SystemTime};
+
+use super::{RunView, TaskView};
+
+/// The engine's own work between one task's end and the next one's start.
+const HANDOVER: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Copy)]
+struct Stretch {
+    index: usize,
+    start: SystemTime,
+    end: SystemTime,
+}
+
+impl RunView {
+    /// The indexes of the tasks and steps that set the run's length up to `now`, in order.
+    ///
+    /// Each one waited for the one before it, as a dependency or for its slot. A failed task counts like any other.
+    pub fn critical_path(&self, now: SystemTime) -> Vec<usize> {
+        let stretch_of = |task: &TaskView| {
+            let spans = &task.timeline.spans;
+            Some(Stretch {
+                index: task.index,
+                start: spans.first()?.start,
+                end: spans.last()?.end.unwrap_or(now),
+            })
+        };
+        let tasks = self.tasks.iter().filter(|task| !task.is_merge_queue());
+        let mut earlier: Vec<Stretch> = tasks.filter_map(stretch_of).collect();
+        earlier.sort_by_key(|stretch| stretch.end);
+
+        let mut path = Vec::new();
+        let mut needs: &[usize] = &[];
+        while let Some(position) = last_awaited(&earlier, needs) {
+            let next = earlier.remove(position);
+            earlier.truncate(earlier.partition_point(|stretch| stretch.end <= next.start));
+            needs = &self.tasks[next.index].needs;
+            path.push(next.index);
+        }
+        path.reverse();
+        path
+    }
+}
+
+/// Of those that ended together last: a dependency, or else the one that ended last of all.
+fn last_awaited(by_end: &[Stretch], needs: &[usize]) -> Option<usize> {
+    let last = by_end.len().checked_sub(1)?;
+    let needs: HashSet<&usize> = needs.iter().collect();
+    let mut together = (0..=last).rev().take_while(|position| {
+        !needs.is_empty() && by_end[*position].end + HANDOVER >= by_end[last].end
+    });
+    let dependency = together.find(|position| needs.contains(&by_end[*position].index));
+    Some(dependency.unwrap_or(last))
+}
