@@ -1,46 +1,29 @@
-// The buttons that resume and cancel a run, and the form that starts one.
+// Steering a run: resuming, cancelling, telling, following up and rerunning.
 
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { go } from "./route";
-import { source } from "./source";
-import { Problem } from "./text";
-import type { Run, RunView } from "./types";
+import type { RerunPlan } from "./api";
+import { submitting, TextBox } from "./fields";
+import { useActing, useTypedText } from "./hooks";
+import { openRun } from "./route";
+import { type Actions, source } from "./source";
+import { count, dollars, plural, Problem, tokensOf } from "./text";
+import { hasEnded, type RunView } from "./view";
 
-interface Acting {
-  act: (action: string, body?: object) => void;
-  isBusy: boolean;
-  error?: string;
-}
+const LISTED_TASKS = 20;
 
-export function useAction(run: string | undefined, then: (run: Run) => void): Acting {
-  const [state, setState] = useState<{ isBusy: boolean; error?: string }>({ isBusy: false });
-  const act = (action: string, body: object = {}): void => {
-    setState({ isBusy: true });
-    source.act(run, action, body).then(
-      (after) => {
-        setState({ isBusy: false });
-        then(after);
-      },
-      (error: unknown) => {
-        setState({ isBusy: false, error: (error as Error).message });
-      },
-    );
-  };
-  return { act, ...state };
-}
+/** Acts on the open run, whose page keeps any error in view. */
+export type Act = <Name extends keyof Actions>(action: Name, body: Actions[Name]) => void;
 
-export function RunButtons({ run, view, changed }: { run: string; view: RunView; changed: () => void }): VNode {
-  const { act, isBusy, error } = useAction(run, changed);
+export function RunButtons({ view, act, isBusy }: { view: RunView; act: Act; isBusy: boolean }): VNode {
   const hasStopped = view.status === "interrupted" || (view.status === "paused" && !view.gates.length);
   return (
     <fieldset disabled={isBusy}>
-      <Problem error={error} />
       {hasStopped && (
         <button
           class="primary"
           onClick={() => {
-            act("resume");
+            act("resume", {});
           }}
         >
           Resume
@@ -55,10 +38,10 @@ export function RunButtons({ run, view, changed }: { run: string; view: RunView;
           Retry failed work
         </button>
       )}
-      {["running", "paused", "interrupted"].includes(view.status) && (
+      {!hasEnded(view.status) && (
         <button
           onClick={() => {
-            if (confirm("Cancel this run for good?")) act("cancel");
+            if (confirm("Cancel this run for good?")) act("cancel", {});
           }}
         >
           Cancel run
@@ -68,54 +51,106 @@ export function RunButtons({ run, view, changed }: { run: string; view: RunView;
   );
 }
 
-export function NewRun(): VNode {
-  const { act, isBusy, error } = useAction(undefined, ({ run }) => {
-    go({ run, task: "", view: "" });
-  });
-  const start = (form: FormData): void => {
-    const number = (name: string): number | undefined => (form.get(name) ? Number(form.get(name)) : undefined);
-    const lines = (form.get("checks") as string).split("\n").map((line) => line.trim());
-    act("", {
-      goal: form.get("goal"),
-      checks: lines.filter(Boolean),
-      approve: form.getAll("approve"),
-      max_tokens: number("tokens"),
-      max_cost: number("cost"),
-    });
+export function Tell({ run, task }: { run: string; task?: string }): VNode {
+  const { attempt, isBusy, error } = useActing();
+  const [message, setMessage] = useTypedText(`${run}/tell/${task ?? ""}`);
+  const [isSent, setIsSent] = useState(false);
+  const label = task ? "Tell this task" : "Tell all agents";
+  const send = async (): Promise<void> => {
+    const stored = await attempt(source.act(run, "tell", { task, message }));
+    setIsSent(stored !== undefined);
+    if (stored) setMessage("");
   };
   return (
-    <form
-      class="new"
-      onSubmit={(event) => {
-        event.preventDefault();
-        start(new FormData(event.currentTarget));
-      }}
-    >
-      <h1>Start a run</h1>
-      <p class="hint">
-        It works in the folder where <code>muster serve</code> runs, with that folder's team.
-      </p>
-      <textarea name="goal" aria-label="Goal" rows={4} required placeholder="What should the team achieve?" />
-      <textarea
-        name="checks"
-        aria-label="Checks"
-        rows={2}
-        spellcheck={false}
-        placeholder="Commands that must pass on the finished work, one to a line, such as your test command"
-      />
+    <form class="say" onSubmit={submitting(send)}>
       <fieldset disabled={isBusy}>
-        <label>
-          Budget in tokens <input name="tokens" type="number" min="1" />
-        </label>
-        <label>
-          in dollars <input name="cost" type="number" min="0" step="any" />
-        </label>
-        <label>
-          <input name="approve" type="checkbox" value="plan" defaultChecked /> Show me the plan first
-        </label>
-        <button class="primary">Start</button>
+        <TextBox label={label} placeholder={`${label} something`} state={[message, setMessage]} />
+        <button disabled={!message.trim()}>Send</button>
+      </fieldset>
+      {isSent && !message && (
+        <p class="hint" role="status">
+          Stored. It is read at the next model call.
+        </p>
+      )}
+      <Problem error={error} />
+    </form>
+  );
+}
+
+export function FollowUp({ run }: { run: string }): VNode {
+  const { attempt, isBusy, error } = useActing();
+  const [message, setMessage] = useTypedText(`${run}/followup`);
+  const start = async (): Promise<void> => {
+    const next = await attempt(source.act(run, "followup", { message }));
+    if (!next) return;
+    setMessage("");
+    openRun(next);
+  };
+  return (
+    <form class="say" onSubmit={submitting(start)}>
+      <fieldset disabled={isBusy}>
+        <TextBox label="What next" placeholder="What next? A new run goes on from here" state={[message, setMessage]} />
+        <button disabled={!message.trim()}>Follow up</button>
       </fieldset>
       <Problem error={error} />
     </form>
+  );
+}
+
+function RerunSummary({ plan }: { plan: RerunPlan }): VNode {
+  const toRun = plan.tasks.filter((task) => !task.reused);
+  return (
+    <>
+      <p>
+        {plan.tasks.length
+          ? `${plural(plan.tasks.length - toRun.length, "task")} will be kept, and ${toRun.length} will run.`
+          : "There is no plan to keep, so the coordinator will write one."}
+        {!plan.rewinds_files && " The tasks share one folder, so files are not rewound."}
+      </p>
+      <ul>
+        {toRun.slice(0, LISTED_TASKS).map(({ id, reason, last_usage }) => (
+          <li key={id}>
+            <b>{id}</b>: {reason}. Last time: {count(tokensOf(last_usage))} tokens, {dollars(last_usage.cost_usd)}
+          </li>
+        ))}
+        {toRun.length > LISTED_TASKS && <li>and {toRun.length - LISTED_TASKS} more</li>}
+      </ul>
+      {plan.warnings.map((warning) => (
+        <Problem key={warning} error={warning} />
+      ))}
+    </>
+  );
+}
+
+/** It says what a rerun would do before it spends anything. */
+export function Rerun({ run, task }: { run: string; task?: string }): VNode {
+  const { attempt, isBusy, error } = useActing();
+  const [plan, setPlan] = useState<RerunPlan>();
+  const body = { tasks: task ? [task] : [] };
+  const start = async (): Promise<void> => {
+    const next = await attempt(source.act(run, "rerun", body));
+    if (next) openRun(next);
+  };
+  return (
+    <fieldset class="rerun" disabled={isBusy}>
+      <button
+        aria-expanded={plan !== undefined}
+        onClick={() => {
+          if (plan) setPlan(undefined);
+          else void attempt(source.planRerun(run, body)).then(setPlan);
+        }}
+      >
+        {task ? "Rerun from this task…" : "Rerun what changed…"}
+      </button>
+      {plan && (
+        <div class="card">
+          <RerunSummary plan={plan} />
+          <button class="primary" onClick={() => void start()}>
+            Start the rerun
+          </button>
+        </div>
+      )}
+      <Problem error={error} />
+    </fieldset>
   );
 }

@@ -3,31 +3,19 @@
 import dagre from "@dagrejs/dagre";
 import type { CSSProperties, VNode } from "preact";
 import { useMemo } from "preact/hooks";
+import type { TaskView } from "./api";
 import { go } from "./route";
-import type { Task } from "./types";
-import { noteOf, stateOf } from "./view";
+import { dependantsIn, isMergeQueue, MARKS, needsAttention, noteOf, stateOf, STATES } from "./task";
+import { uncoloured } from "./text";
+import { type Point, Viewport } from "./viewport";
 
-const NODE = { width: 190, height: 58 };
+const NODE = { width: 210, height: 58 };
 /** Beyond these, a layout takes seconds and its edges cannot be read. */
 const MOST_NODES = 150;
 const MOST_EDGES = 400;
-const MARKS = {
-  pending: "○",
-  running: "●",
-  waiting: "◐",
-  stopped: "■",
-  done: "✓",
-  failed: "✕",
-  blocked: "⊘",
-  skipped: "–",
-};
 
-interface Point {
-  x: number;
-  y: number;
-}
 interface Props {
-  tasks: Task[];
+  tasks: TaskView[];
   selected?: string;
 }
 
@@ -35,7 +23,7 @@ const pixels = (sizes: Record<string, number>): CSSProperties =>
   Object.fromEntries(Object.entries(sizes).map(([name, size]) => [name, `${size}px`]));
 
 interface NodeProps {
-  task: Task;
+  task: TaskView;
   selected?: string;
   isNeeded?: boolean;
   style?: CSSProperties;
@@ -49,7 +37,7 @@ function Node({ task, selected, isNeeded, style }: NodeProps): VNode {
       style={style}
       aria-pressed={task.name === selected}
       aria-label={`${task.name}, ${state}`}
-      title={task.description || task.name}
+      title={`${task.name}\n${task.description}`}
       onClick={() => {
         go({ task: task.name });
       }}
@@ -57,19 +45,24 @@ function Node({ task, selected, isNeeded, style }: NodeProps): VNode {
       <b>
         <i>{MARKS[state]}</i> {task.name}
       </b>
-      <small>{[task.agent, noteOf(task)].filter(Boolean).join(" · ")}</small>
+      <small>{[task.agent, uncoloured(noteOf(task))].filter(Boolean).join(" · ")}</small>
     </button>
   );
 }
 
-function layOut(tasks: Task[]): { width: number; height: number; centres: Point[]; edges: string[] } {
+interface Layout {
+  width: number;
+  height: number;
+  /** By a task's index. */
+  centres: Map<number, Point>;
+  edges: string[];
+}
+
+function layOut(tasks: TaskView[]): Layout {
   const graph = new dagre.graphlib.Graph().setGraph({ nodesep: 18, ranksep: 38, marginx: 8, marginy: 8 });
   // dagre writes its results into the objects that it is given.
-  const centres = tasks.map((task) => {
-    const node = { ...NODE, x: 0, y: 0 };
-    graph.setNode(String(task.index), node);
-    return node;
-  });
+  const centres = new Map(tasks.map((task) => [task.index, { ...NODE, x: 0, y: 0 }]));
+  for (const [index, node] of centres) graph.setNode(String(index), node);
   const edges = tasks.flatMap((task) =>
     [...new Set(task.needs)].map((need) => {
       const edge = { points: [] as Point[] };
@@ -93,10 +86,19 @@ function curve(points: Point[]): string {
     .join(" ");
 }
 
-function WithArrows({ tasks, selected }: Props): VNode {
-  const { width, height, centres, edges } = useMemo(() => layOut(tasks), [tasks.length]);
+function mostUrgent(tasks: TaskView[]): TaskView | undefined {
+  const urgency = (task: TaskView): number => STATES.indexOf(stateOf(task)) + (task.is_step ? 0.5 : 0);
+  return tasks.filter(needsAttention).sort((a, b) => urgency(a) - urgency(b))[0];
+}
+
+function WithArrows({ tasks: all, selected }: Props): VNode {
+  // The merge queue has a tab of its own, and no place among the dependencies.
+  const tasks = all.filter((task) => !isMergeQueue(task));
+  const shape = tasks.map((task) => task.needs.join()).join(";");
+  const { width, height, centres, edges } = useMemo(() => layOut(tasks), [shape]);
+  const focus = tasks.find((task) => task.name === selected) ?? mostUrgent(tasks) ?? tasks[0];
   return (
-    <div class="scroller">
+    <Viewport width={width} height={height} focus={focus && centres.get(focus.index)}>
       <div class="graph" style={pixels({ width, height })}>
         <svg width={width} height={height} aria-hidden="true">
           <marker id="tip" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="5" markerHeight="5" orient="auto">
@@ -107,7 +109,7 @@ function WithArrows({ tasks, selected }: Props): VNode {
           ))}
         </svg>
         {tasks.map((task) => {
-          const { x = 0, y = 0 } = centres[task.index] ?? {};
+          const { x = 0, y = 0 } = centres.get(task.index) ?? {};
           return (
             <Node
               key={task.index}
@@ -118,17 +120,14 @@ function WithArrows({ tasks, selected }: Props): VNode {
           );
         })}
       </div>
-    </div>
+    </Viewport>
   );
 }
 
 /** Each level holds the indexes of the tasks whose dependencies are all in earlier ones. */
-function levelsOf(tasks: Task[]): number[][] {
+function levelsOf(tasks: TaskView[]): number[][] {
   const unmet = tasks.map((task) => task.needs.length);
-  const dependants = tasks.map((): number[] => []);
-  for (const task of tasks) {
-    for (const need of task.needs) dependants[need]?.push(task.index);
-  }
+  const dependants = dependantsIn(tasks);
   const levels: number[][] = [];
   let level = tasks.filter((task) => !task.needs.length).map((task) => task.index);
   while (level.length) {
@@ -148,12 +147,16 @@ function ByDepth({ tasks, selected }: Props): VNode {
   const needed = new Set(tasks.find((task) => task.name === selected)?.needs);
   return (
     <>
-      <p class="hint">Too large for arrows, so tasks are grouped by depth. Pick one to outline what it waits for.</p>
+      <p class="hint">
+        Too large for arrows, so tasks are grouped by depth. Pick one to outline what it waits for, or find it under
+        Tasks.
+      </p>
       {levels.map((level, depth) => (
         <section key={depth} class="level" aria-label={`Depth ${depth + 1}`}>
           {level.map((index) => {
             const task = tasks[index];
-            return task && <Node key={index} task={task} selected={selected} isNeeded={needed.has(index)} />;
+            if (!task || isMergeQueue(task)) return null;
+            return <Node key={index} task={task} selected={selected} isNeeded={needed.has(index)} />;
           })}
         </section>
       ))}

@@ -1,71 +1,33 @@
-// What a run has written: its result, a delivery's papers, messages, the blackboard and risks.
+// What a run has written: a delivery's papers, messages, the blackboard and risks.
 
 import type { VNode } from "preact";
-import { source, useLoaded } from "./source";
-import { Empty, Markdown, Problem } from "./text";
-import { CheckResult } from "./transcript";
-import type { Mail, Run } from "./types";
-import { hasEnded } from "./view";
+import type { Mail } from "./api";
+import { Patch } from "./diff";
+import { useLoaded } from "./hooks";
+import { source } from "./source";
+import { Empty, Markdown, Output, Problem, uncoloured } from "./text";
+import { hasEnded, type RunView } from "./view";
 
 interface Live {
   run: string;
-  version: number;
+  view: RunView;
 }
 
-export function Result({ run }: { run: Run }): VNode {
-  if (!hasEnded(run.status)) return <Empty>There is no result yet. It appears here when the run ends.</Empty>;
-  const isUnchecked = !run.checks.length && ["run", "agent"].includes(run.flow);
-  return (
-    <>
-      {run.checks.map((check, index) => (
-        <CheckResult key={index} check={check} />
-      ))}
-      {isUnchecked && <p class="hint">Not checked: no check of the run's own tested the finished work.</p>}
-      {run.files_changed !== null && (
-        <p class="hint">
-          {run.files_changed} {run.files_changed === 1 ? "file" : "files"} changed
-          {run.branch && ` on the branch ${run.branch}`}
-        </p>
-      )}
-      {run.output ? <Markdown text={run.output} /> : <Empty>The run ended with no answer.</Empty>}
-    </>
-  );
-}
-
-function Diff({ text }: { text: string }): VNode {
-  const kindOf = (line: string): string => {
-    if (/^(diff |@@|\+\+\+ |--- )/.test(line)) return "heading";
-    if (line.startsWith("+")) return "added";
-    return line.startsWith("-") ? "removed" : "";
-  };
-  return (
-    <pre class="diff" tabIndex={0}>
-      {text.split("\n").map((line, index) => (
-        <div key={index} class={kindOf(line)}>
-          {line || " "}
-        </div>
-      ))}
-    </pre>
-  );
-}
-
-export function Delivery({ run, version }: Live): VNode {
-  const { value: papers, error } = useLoaded(() => source.papers(run), version);
-  if (!papers?.plan)
-    return error ? <Problem error={error} /> : <Empty>The plan appears here once it is written.</Empty>;
+export function Delivery({ run, view }: Live): VNode {
+  const { value: papers, error } = useLoaded(() => source.papers(run), view.seq);
+  if (!papers) return error ? <Problem error={error} /> : <Empty>Loading…</Empty>;
   const written = [
     ["Plan", papers.plan],
     ["Rounds of review", papers.review_log],
     ["Verification report", papers.verify_report],
   ];
+  const noPlan =
+    papers.diff || hasEnded(view.status)
+      ? "The delivery's folder has no plan or reports. Its transcripts still have what the agents wrote."
+      : "The plan appears here once it is written.";
   return (
     <>
-      {papers.diff && (
-        <details class="card" open>
-          <summary>Diff</summary>
-          <Diff text={papers.diff} />
-        </details>
-      )}
+      {!papers.plan && <p class="hint">{noPlan}</p>}
       {written.map(
         ([title, text]) =>
           text && (
@@ -75,6 +37,7 @@ export function Delivery({ run, version }: Live): VNode {
             </details>
           ),
       )}
+      {papers.diff && <Patch text={papers.diff} />}
     </>
   );
 }
@@ -86,7 +49,7 @@ function Cards({ cards, otherwise }: { cards: string[][]; otherwise: string }): 
       {cards.map(([title, text = ""], index) => (
         <article key={index} class="card">
           <h3>{title}</h3>
-          <Markdown text={text} />
+          <Output text={text} />
         </article>
       ))}
     </>
@@ -98,11 +61,16 @@ export function Messages({ messages }: { messages: Mail[] }): VNode {
     `${from} → ${to === "*" ? "everyone" : (to ?? `#${topic ?? ""}`)}`,
     content,
   ]);
-  return <Cards cards={cards} otherwise="No messages. Agents send them with the send_message tool." />;
+  return (
+    <Cards
+      cards={cards}
+      otherwise="No messages. Agents send them with the send_message tool, and yours appear here too."
+    />
+  );
 }
 
-export function Blackboard({ run, version }: Live): VNode {
-  const { value = [], error } = useLoaded(() => source.blackboard(run), version);
+export function Blackboard({ run, view }: Live): VNode {
+  const { value = [], error } = useLoaded(() => source.blackboard(run), view.seq);
   const cards = value.map((post) => [`${post.agent}/${post.key}`, post.value]);
   return (
     <>
@@ -116,7 +84,7 @@ export function Risks({ risks }: { risks: string[] }): VNode {
   return risks.length ? (
     <ul class="risks">
       {risks.map((risk) => (
-        <li key={risk}>{risk}</li>
+        <li key={risk}>{uncoloured(risk)}</li>
       ))}
     </ul>
   ) : (

@@ -2,19 +2,16 @@
 
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { RunButtons } from "./controls";
-import { GateCard } from "./gate";
-import { Graph } from "./graph";
-import { Blackboard, Delivery, Messages, Result, Risks } from "./records";
-import { linkTo, type Route } from "./route";
-import { exported, source, useLoaded } from "./source";
-import { Badge, count, dollars, Empty, Problem, tokensOf } from "./text";
-import { Timeline } from "./timeline";
-import { Transcript } from "./transcript";
-import type { Run, RunView } from "./types";
-import { useRunView } from "./view";
-
-const SHOWN_GATES = 5;
+import type { RunDetail } from "./api";
+import { type Act, RunButtons, Tell } from "./controls";
+import { Gates } from "./gate";
+import { useActing, useLoaded } from "./hooks";
+import { linkAfresh, type Route } from "./route";
+import { exported, source } from "./source";
+import { Tabs } from "./tabs";
+import { TaskPanel } from "./task_panel";
+import { Badge, count, dollars, Empty, Problem, Verbatim, visible } from "./text";
+import { hasEnded, type RunView, useRunView } from "./view";
 
 function Meter({ spent, limit, show }: { spent: number; limit: number | null; show: (n: number) => string }): VNode {
   if (limit === null) return <>{show(spent)}</>;
@@ -25,97 +22,80 @@ function Meter({ spent, limit, show }: { spent: number; limit: number | null; sh
   );
 }
 
-function Facts({ id, view }: { id: string; view: RunView }): VNode {
-  const { counts, usage, budget, held } = view;
+function Facts({ run, view }: { run: RunDetail; view: RunView }): VNode {
+  const { counts, spent, budget, held } = view;
   return (
     <p class="facts">
-      <Badge status={view.status} />
+      <Badge status={view.cutOffAt ? "unknown" : view.status} />
       {counts.total > 0 && (
         <span>
           {counts.done} of {counts.total} done
         </span>
       )}
       <span>
-        <Meter spent={tokensOf(usage)} limit={budget.tokens} show={count} /> tokens
+        <Meter spent={spent.tokens} limit={budget.tokens} show={count} /> tokens
       </span>
       <span>
-        {usage.cost_usd === null ? dollars(null) : <Meter spent={usage.cost_usd} limit={budget.cost} show={dollars} />}
+        {spent.cost_usd === null ? dollars(null) : <Meter spent={spent.cost_usd} limit={budget.cost} show={dollars} />}
       </span>
       {held.tokens > 0 && (
         <span title="The provider may bill them, so they count against the budget.">
-          {count(held.tokens)} tokens{held.cost_usd > 0 && ` (${dollars(held.cost_usd)})`} held for lost calls
+          including {count(held.tokens)} tokens{held.cost_usd > 0 && ` (${dollars(held.cost_usd)})`} held for lost calls
         </span>
       )}
       <span>{view.models.join(", ")}</span>
-      <code>{id}</code>
+      <code>{run.run}</code>
+      {run.parent && !exported && <a href={linkAfresh({ run: run.parent })}>after {run.parent}</a>}
     </p>
   );
 }
 
-interface Tab {
-  name: string;
-  total?: number;
-  draw: () => VNode;
-}
-
-function Tabs({ run, view, route }: { run: Run; view: RunView; route: Route }): VNode {
-  const hasTasks = view.tasks.length > 0;
-  const noWork = <Empty>No work has started yet.</Empty>;
-  const all: Tab[] = [
-    { name: "Graph", draw: () => (hasTasks ? <Graph tasks={view.tasks} selected={route.task} /> : noWork) },
-    { name: "Timeline", draw: () => (hasTasks ? <Timeline view={view} selected={route.task} /> : noWork) },
-    { name: "Delivery", draw: () => <Delivery run={run.run} version={view.seq} /> },
-    { name: "Result", draw: () => <Result run={run} /> },
-    { name: "Messages", total: view.messages.length, draw: () => <Messages messages={view.messages} /> },
-    { name: "Blackboard", draw: () => <Blackboard run={run.run} version={view.seq} /> },
-    { name: "Risks", total: view.risks.length, draw: () => <Risks risks={view.risks} /> },
-  ];
-  const tabs = all.filter((tab) => tab.name !== "Delivery" || run.flow === "deliver");
-  const open = tabs.find((tab) => tab.name === route.view) ?? tabs[0];
+function Particulars({ run }: { run: RunDetail }): VNode {
   return (
-    <>
-      <nav class="tabs" aria-label="Views">
-        {tabs.map(({ name, total = 0 }) => (
-          <a key={name} href={linkTo({ view: name })} aria-current={name === open?.name ? "page" : undefined}>
-            {name}
-            {total > 0 && <small>{total}</small>}
-          </a>
-        ))}
-      </nav>
-      {open?.draw()}
-    </>
+    <details class="particulars">
+      <summary>{run.goal ? "The whole goal, and the folder" : "The folder"}</summary>
+      {run.goal && <Verbatim text={run.goal} />}
+      <code>{visible(run.workspace)}</code>
+    </details>
   );
 }
 
 /** `listedStatus` comes from the list, which is what notices that another process has retried a failed run. */
 export function RunPage({ id, route, listedStatus }: { id: string; route: Route; listedStatus?: string }): VNode {
   const [actions, setActions] = useState(0);
+  // A gate's card goes once its decision is stored, which may be just before the run fails to go on.
+  const { attempt, isBusy, error: refusal } = useActing();
   const view = useRunView(id, [actions, listedStatus].join());
-  const { value: run, error } = useLoaded(() => source.run(id), [actions, view?.status].join());
+  const version = [actions, view?.status, view?.counts.failed, view?.gates.length === 0, view?.tasks.length === 0];
+  const { value: run, error } = useLoaded(() => source.run(id), version.join());
   if (!run || !view) return <main>{error ? <Problem error={error} /> : <Empty>Loading…</Empty>}</main>;
 
-  const changed = (): void => {
-    setActions((before) => before + 1);
+  const act: Act = (action, body) => {
+    void attempt(source.act(id, action, body)).then(() => {
+      setActions((before) => before + 1);
+    });
   };
+  const isCutOff = view.cutOffAt !== undefined;
   const selected = view.tasks.find((task) => task.name === route.task);
   return (
     <>
-      <main>
+      <main class={isCutOff ? "cut-off" : ""}>
         <header>
           <h1>{run.title || run.flow}</h1>
-          {!exported && <RunButtons run={id} view={view} changed={changed} />}
+          {!exported && <RunButtons view={view} act={act} isBusy={isBusy || isCutOff} />}
         </header>
-        <Facts id={run.run} view={view} />
-        <Problem error={error ?? run.error ?? undefined} />
-        {view.gates.slice(0, SHOWN_GATES).map((gate) => (
-          <GateCard key={gate.id} run={id} gate={gate} changed={changed} />
-        ))}
-        {view.gates.length > SHOWN_GATES && (
-          <p class="hint">{view.gates.length - SHOWN_GATES} more gates wait behind these.</p>
-        )}
+        <Facts run={run} view={view} />
+        <Particulars run={run} />
+        <Problem
+          error={isCutOff ? "This page is cut off from the server. It shows the run as it last stood." : error}
+        />
+        <Problem error={refusal} />
+        <Problem error={run.error ?? undefined} />
+        <Gates run={run} gates={view.gates} act={act} isBusy={isBusy || isCutOff} />
+        {!exported && !hasEnded(view.status) && <Tell run={id} />}
         <Tabs run={run} view={view} route={route} />
       </main>
-      {selected && <Transcript key={selected.name} run={id} task={selected} />}
+      {selected && <TaskPanel key={selected.name} run={run} view={view} task={selected} />}
     </>
   );
 }

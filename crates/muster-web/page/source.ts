@@ -1,15 +1,29 @@
 // Where the data comes from: the server, or the file that `muster show --html` wrote.
 
-import { useEffect, useRef, useState } from "preact/hooks";
+import type * as api from "./api";
 import { route } from "./route";
-import type { Papers, Passage, Post, Run, RunView, Summary, ViewUpdate } from "./types";
 
 interface Export {
-  run: Run;
-  view: RunView;
-  transcripts: Partial<Record<string, Passage[]>>;
-  blackboard: Post[];
-  papers: Papers;
+  run: api.RunDetail;
+  view: api.ViewUpdate;
+  transcripts: Partial<Record<string, api.Passage[]>>;
+  blackboard: api.Post[];
+  papers: api.Papers;
+  landings: api.Landing[];
+  /** By task, and the whole run's under "". */
+  changes: Partial<Record<string, api.Changes>>;
+}
+
+/** The body that each action on a run takes. */
+export interface Actions {
+  approve: Partial<api.DecisionBody>;
+  reject: Partial<api.DecisionBody>;
+  answer: Partial<api.DecisionBody>;
+  resume: Partial<api.ResumeBody>;
+  cancel: Record<string, never>;
+  tell: Partial<api.TellBody>;
+  followup: Partial<api.FollowupBody>;
+  rerun: Partial<api.RerunBody>;
 }
 
 const embedded = document.getElementById("export")?.textContent;
@@ -26,25 +40,36 @@ async function request(path: string, init: RequestInit = {}): Promise<Response> 
 }
 
 const get = async <T>(path: string): Promise<T> => (await (await request(path)).json()) as T;
+const post = async <T>(path: string, body: object): Promise<T> =>
+  (await (await request(path, { method: "POST", body: JSON.stringify(body) })).json()) as T;
 const at = (run: string): string => `/${encodeURIComponent(run)}`;
+const ofTask = (task: string): string => (task ? `?task=${encodeURIComponent(task)}` : "");
+
+function exportedChanges({ changes }: Export, task: string): api.Changes {
+  const unavailable = "This file does not hold that task's changes. `muster diff --task` prints them.";
+  const kept = Object.hasOwn(changes, task) ? changes[task] : undefined;
+  return kept ?? { patch: "", files_left_out: 0, checks: [], unavailable };
+}
 
 export const source = {
-  runs: (): Promise<Summary[]> => get(""),
-  run: async (run: string): Promise<Run> => exported?.run ?? get(at(run)),
-  blackboard: async (run: string): Promise<Post[]> => exported?.blackboard ?? get(`${at(run)}/blackboard`),
-  papers: async (run: string): Promise<Papers> => exported?.papers ?? get(`${at(run)}/papers`),
-  transcript: async (run: string, key: string): Promise<Passage[]> =>
+  runs: (): Promise<api.ListedRun[]> => get(""),
+  run: async (run: string): Promise<api.RunDetail> => exported?.run ?? get(at(run)),
+  blackboard: async (run: string): Promise<api.Post[]> => exported?.blackboard ?? get(`${at(run)}/blackboard`),
+  papers: async (run: string): Promise<api.Papers> => exported?.papers ?? get(`${at(run)}/papers`),
+  landings: async (run: string): Promise<api.Landing[]> => exported?.landings ?? get(`${at(run)}/landings`),
+  changes: async (run: string, task: string): Promise<api.Changes> =>
+    exported ? exportedChanges(exported, task) : get(`${at(run)}/changes${ofTask(task)}`),
+  transcript: async (run: string, key: string): Promise<api.Passage[]> =>
     exported ? (exported.transcripts[key] ?? []) : get(`${at(run)}/transcript?conversation=${encodeURIComponent(key)}`),
-  /** With no run, it starts one. */
-  async act(run: string | undefined, action: string, body: object): Promise<Run> {
-    const path = run ? `${at(run)}/${action}` : "";
-    const response = await request(path, { method: "POST", body: JSON.stringify(body) });
-    return (await response.json()) as Run;
-  },
+  draft: (run: string, task: string): Promise<api.Draft> => get(`${at(run)}/draft${ofTask(task)}`),
+  planRerun: (run: string, body: Actions["rerun"]): Promise<api.RerunPlan> => post(`${at(run)}/rerun/plan`, body),
+  start: (body: Partial<api.StartBody>): Promise<api.RunDetail> => post("", body),
+  act: <Name extends keyof Actions>(run: string, action: Name, body: Actions[Name]): Promise<api.RunDetail> =>
+    post(`${at(run)}/${action}`, body),
 };
 
 /** The updates of one connection, of which the first is the whole view. `EventSource` cannot send the token. */
-export async function* viewUpdates(run: string, signal: AbortSignal): AsyncGenerator<ViewUpdate> {
+export async function* viewUpdates(run: string, signal: AbortSignal): AsyncGenerator<api.ViewUpdate> {
   const response = await request(`${at(run)}/view`, { signal });
   if (!response.body) return;
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
@@ -55,36 +80,7 @@ export async function* viewUpdates(run: string, signal: AbortSignal): AsyncGener
     const lines = [unfinished + first, ...others];
     unfinished = lines.pop() ?? "";
     for (const line of lines) {
-      if (line.startsWith("data: ")) yield JSON.parse(line.slice("data: ".length)) as ViewUpdate;
+      if (line.startsWith("data: ")) yield JSON.parse(line.slice("data: ".length)) as api.ViewUpdate;
     }
   }
-}
-
-export interface Loaded<T> {
-  value?: T;
-  error?: string;
-}
-
-/** Loads again when `version` changes, one request at a time, and keeps the last value meanwhile. */
-export function useLoaded<T>(load: () => Promise<T>, version: unknown): Loaded<T> {
-  const [loaded, setLoaded] = useState<Loaded<T>>({});
-  const queue = useRef(Promise.resolve());
-  useEffect(() => {
-    let isWanted = true;
-    queue.current = queue.current.then(async () => {
-      if (!isWanted) return;
-      await load().then(
-        (value) => {
-          setLoaded({ value });
-        },
-        (error: unknown) => {
-          setLoaded((before) => ({ ...before, error: (error as Error).message }));
-        },
-      );
-    });
-    return () => {
-      isWanted = false;
-    };
-  }, [version]);
-  return loaded;
 }

@@ -1,10 +1,12 @@
 // Each task's work as bars in time and its waits as lines, with the critical path marked.
 
 import type { VNode } from "preact";
+import type { Span, TaskView } from "./api";
+import { useTicks } from "./hooks";
 import { go } from "./route";
-import { exported } from "./source";
+import { workedUntil } from "./task";
 import { duration } from "./text";
-import type { RunView, Span, Task } from "./types";
+import { clockOf, isLive, type RunView } from "./view";
 
 const SPAN_TITLES = {
   work: "At work",
@@ -13,58 +15,24 @@ const SPAN_TITLES = {
   stopped: "Not running in any process",
 };
 
-const startOf = (task: Task): number => Date.parse(task.spans[0]?.start ?? "");
+const startOf = (task: TaskView): number => Date.parse(task.spans[0]?.start ?? "");
 
-/** The one that ends last, of those that have started. */
-function latestOf(tasks: Task[]): Task | undefined {
-  let latest: Task | undefined;
-  let latestEnd = 0;
-  for (const task of tasks) {
-    const last = task.spans.at(-1);
-    if (!last) continue;
-    const end = last.end === null ? Infinity : Date.parse(last.end);
-    if (end >= latestEnd) {
-      latest = task;
-      latestEnd = end;
-    }
-  }
-  return latest;
-}
-
-/** The chain of tasks, each waiting for the one before, that ends latest. */
-function criticalPath(tasks: Task[]): Set<Task> {
-  const path = new Set<Task>();
-  let task = latestOf(tasks);
-  while (task && !path.has(task)) {
-    path.add(task);
-    task = latestOf(task.needs.flatMap((need) => tasks[need] ?? []));
-  }
-  return path;
-}
-
-/** The view's figure covers the spans that have ended. */
-function workedUntil(task: Task, now: number): number {
-  const last = task.spans.at(-1);
-  const isAtWork = last?.kind === "work" && last.end === null;
-  return task.worked_ms + (isAtWork ? now - Date.parse(last.start) : 0);
-}
-
-function classOf(span: Span, task: Task): string {
+function classOf(span: Span, task: TaskView): string {
   if (span.kind !== "work") return "waited";
   return span.failed ? "failed" : task.status;
 }
 
 export function Timeline({ view, selected }: { view: RunView; selected?: string }): VNode {
+  useTicks(1000, isLive(view));
   const runStart = Date.parse(view.started ?? "");
-  const lastEvent = Date.parse(view.updated ?? "");
-  const now = view.status === "running" && !exported ? Math.max(Date.now(), lastEvent) : lastEvent;
+  const now = clockOf(view);
   const share = (millis: number): string => `${(100 * millis) / Math.max(now - runStart, 1)}%`;
   const position = (span: Span): { left: string; width: string } => {
     const start = Date.parse(span.start);
     const end = span.end === null ? now : Date.parse(span.end);
     return { left: share(start - runStart), width: share(end - start) };
   };
-  const critical = criticalPath(view.tasks);
+  const critical = new Set(view.critical_path);
   const started = view.tasks.filter((task) => task.spans.length).sort((a, b) => startOf(a) - startOf(b));
   return (
     <div class="timeline">
@@ -75,14 +43,15 @@ export function Timeline({ view, selected }: { view: RunView; selected?: string 
       {started.map((task) => (
         <button
           key={task.index}
-          class={critical.has(task) ? "lane critical" : "lane"}
+          class={critical.has(task.index) ? "lane critical" : "lane"}
+          title={task.name}
           aria-pressed={task.name === selected}
           onClick={() => {
             go({ task: task.name });
           }}
         >
           <span>
-            {critical.has(task) ? "◆ " : ""}
+            {critical.has(task.index) ? "◆ " : ""}
             {task.name}
           </span>
           <span class="track" aria-hidden="true">

@@ -1,12 +1,13 @@
-// One task: each attempt's prompt, replies, calls and checks.
+// Each attempt's prompt, replies, calls and checks, and the reply that is being written.
 
-import type { VNode } from "preact";
-import { useEffect, useRef } from "preact/hooks";
-import { go } from "./route";
-import { source, useLoaded } from "./source";
-import { Badge, count, dollars, Empty, Markdown, Problem, tokensOf, Verbatim } from "./text";
-import type { Check, Passage, Task } from "./types";
-import { stateOf } from "./view";
+import type { ComponentChildren, VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { Check, Passage, TaskView } from "./api";
+import { useLoaded, useTicks } from "./hooks";
+import { source } from "./source";
+import { Markdown, Output, Problem, Verbatim, visible } from "./text";
+
+const DRAFT_MILLIS = 200;
 
 function argumentsOf(written: string): [string, string][] {
   try {
@@ -19,63 +20,94 @@ function argumentsOf(written: string): [string, string][] {
   }
 }
 
-function Collapsible({
-  status,
-  title,
-  subject,
-  parts,
-}: {
+interface FoldProps {
   status: string;
   title: string;
   subject: string;
-  parts: string[];
-}): VNode {
+  children: ComponentChildren;
+}
+
+function Fold({ status, title, subject, children }: FoldProps): VNode {
   return (
     <details class={`fold ${status}`} open={status === "failed"}>
       <summary>
-        <b>{title}</b> <span>{subject.slice(0, 200)}</span>
+        <b>{title}</b> <span>{visible(subject.slice(0, 200))}</span>
       </summary>
-      {parts.map((text, index) => (
-        <Verbatim key={index} text={text} />
-      ))}
+      {children}
     </details>
   );
 }
 
 export function CheckResult({ check }: { check: Check }): VNode {
   return (
-    <Collapsible
+    <Fold
       status={check.passed ? "done" : "failed"}
       title={check.passed ? "check passed" : "check failed"}
       subject={check.command}
-      parts={[check.output]}
-    />
+    >
+      <Verbatim text={`$ ${check.command}`} />
+      <Output text={check.output || "(no output)"} isFailure={!check.passed} />
+    </Fold>
   );
 }
 
-function Part({ passage }: { passage: Passage }): VNode {
+function Call({ call, isAtWork }: { call: Extract<Passage, { type: "call" }>; isAtWork: boolean }): VNode {
+  const given = argumentsOf(call.arguments);
+  const open = isAtWork ? { status: "running", text: "(no result yet)" } : { status: "stopped", text: "(no result)" };
+  const ended = call.is_error ? "failed" : "done";
+  return (
+    <Fold status={call.result === null ? open.status : ended} title={call.tool} subject={given[0]?.[1] ?? ""}>
+      <Verbatim text={given.map(([name, value]) => `${name}: ${value}`).join("\n") || "(no arguments)"} />
+      <Output text={call.result ?? open.text} isFailure={call.is_error} />
+    </Fold>
+  );
+}
+
+function Part({ passage, isAtWork }: { passage: Passage; isAtWork: boolean }): VNode {
   switch (passage.type) {
     case "prompt":
-      return <Collapsible status="pending" title="prompt" subject={passage.text} parts={[passage.text]} />;
+      return (
+        <Fold status="pending" title="prompt" subject={passage.text}>
+          <Output text={passage.text} />
+        </Fold>
+      );
+    case "guidance":
+      return (
+        <div class="fold waiting">
+          <b>from you</b>
+          <Verbatim text={passage.text} />
+        </div>
+      );
+    case "failed_call":
+      return (
+        <Fold status="waiting" title="model call failed" subject={passage.error}>
+          <Output text={`${passage.model}: ${passage.error}`} />
+        </Fold>
+      );
     case "reply":
       return <Markdown text={passage.text} />;
     case "failure":
       return <Problem error={passage.text} />;
     case "check":
       return <CheckResult check={passage} />;
-    case "call": {
-      const given = argumentsOf(passage.arguments);
-      const status = passage.result === null ? "running" : passage.is_error ? "failed" : "done";
-      const parts = [
-        given.map(([name, value]) => `${name}: ${value}`).join("\n") || "(no arguments)",
-        passage.result ?? "(no result yet)",
-      ];
-      return <Collapsible status={status} title={passage.tool} subject={given[0]?.[1] ?? ""} parts={parts} />;
-    }
+    case "call":
+      return <Call call={passage} isAtWork={isAtWork} />;
   }
 }
 
-export function Transcript({ run, task }: { run: string; task: Task }): VNode {
+/** Only the process that owns a run sees its text stream, so for any other this stops asking. */
+function Draft({ run, task }: { run: string; task: string }): VNode {
+  const [isOwned, setIsOwned] = useState(true);
+  const ticks = useTicks(DRAFT_MILLIS, isOwned);
+  const { value: text } = useLoaded(async () => {
+    const draft = await source.draft(run, task);
+    setIsOwned(draft.text !== null);
+    return draft.text;
+  }, ticks);
+  return <div class="draft">{text ? <Markdown text={text} /> : <p class="hint">The model is writing…</p>}</div>;
+}
+
+export function Transcript({ run, task, isConnected }: { run: string; task: TaskView; isConnected: boolean }): VNode {
   const { value = [], error } = useLoaded(
     () =>
       Promise.all(
@@ -86,36 +118,10 @@ export function Transcript({ run, task }: { run: string; task: Task }): VNode {
       ),
     task.seq,
   );
-  const panel = useRef<HTMLElement>(null);
-  useEffect(() => {
-    const opener = document.activeElement as HTMLElement | null;
-    panel.current?.focus({ preventScroll: true });
-    return () => opener?.focus({ preventScroll: true });
-  }, []);
-  const close = (): void => {
-    go({ task: "" });
-  };
+  const isAtWork = task.activity !== null && task.activity !== "stopped";
   return (
-    <aside
-      class="transcript"
-      aria-label="Transcript"
-      tabIndex={-1}
-      ref={panel}
-      onKeyDown={(event) => {
-        if (event.key === "Escape") close();
-      }}
-    >
-      <header>
-        <h2>{task.name}</h2>
-        <button onClick={close}>Close</button>
-      </header>
-      <p class="facts">
-        <Badge status={stateOf(task)} />
-        <span>{count(tokensOf(task.usage))} tokens</span>
-        <span>{dollars(task.usage.cost_usd)}</span>
-      </p>
+    <div>
       <Problem error={error} />
-      {task.conversations.length === 0 && <Empty>{task.description} This task has not started.</Empty>}
       {value.map(({ key, agent, attempt, passages }) => (
         <section key={key}>
           <h3>
@@ -123,10 +129,11 @@ export function Transcript({ run, task }: { run: string; task: Task }): VNode {
             {(!task.is_step || attempt > 1) && `, attempt ${attempt}`}
           </h3>
           {passages.map((passage, index) => (
-            <Part key={index} passage={passage} />
+            <Part key={index} passage={passage} isAtWork={isAtWork} />
           ))}
         </section>
       ))}
-    </aside>
+      {isConnected && task.activity === "thinking" && <Draft run={run} task={task.id} />}
+    </div>
   );
 }

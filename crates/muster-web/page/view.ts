@@ -1,10 +1,16 @@
 // The server's view of a run, kept current. The page adds nothing up itself.
 
 import { useEffect, useState } from "preact/hooks";
+import type { GateView, RunStatus, ViewUpdate } from "./api";
 import { exported, viewUpdates } from "./source";
-import type { RunStatus, RunView, Task, ViewUpdate } from "./types";
 
 const RECONNECT_MILLIS = 1000;
+
+export interface RunView extends ViewUpdate {
+  gates: GateView[];
+  /** When the server was last heard from, if it has been lost. */
+  cutOffAt?: number;
+}
 
 export const hasEnded = (status?: RunStatus): boolean =>
   status === "done" || status === "failed" || status === "cancelled";
@@ -30,16 +36,17 @@ async function follow(run: string, signal: AbortSignal, show: (view: RunView) =>
         show(view);
       }
     } catch {
-      // The list of runs shows the same failure.
+      // The list of runs gives the reason.
     }
-    if (hasEnded(view?.status)) return;
+    if (signal.aborted || hasEnded(view?.status)) return;
+    if (view) show({ ...view, cutOffAt: Date.now() });
     await new Promise((done) => setTimeout(done, RECONNECT_MILLIS));
   }
 }
 
 /** A failed run can be retried, so an ended one is read again whenever `hint` changes. */
 export function useRunView(run: string, hint: string): RunView | undefined {
-  const [view, setView] = useState(exported?.view);
+  const [view, setView] = useState(exported && merge(undefined, exported.view));
   const [connections, setConnections] = useState(0);
   useEffect(() => {
     if (hasEnded(view?.status)) setConnections((before) => before + 1);
@@ -54,19 +61,11 @@ export function useRunView(run: string, hint: string): RunView | undefined {
   return view;
 }
 
-/** A task's status, with `running` only for one that is at work. It is also the name of a CSS class. */
-export function stateOf(task: Task): Task["status"] | "waiting" | "stopped" {
-  if (task.is_superseded) return "skipped";
-  if (task.activity === "waiting" || task.activity === "out_of_budget") return "waiting";
-  return task.activity === "stopped" ? "stopped" : task.status;
-}
+export const isLive = (view: RunView): boolean => view.status === "running" && !exported && !view.cutOffAt;
 
-/** What a task is doing, its verdict, or why it failed. */
-export function noteOf(task: Task): string {
-  if (task.is_superseded) return "planned afresh";
-  if (task.replaced_by !== null) return `replaced by ${task.replaced_by}`;
-  if (task.is_step && task.id === "checks/start" && task.status === "failed") return "normal before the work";
-  if (task.activity === "acting" && task.detail) return task.detail;
-  if (task.activity) return task.activity.replaceAll("_", " ");
-  return task.error ?? task.verdict ?? task.status;
+/** The time up to which open spans are drawn. A clock goes on only while the run is known to. */
+export function clockOf(view: RunView): number {
+  const lastEvent = Date.parse(view.updated ?? "");
+  if (view.status !== "running" || exported) return lastEvent;
+  return Math.max(view.cutOffAt ?? Date.now(), lastEvent);
 }

@@ -4,14 +4,13 @@ use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::{MethodRouter, post};
-use muster::{Decision, Engine, Error, Resume, Run};
+use muster::{Decision, Error, Resume, Run};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use crate::App;
 use crate::problem::Problem;
-use crate::reading::{Reply, describe_run};
+use crate::reading::{Reply, RunDetail, describe_run};
 
 /// Every field is optional, so no body is as good as `{}`.
 pub(crate) fn parse_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
@@ -21,20 +20,24 @@ pub(crate) fn parse_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem>
 }
 
 /// Answers once the run's first event has stored its new status.
-pub(crate) async fn run_in_background(engine: &Engine, mut run: Run) -> Reply<Value> {
+pub(crate) async fn run_in_background(app: &App, mut run: Run) -> Reply<RunDetail> {
     let id = run.id().to_owned();
     // In a task of its own, since a client that hangs up would drop the run and so interrupt it.
+    let drafts = app.drafts.clone();
     let first_event = tokio::spawn(async {
         run.next_event().await;
-        tokio::spawn(run.finish());
+        tokio::spawn(drafts.keep_for(run));
     });
     let _ = first_event.await;
-    Ok(describe_run(engine, &id).await?)
+    Ok(describe_run(&app.engine, &id).await?)
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS, utoipa::ToSchema))]
+#[cfg_attr(test, ts(optional_fields))]
 #[serde(deny_unknown_fields)]
-struct DecisionBody {
+pub(crate) struct DecisionBody {
+    /// Needed where several are open.
     gate: Option<String>,
     message: Option<String>,
 }
@@ -44,13 +47,13 @@ pub(crate) fn deciding(decision: Decision) -> MethodRouter<App> {
     post(|State(app), Path(id), body| decide(app, id, body, decision))
 }
 
-async fn decide(app: App, id: String, body: Bytes, decision: Decision) -> Reply<Value> {
+async fn decide(app: App, id: String, body: Bytes, decision: Decision) -> Reply<RunDetail> {
     let engine = &app.engine;
     let body: DecisionBody = parse_body(&body)?;
     let decision = decision.with_message(body.message.unwrap_or_default());
     engine.decide(&id, body.gate.as_deref(), decision).await?;
     match engine.resume(&id, Resume::default()).await {
-        Ok(run) => run_in_background(engine, run).await,
+        Ok(run) => run_in_background(&app, run).await,
         Err(Error::RunIsLive(_)) => Ok(describe_run(engine, &id).await?),
         Err(error) => {
             let Problem { status, message } = error.into();
@@ -62,9 +65,12 @@ async fn decide(app: App, id: String, body: Bytes, decision: Decision) -> Reply<
 }
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS, utoipa::ToSchema))]
+#[cfg_attr(test, ts(optional_fields))]
 #[serde(default, deny_unknown_fields)]
-struct ResumeBody {
+pub(crate) struct ResumeBody {
     retry_failed: bool,
+    /// In place of the run's checks, which is recorded as a risk. A failed run is tried again.
     checks: Option<Vec<String>>,
     max_tokens: Option<u64>,
     max_cost: Option<f64>,
@@ -74,7 +80,7 @@ pub(crate) async fn resume(
     State(app): State<App>,
     Path(id): Path<String>,
     body: Bytes,
-) -> Reply<Value> {
+) -> Reply<RunDetail> {
     let body: ResumeBody = parse_body(&body)?;
     let mut changes = Resume::default();
     if body.retry_failed {
@@ -90,17 +96,20 @@ pub(crate) async fn resume(
         Some(checks) => app.engine.resume_with_checks(&id, changes, checks).await?,
         None => app.engine.resume(&id, changes).await?,
     };
-    run_in_background(&app.engine, run).await
+    run_in_background(&app, run).await
 }
 
-pub(crate) async fn cancel(State(app): State<App>, Path(id): Path<String>) -> Reply<Value> {
+pub(crate) async fn cancel(State(app): State<App>, Path(id): Path<String>) -> Reply<RunDetail> {
     app.engine.cancel(&id).await?;
     Ok(describe_run(&app.engine, &id).await?)
 }
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS, utoipa::ToSchema))]
+#[cfg_attr(test, ts(optional_fields))]
 #[serde(default, deny_unknown_fields)]
-struct TellBody {
+pub(crate) struct TellBody {
+    /// Left out, the message is for every conversation at work or yet to start.
     task: Option<String>,
     message: String,
 }
@@ -109,7 +118,7 @@ pub(crate) async fn tell(
     State(app): State<App>,
     Path(id): Path<String>,
     body: Bytes,
-) -> Reply<Value> {
+) -> Reply<RunDetail> {
     let TellBody { task, message } = parse_body(&body)?;
     app.engine.tell(&id, task.as_deref(), &message).await?;
     Ok(describe_run(&app.engine, &id).await?)

@@ -1,36 +1,53 @@
 //! The page with one run inside it, which works with no server.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use muster::{Engine, Error};
 use serde::Serialize;
 
+use crate::changes::Changes;
 use crate::page;
-use crate::reading::join_summary_and_report;
+use crate::reading::describe_run;
 use crate::view_update::ViewUpdate;
+
+/// Each takes several calls of git.
+const TASKS_WITH_CHANGES: usize = 50;
 
 /// Writes the page to `out`, holding one transcript in memory at a time.
 pub async fn export<E>(engine: &Engine, run: &str, out: &mut impl Write) -> Result<(), E>
 where
     E: From<Error> + From<io::Error>,
 {
-    let summary = engine.summary(run).await?;
-    let run = &summary.run;
-    let mut report = engine.report(run).await?;
-    // The page has the tasks from the view, and their outputs in the transcripts.
-    report.tasks = Vec::new();
+    let mut detail = describe_run(engine, run).await?.0;
+    // The page has the tasks from the view and their outputs in the transcripts, and wants only their errors.
+    detail
+        .report
+        .tasks
+        .retain(|task| task.error.is_some() || task.reused);
+    let run = &detail.report.run;
     let view = engine.view(run).await?;
+    let landings = engine.landings(run).await?;
 
     out.write_all(page::before_data(&page::policy("'none'")).as_bytes())?;
     out.write_all(b"{")?;
-    write_field(out, "run", &join_summary_and_report(&summary, &report))?;
+    write_field(out, "run", &detail)?;
     out.write_all(b",")?;
     write_field(out, "view", &ViewUpdate::new(&view, None))?;
     out.write_all(b",")?;
     write_field(out, "blackboard", &engine.blackboard(run).await?)?;
     out.write_all(b",")?;
     write_field(out, "papers", &engine.papers(run).await?)?;
-    out.write_all(br#","transcripts":{"#)?;
+    out.write_all(b",")?;
+    write_field(out, "landings", &landings)?;
+    out.write_all(br#","changes":{"#)?;
+    write_field(out, "", &Changes::read(engine, run, None).await?)?;
+    let tasks = BTreeSet::from_iter(landings.iter().map(|landing| &landing.task));
+    for task in tasks.into_iter().take(TASKS_WITH_CHANGES) {
+        out.write_all(b",")?;
+        write_field(out, task, &Changes::read(engine, run, Some(task)).await?)?;
+    }
+    out.write_all(br#"},"transcripts":{"#)?;
     let conversations = view.tasks().iter().flat_map(|task| &task.conversations);
     for (index, conversation) in conversations.enumerate() {
         if index > 0 {

@@ -4,6 +4,10 @@
 
 mod access;
 mod actions;
+mod changes;
+#[cfg(test)]
+mod description;
+mod drafts;
 mod export;
 mod page;
 mod problem;
@@ -24,6 +28,7 @@ use muster::{Decision, Engine, Team};
 use tokio::net::TcpListener;
 
 use self::access::Access;
+use self::drafts::Drafts;
 pub use self::export::export;
 
 const BODY_BYTES: usize = 1 << 20;
@@ -34,6 +39,7 @@ type LoadTeam = dyn Fn(&Engine) -> Result<Team, muster::Error> + Send + Sync;
 struct App {
     engine: Engine,
     load_team: Arc<LoadTeam>,
+    drafts: Drafts,
 }
 
 /// A dashboard that has its port and its token.
@@ -66,6 +72,7 @@ impl Dashboard {
         let app = App {
             engine,
             load_team: Arc::new(load_team),
+            drafts: Drafts::default(),
         };
         let guard = axum::middleware::from_fn_with_state(self.access, access::guard);
         let service = routes()
@@ -94,6 +101,9 @@ fn routes() -> Router<App> {
         .route("/api/runs/{id}/transcript", get(reading::transcript))
         .route("/api/runs/{id}/blackboard", get(reading::blackboard))
         .route("/api/runs/{id}/papers", get(reading::papers))
+        .route("/api/runs/{id}/changes", get(changes::changes))
+        .route("/api/runs/{id}/landings", get(reading::landings))
+        .route("/api/runs/{id}/draft", get(drafts::draft))
         .route("/api/runs/{id}/approve", approve)
         .route("/api/runs/{id}/reject", reject)
         .route("/api/runs/{id}/answer", answer)

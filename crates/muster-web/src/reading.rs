@@ -2,16 +2,17 @@
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
-use muster::{Engine, Error, Papers, Passage, Post, Report, RunStatus, RunSummary};
+use muster::{Engine, Error, Landing, Papers, Passage, Post, Report, RunStatus, RunSummary};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use crate::App;
 use crate::problem::Problem;
+use crate::view_update::rfc3339;
 
 pub(crate) type Reply<T> = Result<Json<T>, Problem>;
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS, utoipa::ToSchema))]
 pub(crate) struct ListedRun {
     #[serde(flatten)]
     summary: RunSummary,
@@ -33,23 +34,37 @@ pub(crate) async fn runs(State(app): State<App>) -> Reply<Vec<ListedRun>> {
     Ok(Json(listed))
 }
 
-/// One object with the fields of both. Where both have a field, it is the report's.
-pub(crate) fn join_summary_and_report(summary: &RunSummary, report: &Report) -> Value {
-    let mut joined = json!(summary);
-    if let (Value::Object(fields), Value::Object(more)) = (&mut joined, json!(report)) {
-        fields.extend(more);
-    }
-    joined
-}
-
 /// What every route about one run answers with.
-pub(crate) async fn describe_run(engine: &Engine, id: &str) -> Result<Json<Value>, Error> {
-    let summary = engine.summary(id).await?;
-    let report = engine.report(id).await?;
-    Ok(Json(join_summary_and_report(&summary, &report)))
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS, utoipa::ToSchema))]
+pub(crate) struct RunDetail {
+    #[serde(flatten)]
+    pub report: Report,
+    /// `run`, `agent`, `deliver` and so on.
+    flow: String,
+    /// The start of its goal.
+    title: String,
+    /// The whole goal, prompt or task.
+    goal: Option<String>,
+    /// The folder that it works in.
+    workspace: String,
+    /// When it started, as RFC 3339.
+    created: String,
 }
 
-pub(crate) async fn run(State(app): State<App>, Path(id): Path<String>) -> Reply<Value> {
+pub(crate) async fn describe_run(engine: &Engine, id: &str) -> Result<Json<RunDetail>, Error> {
+    let summary = engine.summary(id).await?;
+    Ok(Json(RunDetail {
+        report: engine.report(&summary.run).await?,
+        goal: engine.goal(&summary.run).await?,
+        flow: summary.flow,
+        title: summary.title,
+        workspace: summary.workspace.display().to_string(),
+        created: rfc3339(summary.created),
+    }))
+}
+
+pub(crate) async fn run(State(app): State<App>, Path(id): Path<String>) -> Reply<RunDetail> {
     Ok(describe_run(&app.engine, &id).await?)
 }
 
@@ -72,4 +87,11 @@ pub(crate) async fn blackboard(State(app): State<App>, Path(id): Path<String>) -
 
 pub(crate) async fn papers(State(app): State<App>, Path(id): Path<String>) -> Reply<Papers> {
     Ok(Json(app.engine.papers(&id).await?))
+}
+
+pub(crate) async fn landings(
+    State(app): State<App>,
+    Path(id): Path<String>,
+) -> Reply<Vec<Landing>> {
+    Ok(Json(app.engine.landings(&id).await?))
 }

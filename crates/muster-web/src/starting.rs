@@ -3,33 +3,45 @@
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{Path, State};
-use muster::{Job, Rerun, RerunPlan, Team};
+use axum::http::StatusCode;
+use muster::{Delivery, Job, Rerun, RerunPlan, Team};
 use serde::Deserialize;
-use serde_json::Value;
 
 use crate::App;
 use crate::actions::{parse_body, run_in_background};
 use crate::problem::Problem;
-use crate::reading::Reply;
+use crate::reading::{Reply, RunDetail};
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS, utoipa::ToSchema))]
+#[cfg_attr(test, ts(optional_fields))]
 #[serde(default, deny_unknown_fields)]
-struct StartBody {
+pub(crate) struct StartBody {
+    /// Left out, the team file's goal and tasks are run.
     goal: Option<String>,
+    /// Whether the goal is a delivery, which is planned, reviewed, approved, verified and accepted.
+    deliver: bool,
+    /// What must be true of a delivery.
+    criteria: Vec<String>,
+    /// Commands that must pass on the finished work, besides the team's.
     checks: Vec<String>,
+    /// Patterns of files that no agent may change, besides the team's.
     protect: Vec<String>,
+    /// How often the coordinator may add tasks.
     replans: Option<u32>,
+    /// Whether each task gets a git worktree, and the work lands on one branch.
     worktrees: bool,
+    /// `plan`, `rounds`, or tools whose calls wait for a person.
     approve: Vec<String>,
+    /// Patterns of commands that need no gate.
     allow: Vec<String>,
     max_tokens: Option<u64>,
     max_cost: Option<f64>,
 }
 
-pub(crate) async fn start(State(app): State<App>, body: Bytes) -> Reply<Value> {
+pub(crate) async fn start(State(app): State<App>, body: Bytes) -> Reply<RunDetail> {
     let body: StartBody = parse_body(&body)?;
     let mut team = (app.load_team)(&app.engine)?;
-    team = body.checks.into_iter().fold(team, Team::check);
     team = body.protect.into_iter().fold(team, Team::protect);
     team = body.approve.into_iter().fold(team, Team::approve);
     team = body.allow.into_iter().fold(team, Team::allow);
@@ -40,9 +52,24 @@ pub(crate) async fn start(State(app): State<App>, body: Bytes) -> Reply<Value> {
     if body.worktrees {
         team = team.worktrees();
     }
-    let job = body.goal.map_or_else(Job::tasks, Job::goal);
+    let job = if body.deliver {
+        // A delivery runs its checks in every round, so they go to it and not to the team.
+        let delivery = Delivery::new(body.goal.unwrap_or_default());
+        let delivery = body.checks.into_iter().fold(delivery, Delivery::check);
+        Job::deliver(
+            body.criteria
+                .into_iter()
+                .fold(delivery, Delivery::criterion),
+        )
+    } else if body.criteria.is_empty() {
+        team = body.checks.into_iter().fold(team, Team::check);
+        body.goal.map_or_else(Job::tasks, Job::goal)
+    } else {
+        let refusal = "only a delivery has criteria";
+        return Err(Problem::new(StatusCode::BAD_REQUEST, refusal));
+    };
     let run = app.engine.start(team, job).await?;
-    run_in_background(&app.engine, run).await
+    run_in_background(&app, run).await
 }
 
 fn with_budget(mut team: Team, tokens: Option<u64>, dollars: Option<f64>) -> Team {
@@ -56,8 +83,10 @@ fn with_budget(mut team: Team, tokens: Option<u64>, dollars: Option<f64>) -> Tea
 }
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS, utoipa::ToSchema))]
+#[cfg_attr(test, ts(optional_fields))]
 #[serde(default, deny_unknown_fields)]
-struct FollowupBody {
+pub(crate) struct FollowupBody {
     message: String,
     checks: Vec<String>,
     max_tokens: Option<u64>,
@@ -68,20 +97,24 @@ pub(crate) async fn followup(
     State(app): State<App>,
     Path(id): Path<String>,
     body: Bytes,
-) -> Reply<Value> {
+) -> Reply<RunDetail> {
     let body: FollowupBody = parse_body(&body)?;
     let adapt = |team| {
         let team = body.checks.iter().fold(team, Team::check);
         with_budget(team, body.max_tokens, body.max_cost)
     };
     let run = app.engine.followup(&id, &body.message, adapt).await?;
-    run_in_background(&app.engine, run).await
+    run_in_background(&app, run).await
 }
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS, utoipa::ToSchema))]
+#[cfg_attr(test, ts(optional_fields))]
 #[serde(default, deny_unknown_fields)]
-struct RerunBody {
+pub(crate) struct RerunBody {
+    /// These run again, besides those that have changed.
     tasks: Vec<String>,
+    /// For the tasks that run.
     model: Option<String>,
     max_tokens: Option<u64>,
     max_cost: Option<f64>,
@@ -110,8 +143,8 @@ pub(crate) async fn rerun(
     State(app): State<App>,
     Path(id): Path<String>,
     body: Bytes,
-) -> Reply<Value> {
+) -> Reply<RunDetail> {
     let plan = plan_of(&app, &id, &body).await?;
     let run = app.engine.rerun(plan).await?;
-    run_in_background(&app.engine, run).await
+    run_in_background(&app, run).await
 }

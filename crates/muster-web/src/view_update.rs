@@ -2,7 +2,9 @@
 
 use std::time::SystemTime;
 
-use muster::{Budget, GateView, Held, Mail, RunStatus, RunView, Spend, TaskCounts, TaskView};
+use muster::{
+    Budget, GateView, Held, Mail, RunStatus, RunView, Spend, Spent, TaskCounts, TaskView,
+};
 use serde::Serialize;
 
 /// How much of a view a reader has.
@@ -41,6 +43,7 @@ impl Sent {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS, utoipa::ToSchema))]
 pub(crate) struct ViewUpdate<'a> {
     seq: u64,
     status: RunStatus,
@@ -50,8 +53,11 @@ pub(crate) struct ViewUpdate<'a> {
     budget: Budget,
     usage: Spend,
     held: Held,
+    spent: Spent,
     counts: TaskCounts,
-    /// Those that are new or have changed.
+    /// The indexes of the tasks and steps that set the run's length, in order.
+    critical_path: Vec<usize>,
+    /// Those that are new or have changed, each to be put at its index.
     tasks: Vec<&'a TaskView>,
     /// The new ones.
     messages: &'a [Mail],
@@ -59,6 +65,7 @@ pub(crate) struct ViewUpdate<'a> {
     risks: &'a [String],
     /// All that are open, unless the reader has just these.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, ts(optional))]
     gates: Option<Vec<&'a GateView>>,
 }
 
@@ -74,7 +81,9 @@ impl<'a> ViewUpdate<'a> {
             budget: view.budget,
             usage: view.usage,
             held: view.held,
+            spent: view.spent(),
             counts: view.counts(),
+            critical_path: view.critical_path(SystemTime::now()),
             tasks: view.tasks().iter().collect(),
             messages: &view.messages,
             risks: &view.risks,
@@ -92,6 +101,6 @@ impl<'a> ViewUpdate<'a> {
     }
 }
 
-fn rfc3339(time: SystemTime) -> String {
+pub(crate) fn rfc3339(time: SystemTime) -> String {
     humantime::format_rfc3339_millis(time).to_string()
 }

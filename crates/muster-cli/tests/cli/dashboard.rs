@@ -78,7 +78,7 @@ fn every_described_route_exists_and_needs_the_token_and_our_own_host_and_origin(
             .into_iter()
             .filter(|method| methods[method.to_lowercase()].is_object())
         {
-            let path = format!("{}?conversation=c", path.replace("{id}", "nothing"));
+            let path = format!("{}?conversation=c&task=t", path.replace("{id}", "nothing"));
             let (status, body) = served.ask(&path, &["-X", method]);
             assert!(
                 status == 200 || body.contains("no run") || body.contains("nothing to do"),
@@ -193,10 +193,6 @@ fn the_view_comes_whole_and_then_only_what_changes_even_with_no_event() {
     let schemas = &served.json("/api/openapi.json", &[])["components"]["schemas"];
     let keys = |object: &Value| Vec::from_iter(object.as_object().unwrap().keys().cloned());
     assert_eq!(keys(&whole), keys(&schemas["ViewUpdate"]["properties"]));
-    assert_eq!(
-        keys(&whole["tasks"][0]),
-        keys(&schemas["TaskView"]["properties"])
-    );
 }
 
 #[test]

@@ -1,0 +1,120 @@
+// A patch, file by file.
+
+import { parsePatch, type StructuredPatch, type StructuredPatchHunk } from "diff";
+import type { VNode } from "preact";
+import { useMemo, useState } from "preact/hooks";
+import { highlightLines } from "./highlight";
+import { plural, Verbatim, visible } from "./text";
+
+/** Files are open at first until this many lines are shown. */
+const OPEN_LINES = 1500;
+
+interface Line {
+  kind: "added" | "removed" | "same" | "note";
+  text: string;
+  html?: string;
+  before?: number;
+  after?: number;
+}
+
+const KINDS: Partial<Record<string, Line["kind"]>> = { "+": "added", "-": "removed", "\\": "note" };
+
+function linesOf(hunk: StructuredPatchHunk, path: string): Line[] {
+  const lines = hunk.lines.map((line): Line => ({
+    kind: KINDS[line.charAt(0)] ?? "same",
+    text: visible(line.slice(1)),
+  }));
+  const sides = [
+    { side: "before", own: "removed", start: hunk.oldStart },
+    { side: "after", own: "added", start: hunk.newStart },
+  ] as const;
+  for (const { side, own, start } of sides) {
+    const ofTheSide = lines.filter((line) => line.kind === own || line.kind === "same");
+    const texts = ofTheSide.map((line) => line.text);
+    const coloured = highlightLines(texts, path);
+    ofTheSide.forEach((line, index) => {
+      line[side] = start + index;
+      line.html = coloured?.[index];
+    });
+  }
+  return lines;
+}
+
+function Hunk({ hunk, path }: { hunk: StructuredPatchHunk; path: string }): VNode {
+  const lines = useMemo(() => linesOf(hunk, path), [hunk]);
+  return (
+    <tbody>
+      {lines.map(({ kind, text, html, before, after }, index) => (
+        <tr key={index} class={kind}>
+          <td data-number={before} />
+          <td data-number={after} />
+          {html === undefined ? <td>{text}</td> : <td dangerouslySetInnerHTML={{ __html: html }} />}
+        </tr>
+      ))}
+    </tbody>
+  );
+}
+
+const allLines = (file: StructuredPatch): string[] => file.hunks.flatMap((hunk) => hunk.lines);
+
+function remarksOn(file: StructuredPatch): string {
+  const remarks = [
+    file.isCreate && "new",
+    file.isDelete && "deleted",
+    file.isBinary && "binary",
+    file.oldMode && file.newMode && `mode ${file.oldMode} → ${file.newMode}`,
+    file.newMode === "120000" && "symbolic link",
+  ];
+  return remarks.filter(Boolean).join(", ");
+}
+
+function File({ file, isOpenAtFirst }: { file: StructuredPatch; isOpenAtFirst: boolean }): VNode {
+  const [isOpen, setIsOpen] = useState(isOpenAtFirst);
+  const path = ((file.isDelete ? file.oldFileName : file.newFileName) ?? "").replace(/^[ab]\//, "");
+  const countOf = (mark: string): number => allLines(file).filter((line) => line.startsWith(mark)).length;
+  return (
+    <details
+      class="file"
+      open={isOpen}
+      onToggle={(event) => {
+        setIsOpen(event.currentTarget.open);
+      }}
+    >
+      <summary>
+        <code>{visible(path)}</code> <span class="done">+{countOf("+")}</span>{" "}
+        <span class="failed">−{countOf("-")}</span> <span class="hint">{remarksOn(file)}</span>
+      </summary>
+      {isOpen && (
+        <table class="diff">
+          {file.hunks.map((hunk, index) => (
+            <Hunk key={index} hunk={hunk} path={path} />
+          ))}
+        </table>
+      )}
+    </details>
+  );
+}
+
+/** `undefined` for a patch that was cut in the middle of a hunk. */
+function filesOf(text: string): StructuredPatch[] | undefined {
+  try {
+    return parsePatch(text);
+  } catch {
+    return undefined;
+  }
+}
+
+export function Patch({ text }: { text: string }): VNode {
+  const files = useMemo(() => filesOf(text), [text]);
+  if (!files) return <Verbatim text={text} />;
+  let linesSoFar = 0;
+  return (
+    <section aria-label="Changed files">
+      <p class="hint">{plural(files.length, "file")}</p>
+      {files.map((file, index) => {
+        linesSoFar += allLines(file).length;
+        return <File key={`${index} ${file.newFileName}`} file={file} isOpenAtFirst={linesSoFar <= OPEN_LINES} />;
+      })}
+    </section>
+  );
+}

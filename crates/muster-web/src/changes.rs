@@ -1,0 +1,87 @@
+//! What a run or one of its tasks has changed, for review.
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use muster::{Check, Engine, Error};
+use serde::{Deserialize, Serialize};
+
+use crate::App;
+use crate::reading::Reply;
+
+const PATCH_BYTES: usize = 4 << 20;
+
+#[derive(Default, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS, utoipa::ToSchema))]
+pub(crate) struct Changes {
+    /// In git's form.
+    patch: String,
+    /// How many files are left out, since the patch would pass 4 MiB.
+    files_left_out: usize,
+    /// Why there is no patch.
+    unavailable: Option<String>,
+    /// For a task, those that ran on the tree with which it landed.
+    checks: Vec<Check>,
+}
+
+impl Changes {
+    pub async fn read(engine: &Engine, run: &str, task: Option<&str>) -> Result<Self, Error> {
+        let mut changes = Self::default();
+        match engine.diff(run, task).await {
+            Ok(patch) => changes.add_files(&String::from_utf8_lossy(&patch)),
+            Err(error) => {
+                // A delivery keeps its diff, which so outlives its repository.
+                changes.patch = engine.papers(run).await?.diff;
+                changes.unavailable = changes.patch.is_empty().then(|| error.to_string());
+                return Ok(changes);
+            }
+        }
+        if let Some(task) = task {
+            changes.checks = engine.landing_checks(run, task).await?;
+        }
+        Ok(changes)
+    }
+
+    /// Whole files only. A line of content starts with a mark, so it cannot be taken for a file's heading.
+    fn add_files(&mut self, patch: &str) {
+        let starts = patch.match_indices("\ndiff --git ").map(|(at, _)| at + 1);
+        let mut start = 0;
+        for end in starts.chain([patch.len()]) {
+            if self.patch.len() + (end - start) <= PATCH_BYTES {
+                self.patch.push_str(&patch[start..end]);
+            } else {
+                self.files_left_out += 1;
+            }
+            start = end;
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct ChangesQuery {
+    task: Option<String>,
+}
+
+pub(crate) async fn changes(
+    State(app): State<App>,
+    Path(id): Path<String>,
+    Query(query): Query<ChangesQuery>,
+) -> Reply<Changes> {
+    let task = query.task.as_deref();
+    Ok(Json(Changes::read(&app.engine, &id, task).await?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_huge_file_is_left_out_and_those_after_it_are_kept() {
+        let small = "diff --git a/s b/s\n+diff --git a/x b/x\n";
+        let huge = format!("diff --git a/h b/h\n+{}\n", "x".repeat(PATCH_BYTES));
+        let mut changes = Changes::default();
+
+        changes.add_files(&format!("{huge}{small}"));
+
+        assert_eq!((changes.patch.as_str(), changes.files_left_out), (small, 1));
+    }
+}
