@@ -1,12 +1,13 @@
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
 
 use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use futures_util::stream;
+use futures_util::{Stream, StreamExt, stream};
 use tokio::sync::oneshot;
 
 use crate::turn::Ending;
@@ -106,9 +107,7 @@ async fn answer(
     let body = match turn.ending {
         Ending::Finished | Ending::Cut => Body::from(frames.concat() + last),
         Ending::Dropped => Body::from(first_half()),
-        Ending::Endless => Body::from_stream(stream::repeat(Ok::<_, Infallible>(Bytes::from(
-            first_half(),
-        )))),
+        Ending::Endless => Body::from_stream(repeated(first_half().into(), turn.pace)),
         Ending::Refused {
             status,
             body,
@@ -124,4 +123,13 @@ async fn answer(
         }
     };
     ([("content-type", "text/event-stream")], body).into_response()
+}
+
+fn repeated(piece: Bytes, pace: Duration) -> impl Stream<Item = Result<Bytes, Infallible>> {
+    stream::repeat(piece).then(move |piece| async move {
+        if !pace.is_zero() {
+            tokio::time::sleep(pace).await;
+        }
+        Ok(piece)
+    })
 }

@@ -10,6 +10,7 @@ pub struct Turn {
     pub(crate) calls: Vec<(String, String)>,
     pub(crate) signature: Option<String>,
     pub(crate) delay: Duration,
+    pub(crate) pace: Duration,
     pub(crate) output_tokens: Option<u64>,
     pub(crate) ending: Ending,
 }
@@ -122,6 +123,11 @@ impl Turn {
             ending: Ending::Endless,
             ..self
         }
+    }
+
+    /// Waits this long before each repetition of an [endless](Self::endless) reply.
+    pub fn paced(self, pace: Duration) -> Self {
+        Self { pace, ..self }
     }
 
     pub(crate) fn written_tokens(&self) -> u64 {

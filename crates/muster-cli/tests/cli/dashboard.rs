@@ -4,12 +4,12 @@ use std::time::Duration;
 use muster_testkit::{Script, Turn};
 use serde_json::{Value, json};
 
-use crate::desk::{Background, Desk, MUSTER, Ran, assert_has, until};
+use crate::desk::{Background, Desk, Ran, assert_has, until};
 
 pub struct Served<'a> {
     desk: &'a Desk,
-    url: String,
-    _process: Background,
+    pub url: String,
+    pub process: Background,
 }
 
 impl<'a> Served<'a> {
@@ -21,7 +21,7 @@ impl<'a> Served<'a> {
         Self {
             desk,
             url: url.trim().to_owned(),
-            _process: process,
+            process,
         }
     }
 
@@ -246,7 +246,7 @@ fn a_run_is_told_followed_up_and_rerun_through_the_api() {
     assert_eq!(once(&followup, "paused")["parent"], first["run"]);
 }
 
-const HOSTILE: &str = "**Bold** </script><script>document.title='owned'</script> ![x](http://127.0.0.1:1/x.png) [y](javascript:alert(1))";
+pub const HOSTILE: &str = "**Bold** </script><script>document.title='owned'</script> ![x](http://127.0.0.1:1/x.png) [y](javascript:alert(1))";
 
 #[test]
 fn show_html_writes_one_file_in_which_a_reply_cannot_end_its_element() {
@@ -259,30 +259,4 @@ fn show_html_writes_one_file_in_which_a_reply_cannot_end_its_element() {
 
     assert_has(&page, "\\u003c/script>\\u003cscript>document.title");
     assert_eq!(page.matches("</script>").count(), 2);
-}
-
-#[test]
-#[ignore = "needs `npm ci` and Chromium"]
-fn a_person_steers_a_run_from_the_page() {
-    let desk = Desk::new(Script::new(|seen| {
-        match (&seen.prompt, seen.turn) {
-        (prompt, _) if prompt.contains("Add a review") => {
-            Turn::text(json!([{"id": "build", "agent": "developer"}, {"id": "review", "agent": "reviewer", "depends_on": "build"}]).to_string())
-        }
-        (prompt, _) if prompt.starts_with("Plan the goal") => r#"[{"id": "rush"}]"#.into(),
-        (prompt, 0) if prompt.contains("Your task: build") => Turn::bash("until [ -f seen ]; do sleep 0.05; done; echo built $((6*7))"),
-        _ => HOSTILE.into(),
-    }
-    }));
-    let (served, script) = (
-        Served::start(&desk),
-        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser.js"),
-    );
-
-    Ran::from(
-        desk.program("node", &[script, &served.url, MUSTER])
-            .output()
-            .unwrap(),
-    )
-    .exits(0);
 }

@@ -16,6 +16,7 @@ mod hints;
 mod kills;
 mod logging;
 mod mcp;
+mod page;
 #[cfg(feature = "cluster")]
 mod pooler;
 mod presets;
