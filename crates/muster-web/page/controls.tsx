@@ -89,7 +89,7 @@ export function FollowUp({ run }: { run: string }): VNode {
   return (
     <form class="say" onSubmit={submitting(start)}>
       <fieldset disabled={isBusy}>
-        <TextBox label="What next" placeholder="What next? A new run goes on from here" state={[message, setMessage]} />
+        <TextBox label="What next" placeholder="What should happen next?" state={[message, setMessage]} />
         <button disabled={!message.trim()}>Follow up</button>
       </fieldset>
       <Problem error={error} />

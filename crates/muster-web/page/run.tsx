@@ -9,6 +9,7 @@ import { useActing, useLoaded } from "./hooks";
 import { linkAfresh, type Route } from "./route";
 import { exported, source } from "./source";
 import { Tabs } from "./tabs";
+import { stateOf } from "./task";
 import { TaskPanel } from "./task_panel";
 import { Badge, count, dollars, Empty, Problem, Verbatim, visible } from "./text";
 import { hasEnded, type RunView, useRunView } from "./view";
@@ -24,12 +25,13 @@ function Meter({ spent, limit, show }: { spent: number; limit: number | null; sh
 
 function Facts({ run, view }: { run: RunDetail; view: RunView }): VNode {
   const { counts, spent, budget, held } = view;
+  const replaced = view.tasks.filter((task) => stateOf(task) === "replaced").length;
   return (
     <p class="facts">
       <Badge status={view.cutOffAt ? "unknown" : view.status} />
       {counts.total > 0 && (
         <span>
-          {counts.done} of {counts.total} done
+          {counts.done} of {counts.total} done{replaced > 0 && `, ${replaced} replaced`}
         </span>
       )}
       <span>

@@ -18,18 +18,11 @@ struct Stretch {
 impl RunView {
     /// The indexes of the tasks and steps that set the run's length up to `now`, in order.
     ///
-    /// Each one waited for the one before it, as a dependency or for its slot. A failed task counts like any other.
+    /// Each one waited for the one before it, as a dependency or for its slot. A failed task counts like any other,
+    /// and a step can be there more than once.
     pub fn critical_path(&self, now: SystemTime) -> Vec<usize> {
-        let stretch_of = |task: &TaskView| {
-            let spans = &task.timeline.spans;
-            Some(Stretch {
-                index: task.index,
-                start: spans.first()?.start,
-                end: spans.last()?.end.unwrap_or(now),
-            })
-        };
         let tasks = self.tasks.iter().filter(|task| !task.is_merge_queue());
-        let mut earlier: Vec<Stretch> = tasks.filter_map(stretch_of).collect();
+        let mut earlier: Vec<Stretch> = tasks.flat_map(|task| stretches_of(task, now)).collect();
         earlier.sort_by_key(|stretch| stretch.end);
 
         let mut path = Vec::new();
@@ -43,6 +36,19 @@ impl RunView {
         path.reverse();
         path
     }
+}
+
+/// A task waits for its own retries. A step, such as the coordinator's, comes again only after other work.
+fn stretches_of(task: &TaskView, now: SystemTime) -> impl Iterator<Item = Stretch> {
+    let spans = &task.timeline.spans;
+    let together = spans.chunk_by(|span, next| !task.is_step || span.end == Some(next.start));
+    together.filter_map(move |spans| {
+        Some(Stretch {
+            index: task.index,
+            start: spans.first()?.start,
+            end: spans.last()?.end.unwrap_or(now),
+        })
+    })
 }
 
 /// Of those that ended together last: a dependency, or else the one that ended last of all.

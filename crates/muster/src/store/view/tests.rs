@@ -350,3 +350,25 @@ fn what_is_spent_counts_the_lost_calls_as_the_budget_does() {
 
     assert_eq!(fold.0.spent().tokens, 30_000);
 }
+
+#[test]
+fn the_critical_path_has_the_work_between_two_turns_of_the_coordinator() {
+    let mut fold = Fold::new(None);
+    let review = |fold: &mut Fold, second: u64| {
+        for (second, status) in [(second, "running"), (second + 1, "done")] {
+            let fields =
+                json!({"task": "answer", "agent": "a", "conversation": "c", "status": status});
+            fold.event(second, "agent", fields);
+        }
+    };
+    review(&mut fold, 0);
+    fold.plan(&["added"], true);
+    fold.task(1, "added", "running");
+    fold.tool(4, "checks/landing", "check", 1, true);
+    fold.tool(9, "checks/landing", "check", 1, false);
+    fold.task(9, "added", "done");
+    review(&mut fold, 9);
+
+    assert_eq!(path_of(&fold), ["answer", "added", "answer"]);
+    assert_eq!(fold.named("checks/landing").status, TaskStatus::Done);
+}

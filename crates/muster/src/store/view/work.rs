@@ -146,7 +146,9 @@ impl RunView {
         if step.conversations.is_empty() {
             step.add_conversation(label, "muster");
         }
-        let another_failed = !is_fresh_start && step.reported.status == TaskStatus::Failed;
+        // The merge queue checks another tree each time.
+        let is_of_the_same_files = !is_fresh_start && !step.is_merge_queue();
+        let another_failed = is_of_the_same_files && step.reported.status == TaskStatus::Failed;
         let status = if failed || another_failed {
             TaskStatus::Failed
         } else {
