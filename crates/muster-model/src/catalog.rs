@@ -15,7 +15,7 @@ use crate::known_models::{KnownModel, OPENROUTER_AUTO, OPENROUTER_AUTO_CEILING};
 use crate::local::{self, LocalModel};
 use crate::presets::{GOOGLE_KEY, PRESETS, Preset, USUAL, copilot_protocol, is_under, preset};
 use crate::protocol::Target;
-use crate::{Environment, Model, Price, PrintedKeys, Protocol, ProviderConfig, image};
+use crate::{Environment, Forward, Model, Price, PrintedKeys, Protocol, ProviderConfig, image};
 
 /// A model may send nothing while it reasons, and xAI advises allowing this long.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(900);
@@ -34,6 +34,8 @@ pub struct Endpoint {
     pub id: String,
     /// Makes the calls.
     pub model: Arc<dyn Model>,
+    /// Takes the calls of outside agents. A model that a program supplies has none.
+    pub forwarder: Option<Arc<dyn Forward>>,
     /// The context window, known or assumed.
     pub context_tokens: u64,
     /// Whether `context_tokens` is the model's real window.
@@ -65,6 +67,7 @@ impl Endpoint {
         Self {
             id: id.into(),
             model,
+            forwarder: None,
             context_tokens: HOSTED_SIZES.0,
             window_is_known: false,
             max_output_tokens: HOSTED_SIZES.1,
@@ -86,6 +89,11 @@ impl Endpoint {
             // The first call meets the same failure, and reports it.
             let _ = command.key(None).await;
         }
+    }
+
+    /// The part of the id after the first `/`.
+    pub fn name(&self) -> &str {
+        self.id.split_once('/').map_or(&self.id, |(_, name)| name)
     }
 
     /// The part of the id before the first `/`.
@@ -243,7 +251,7 @@ impl Catalog {
         let quirks = config.applied_to(preset.map_or(USUAL, |preset| preset.quirks));
         let key = self.key(&id, preset, &config)?;
         let target = Target::new(provider, model, base, quirks);
-        let client = self.client(target, &config, key).map_err(unusable)?;
+        let client = Arc::new(self.client(target, &config, key).map_err(unusable)?);
         let url = client.url();
 
         let mut endpoint = Endpoint {
@@ -254,7 +262,8 @@ impl Catalog {
             beyond_cap: quirks.beyond_cap,
             image_surcharge: image::surcharge_of(model),
             key_command: self.key_commands.get(provider).cloned(),
-            ..Endpoint::custom(id, Arc::new(client))
+            forwarder: Some(client.clone()),
+            ..Endpoint::custom(id, client)
         };
         if endpoint.self_hosted {
             (endpoint.context_tokens, endpoint.max_output_tokens) = SELF_HOSTED_SIZES;
@@ -307,14 +316,16 @@ impl Catalog {
 
     fn local_endpoint(&self, id: &str, model: &str) -> Result<Endpoint, String> {
         let local = LocalModel::new(model, &self.environment, &self.home, &self.workspace)?;
+        let local = Arc::new(local);
         Ok(Endpoint {
+            forwarder: Some(local.clone()),
             context_tokens: local::WINDOW,
             window_is_known: true,
             max_output_tokens: local::OUTPUT_CAP,
             price: Some(Price::new(0.0, 0.0)),
             self_hosted: true,
             address: "llama-server, started on this machine".to_owned(),
-            ..Endpoint::custom(id, Arc::new(local))
+            ..Endpoint::custom(id, local)
         })
     }
 

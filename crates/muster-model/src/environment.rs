@@ -46,7 +46,8 @@ impl Environment {
         }
     }
 
-    pub(crate) fn find_program(&self, name: &str) -> Option<PathBuf> {
+    #[doc(hidden)]
+    pub fn find_program(&self, name: &str) -> Option<PathBuf> {
         which::which_in(name, self.get("PATH"), "/").ok()
     }
 }

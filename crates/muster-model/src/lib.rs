@@ -23,6 +23,7 @@ mod provider_config;
 mod stream;
 
 pub use catalog::{Catalog, CatalogError, Endpoint};
+pub use client::{Forward, OnBytes};
 pub use conversation::{
     Message, Model, OnText, Reply, Request, Stop, ToolCall, ToolResult, ToolSpec, Usage,
 };
@@ -36,7 +37,7 @@ pub use local::SUGGESTED_LOCAL_MODEL;
 pub use presets::GOOGLE_KEY;
 pub use price::Price;
 pub use probe::{Probed, probe};
-pub use protocol::Protocol;
+pub use protocol::{ForeignRequest, Protocol};
 pub use provider_config::ProviderConfig;
 
 /// Locks a mutex whose data stays valid even if a holder panicked.

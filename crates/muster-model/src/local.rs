@@ -16,7 +16,10 @@ use crate::connections::Connections;
 use crate::key::Key;
 use crate::presets::USUAL;
 use crate::protocol::Target;
-use crate::{Environment, Fault, Model, ModelError, OnText, Protocol, Reply, Request};
+use crate::{
+    Environment, Fault, ForeignRequest, Forward, Model, ModelError, OnBytes, OnText, Protocol,
+    Reply, Request,
+};
 
 /// The model that muster offers to download: trained for tool calls, 4 billion parameters, about 2.5 GB.
 pub const SUGGESTED_LOCAL_MODEL: &str = "local/unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M";
@@ -192,5 +195,21 @@ impl Model for LocalModel {
         on_text: OnText<'_>,
     ) -> Result<Reply, ModelError> {
         self.client().await?.complete(request, on_text).await
+    }
+}
+
+#[async_trait::async_trait]
+impl Forward for LocalModel {
+    fn protocol(&self) -> Protocol {
+        Protocol::Chat
+    }
+
+    async fn forward(
+        &self,
+        request: &ForeignRequest,
+        cap: u64,
+        on_bytes: OnBytes<'_>,
+    ) -> Result<Reply, ModelError> {
+        self.client().await?.forward(request, cap, on_bytes).await
     }
 }

@@ -39,16 +39,27 @@ impl Supervisor {
         command: &str,
         folder: &Path,
     ) -> io::Result<(Self, pipe::Receiver)> {
-        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        ours.set_nonblocking(true)?;
-        let (reader, writer) = io::pipe()?;
-        let mut shell = sandbox.command("/bin/sh")?;
         let (command, input) = if command.len() <= LONGEST_IN_A_VARIABLE {
             (command, File::open("/dev/null")?)
         } else {
+            // Its folder is made as the sandbox is set up.
+            sandbox.prepare()?;
             (READ_AND_RUN, in_a_file(command, sandbox.temp_folder())?)
         };
-        let shell = shell
+        Self::spawn_with_input(sandbox, command, folder, input.into())
+    }
+
+    pub fn spawn_with_input(
+        sandbox: &Sandbox,
+        command: &str,
+        folder: &Path,
+        input: OwnedFd,
+    ) -> io::Result<(Self, pipe::Receiver)> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let (reader, writer) = io::pipe()?;
+        let shell = sandbox
+            .command("/bin/sh")?
             .args(["-c", SCRIPT])
             // Not an argument, or `pkill -f` on a word of the command would find the supervisor.
             .env("MUSTER_COMMAND", command)

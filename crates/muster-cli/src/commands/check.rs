@@ -67,6 +67,13 @@ fn describe(team: &Inspection) -> String {
         list("folders writable", folders),
         format!("network for commands: {network}"),
     ];
+    if !team.outside_agents.is_empty() {
+        let agents = team.outside_agents.iter();
+        parts.push(list(
+            "outside agents",
+            agents.map(|(name, how)| format!("{name}: {how}")),
+        ));
+    }
     if !team.private_hosts.is_empty() {
         parts.push(list(
             "private hosts for web_fetch",

@@ -20,6 +20,7 @@ mod page;
 #[cfg(feature = "cluster")]
 mod pooler;
 mod presets;
+mod real_agents;
 mod released;
 mod repositories;
 #[cfg(feature = "cluster")]

@@ -2,6 +2,7 @@
 
 mod chat;
 mod chat_decoder;
+mod foreign;
 mod messages;
 mod messages_decoder;
 mod messages_schema;
@@ -14,6 +15,7 @@ mod tests;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::foreign::ForeignRequest;
 pub(crate) use self::target::Target;
 use crate::{Fault, ModelError, OnText, Reply, Request, Usage};
 

@@ -1,7 +1,7 @@
 //! What commands cannot read in the user's home folder.
 
 /// Shell start-up files are among them, because they often export keys.
-pub(super) const CREDENTIALS: [&str; 38] = [
+pub(super) const CREDENTIALS: [&str; 43] = [
     ".ssh",
     ".gnupg",
     ".aws",
@@ -33,6 +33,11 @@ pub(super) const CREDENTIALS: [&str; 38] = [
     ".claude",
     ".claude.json",
     ".codex",
+    ".gemini",
+    ".qwen",
+    ".config/goose",
+    ".config/opencode",
+    ".local/share/opencode",
     ".bashrc",
     ".bash_profile",
     ".bash_history",

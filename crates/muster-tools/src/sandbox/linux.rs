@@ -5,8 +5,8 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, Ruleset, RulesetAttr,
-    RulesetCreatedAttr, Scope, path_beneath_rules,
+    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, Ruleset,
+    RulesetAttr, RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
 };
 use rustix::thread::CapabilitySet;
 
@@ -84,8 +84,12 @@ impl Rules {
             if !policy.network {
                 ruleset = ruleset.handle_access(AccessNet::ConnectTcp | AccessNet::BindTcp)?;
             }
+            let open_port = policy.open_port.filter(|_| !policy.network);
+            let port_rule = open_port
+                .map(|port| Ok::<_, RulesetError>(NetPort::new(port, AccessNet::ConnectTcp)));
             ruleset
                 .create()?
+                .add_rules(port_rule)?
                 .add_rules(path_beneath_rules(["/"], BitFlags::from(AccessFs::ReadDir)))?
                 .add_rules(path_beneath_rules(readable, AccessFs::from_read(NEWEST)))?
                 .add_rules(path_beneath_rules(

@@ -46,10 +46,15 @@ pub struct Policy {
     pub keys: Vec<String>,
     /// Variables that commands get although their names look like secrets.
     pub passed: Vec<String>,
+    /// Variables that commands get whatever else holds, in place of any others of those names.
+    pub given: Vec<(OsString, OsString)>,
+    /// A port that commands may connect to without `network`.
+    pub open_port: Option<u16>,
 }
 
 impl Policy {
-    fn variable(&self, name: &str) -> Option<PathBuf> {
+    /// The value of one of the user's variables, unless it is empty.
+    pub fn variable(&self, name: &str) -> Option<PathBuf> {
         self.variables
             .iter()
             .find(|(known, value)| known == name && !value.is_empty())
@@ -130,6 +135,20 @@ impl Sandbox {
         }
     }
 
+    /// Another sandbox, with this one's policy as `change` leaves it.
+    pub fn adapted(&self, change: impl FnOnce(&mut Policy)) -> Self {
+        let mut policy = self.policy.clone();
+        change(&mut policy);
+        Self {
+            checkout: self.checkout.clone(),
+            ..Self::new(policy)
+        }
+    }
+
+    pub(crate) fn prepare(&self) -> io::Result<()> {
+        self.setup().map(drop)
+    }
+
     pub(crate) fn temp_folder(&self) -> &Path {
         &self.policy.temp
     }
@@ -154,6 +173,7 @@ impl Sandbox {
         if policy.enforced && self.checkout.is_some() {
             variables.extend(cargo::wrap(policy)?);
         }
+        variables.extend(policy.given.iter().cloned());
         let setup = Arc::new(Setup { variables, rules });
         *slot = Some(setup.clone());
         Ok(setup)

@@ -21,6 +21,15 @@ struct Charge {
     error: Option<String>,
 }
 
+/// For a reply whose server reported no usage.
+pub(super) fn estimate_usage(sent_bytes: u64, reply: &Reply, cap: u64) -> Usage {
+    let input = sent_bytes.div_ceil(3);
+    match reply.usage.output {
+        0 => Usage::new(input, (reply.size() as u64).div_ceil(3).min(cap)),
+        reported => Usage::new(input, reported),
+    }
+}
+
 impl Conversation<'_> {
     pub(super) fn settle_reply(
         &self,
@@ -32,14 +41,36 @@ impl Conversation<'_> {
     ) -> Received {
         let estimated = reply.usage.input == 0;
         if estimated {
-            reply.usage = self.estimate_usage(outgoing, &reply, reservation.cap());
-            if self.services.gates.budget().is_limited() {
-                let risk = format!(
-                    "{} reports no usage, so the budget counts estimates",
-                    endpoint.id
-                );
-                self.services.risks.record(&risk);
-            }
+            let setup_bytes = if outgoing.is_summary {
+                0
+            } else {
+                self.setup.size
+            };
+            let sent_bytes = setup_bytes + size_of(outgoing.messages, 0);
+            reply.usage = estimate_usage(sent_bytes, &reply, reservation.cap());
+        }
+        Received {
+            change: self.charge(endpoint, started, reservation, &reply, estimated),
+            model: endpoint.id.clone(),
+            reply,
+            estimated,
+            ends_thinking: false,
+        }
+    }
+
+    /// The change that stores what a reply cost.
+    pub(super) fn charge(
+        &self,
+        endpoint: &Endpoint,
+        started: Instant,
+        reservation: Reservation,
+        reply: &Reply,
+        estimated: bool,
+    ) -> Change {
+        if estimated && self.services.gates.budget().is_limited() {
+            let id = &endpoint.id;
+            let risk = format!("{id} reports no usage, so the budget counts estimates");
+            self.services.risks.record(&risk);
         }
         let reported = reply.cost.filter(Budget::is_an_amount);
         let cost = reported.or_else(|| endpoint.price.map(|price| price.cost(&reply.usage)));
@@ -54,29 +85,8 @@ impl Conversation<'_> {
             estimated,
             ..Charge::default()
         };
-        let change = self
-            .call_event(endpoint, started, charge)
-            .totals(reservation.settle(Some(&reply.usage), cost));
-        Received {
-            model: endpoint.id.clone(),
-            reply,
-            estimated,
-            ends_thinking: false,
-            change,
-        }
-    }
-
-    fn estimate_usage(&self, outgoing: &Outgoing<'_>, reply: &Reply, cap: u64) -> Usage {
-        let setup_bytes = if outgoing.is_summary {
-            0
-        } else {
-            self.setup.size
-        };
-        let input = (setup_bytes + size_of(outgoing.messages, 0)).div_ceil(3);
-        match reply.usage.output {
-            0 => Usage::new(input, (reply.size() as u64).div_ceil(3).min(cap)),
-            reported => Usage::new(input, reported),
-        }
+        self.call_event(endpoint, started, charge)
+            .totals(reservation.settle(Some(&reply.usage), cost))
     }
 
     /// A call that may be billed keeps its whole reservation. Any other costs what the server reported.

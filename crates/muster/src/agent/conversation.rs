@@ -14,12 +14,16 @@ use super::questions::CallAllowance;
 use super::tool_results::calls_in_brief;
 use super::transcript::Transcript;
 use super::{AgentLoop, Ask, Converse, add_tasks};
-use crate::store::records::{AnswerForm, ConversationRecord, Extras, Failure, Outcome, Setup, Why};
+use crate::store::records::{
+    AnswerForm, ConversationRecord, Extras, Failure, Outcome, OutsideRecord, Setup, Why,
+};
 use crate::store::{Change, Log};
 use crate::types::text::brief;
 use crate::types::{AgentState, Deferral, EventKind, Halt, Reason, TaskStatus};
 
 const DEFAULT_MAX_TURNS: u32 = 50;
+/// Outside agents make calls on the side too.
+const DEFAULT_MAX_OUTSIDE_TURNS: u32 = 200;
 const REPEATS_TO_WARN: u32 = 3;
 const REPEATS_TO_FAIL: u32 = 6;
 const MOST_EMPTY_REPLIES: u32 = 6;
@@ -134,7 +138,12 @@ impl<'a> Conversation<'a> {
             outcome = self.time_out() => Ok(outcome),
         };
         match &result {
-            Ok(outcome) => self.end(outcome),
+            Ok(outcome) => {
+                if self.ask.agent.acp.is_some() {
+                    Box::pin(self.dismiss_outside_agent()).await;
+                }
+                self.end(outcome);
+            }
             Err(Halt(Reason::Paused(_))) => {
                 self.move_to(AgentState::Waiting);
                 // It goes on by being replayed, which reads the journal.
@@ -176,7 +185,10 @@ impl<'a> Conversation<'a> {
         let mut transcript = lock(&self.transcript);
         let change = change.record(&self.log, transcript.records, &record);
         match record {
-            ConversationRecord::Intent { .. } => self.services.recorder.record_synced(change),
+            ConversationRecord::Intent { .. }
+            | ConversationRecord::Outside(OutsideRecord::Prompted { .. }) => {
+                self.services.recorder.record_synced(change)
+            }
             _ => self.services.recorder.record(change),
         }
         transcript.apply(record);
@@ -190,7 +202,7 @@ impl<'a> Conversation<'a> {
                 agent: self.ask.agent.name.clone(),
                 from,
                 to,
-                calls: self.read(|transcript| calls_in_brief(&transcript.open.calls)),
+                calls: self.read(|transcript| calls_in_brief(transcript.current_calls())),
             };
             self.record(
                 ConversationRecord::Moved(to),
@@ -246,8 +258,6 @@ impl<'a> Conversation<'a> {
     }
 
     fn next(&self, transcript: &Transcript) -> Next {
-        let max_turns = self.ask.agent.max_turns.unwrap_or(DEFAULT_MAX_TURNS);
-        let turns_earned = transcript.guidance.len() as u32;
         match transcript.messages.last() {
             _ if !transcript.open.calls.is_empty() => Next::RunTools,
             _ if !transcript.added.is_empty() => Next::HandOver,
@@ -271,9 +281,7 @@ impl<'a> Conversation<'a> {
             Some(Message::Results(_)) if transcript.repeats == REPEATS_TO_WARN => {
                 Next::Tell(WHEN_REPEATING, Why::Warning)
             }
-            _ if transcript.turns >= max_turns.saturating_add(turns_earned) => Next::Fail(format!(
-                "the agent reached max_turns ({max_turns}) without an answer"
-            )),
+            _ if let Some(why) = self.lack_of_turns(transcript) => Next::Fail(why),
             _ if transcript.must_hear_of_lost_background => {
                 Next::Tell(AFTER_BACKGROUND_LOST, Why::BackgroundLost)
             }
@@ -281,7 +289,24 @@ impl<'a> Conversation<'a> {
         }
     }
 
+    /// Why it may make no further call, once it has made all that it may.
+    pub fn lack_of_turns(&self, transcript: &Transcript) -> Option<String> {
+        let agent = self.ask.agent;
+        let usual = if agent.acp.is_some() {
+            DEFAULT_MAX_OUTSIDE_TURNS
+        } else {
+            DEFAULT_MAX_TURNS
+        };
+        let max_turns = agent.max_turns.unwrap_or(usual);
+        let turns_earned = transcript.guidance.len() as u32;
+        (transcript.turns >= max_turns.saturating_add(turns_earned))
+            .then(|| format!("the agent reached max_turns ({max_turns}) without an answer"))
+    }
+
     fn after_an_answer(&self, transcript: &Transcript) -> Next {
+        if self.ask.agent.acp.is_some() {
+            return Next::Judge;
+        }
         let doubt = if self.ask.agent.output_schema.is_some() {
             Doubt::AnswersInJson
         } else if transcript.has_called_a_tool() {
@@ -298,7 +323,7 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    fn tell(&self, text: &str, why: Why) {
+    pub fn tell(&self, text: &str, why: Why) {
         self.record(
             ConversationRecord::Told {
                 text: text.to_owned(),
@@ -342,6 +367,9 @@ impl<'a> Conversation<'a> {
         {
             return Ok(Some(self.failed(spent.to_string())));
         }
+        if let Some(acp) = &self.ask.agent.acp {
+            return Box::pin(self.take_outside_turn(acp)).await;
+        }
         // The rare steps are boxed, so that every conversation does not keep room for them.
         if self.is_near_the_window()
             && let Err(error) = Box::pin(self.compact(self.window())).await?
@@ -367,7 +395,7 @@ impl<'a> Conversation<'a> {
         Ok(error.map(|error| self.refused_by_provider(error.message)))
     }
 
-    async fn read_mail(&self) -> Result<(), Halt> {
+    pub async fn read_mail(&self) -> Result<(), Halt> {
         let room = self.prompt_room(self.window()) / 2;
         let position = self.read(|transcript| transcript.records);
         let told = |text: &str| ConversationRecord::Told {
@@ -438,7 +466,7 @@ impl<'a> Conversation<'a> {
         })
     }
 
-    fn failed(&self, message: String) -> Outcome {
+    pub fn failed(&self, message: String) -> Outcome {
         Outcome {
             failure: Some(Failure {
                 message,
@@ -448,7 +476,7 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    fn refused_by_provider(&self, message: String) -> Outcome {
+    pub fn refused_by_provider(&self, message: String) -> Outcome {
         Outcome {
             failure: Some(Failure {
                 message,

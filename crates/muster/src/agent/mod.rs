@@ -1,4 +1,5 @@
-//! Taking a conversation to its end. [`Converse`] is the seam, and [`AgentLoop`] the built-in way.
+//! Taking a conversation to its end. [`Converse`] is the seam, and [`AgentLoop`] takes either way through it:
+//! the built-in loop, or an [`outside`] agent.
 
 mod add_tasks;
 mod blocked;
@@ -12,6 +13,7 @@ mod guidance;
 mod images;
 mod inheritance;
 mod model_call;
+pub(crate) mod outside;
 mod permission;
 mod project_notes;
 mod questions;
@@ -24,6 +26,7 @@ mod tool_calls;
 mod tool_results;
 mod transcript;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use self::conversation::Conversation;
@@ -126,6 +129,8 @@ pub(crate) struct AgentLoop {
     pub bus: Arc<Bus>,
     pub messages: Arc<dyn Messages>,
     pub memories: Arc<Memories>,
+    /// The folder of the outside agents' private homes.
+    pub agent_homes: PathBuf,
 }
 
 impl AgentLoop {

@@ -17,8 +17,8 @@ use crate::store::records::ConversationRecord;
 use crate::types::{AgentState, Deferral, EventKind, GateKind, Halt, Reason};
 
 /// Providers add text of their own to a prompt, and more when it has tools.
-const HIDDEN_TOKENS: u64 = 64;
-const HIDDEN_TOOL_TOKENS: u64 = 640;
+pub(super) const HIDDEN_TOKENS: u64 = 64;
+pub(super) const HIDDEN_TOOL_TOKENS: u64 = 640;
 
 /// A model's failure is the conversation's to deal with, and a halt is the run's.
 pub(super) type Called<T> = Result<Result<T, ModelError>, Halt>;
@@ -107,10 +107,20 @@ impl Conversation<'_> {
 
     /// Tries the agent's models in order. An error is one that another try would not mend.
     pub(super) async fn send(&self, outgoing: &Outgoing<'_>) -> Called<Received> {
+        let attempt = |endpoint| self.send_what_it_takes(endpoint, outgoing);
+        self.with_fallbacks(self.endpoints().collect(), attempt)
+            .await
+    }
+
+    pub(super) async fn with_fallbacks<'e, T, F: Future<Output = Called<T>>>(
+        &self,
+        endpoints: Vec<&'e Endpoint>,
+        attempt: impl Fn(&'e Endpoint) -> F,
+    ) -> Called<T> {
         let mut down: Vec<(&str, ModelError)> = Vec::new();
-        for endpoint in self.endpoints() {
+        for endpoint in endpoints {
             let id = &endpoint.id;
-            let mut error = match self.send_with_retries(endpoint, outgoing).await? {
+            let mut error = match self.with_retries(endpoint, &attempt).await? {
                 Ok(received) => {
                     if let Some((first, error)) = down.first() {
                         let why = match error.fault {
@@ -153,11 +163,11 @@ impl Conversation<'_> {
         Err(self.services.gates.stall(GateKind::Provider, prompt, None))
     }
 
-    async fn send_with_retries(
+    async fn with_retries<'e, T, F: Future<Output = Called<T>>>(
         &self,
-        endpoint: &Endpoint,
-        outgoing: &Outgoing<'_>,
-    ) -> Called<Received> {
+        endpoint: &'e Endpoint,
+        attempt: &impl Fn(&'e Endpoint) -> F,
+    ) -> Called<T> {
         let health = &self.services.models.health;
         let mut tries = 0;
         loop {
@@ -165,7 +175,7 @@ impl Conversation<'_> {
                 return Ok(Err(error));
             }
             tries += 1;
-            let error = match self.send_what_it_takes(endpoint, outgoing).await? {
+            let error = match attempt(endpoint).await? {
                 Err(error) if !matches!(error.fault, Fault::Overflow | Fault::Rejected) => error,
                 settled => return Ok(settled),
             };
@@ -308,7 +318,7 @@ impl Conversation<'_> {
     }
 
     /// Returns once the call has its reservation, that is stored, and the provider may be called.
-    async fn wait_for_room(
+    pub(super) async fn wait_for_room(
         &self,
         endpoint: &Endpoint,
         demand: Demand,
@@ -317,7 +327,10 @@ impl Conversation<'_> {
         // The rest after a 429 is waited out first, so that no budget is held through it.
         health.ready(endpoint).await;
         let reservation = self.services.budget.reserve(demand).await?;
-        self.move_to(AgentState::Thinking);
+        // An outside agent may make a call on the side while one of its tools runs.
+        if self.read(|transcript| transcript.current_calls().is_empty()) {
+            self.move_to(AgentState::Thinking);
+        }
         self.services.recorder.flush().await;
         // Another call may have met a 429 meanwhile.
         health.ready(endpoint).await;

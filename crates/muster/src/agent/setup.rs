@@ -159,7 +159,8 @@ impl Setups {
             (None, Some(role)) => format!("You are {}. Your role: {role}", agent.name),
             (None, None) => String::new(),
         };
-        if self.team.sees_files(agent) {
+        // An outside agent reads the project's notes for itself.
+        if self.team.sees_files(agent) && agent.acp.is_none() {
             // About a quarter of the smallest window that the agent may meet, at four bytes a token.
             let limit = self
                 .models

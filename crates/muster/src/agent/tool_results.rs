@@ -19,8 +19,8 @@ use crate::workspace::git_denial_hint;
 const RESULT_BYTES: usize = 64_000;
 const LEAST_RESULT_BYTES: usize = 1000;
 /// The arguments that tell a person most about a call, best first.
-const TELLING_ARGUMENTS: [&str; 8] = [
-    "command", "pattern", "path", "url", "agent", "to", "topic", "key",
+const TELLING_ARGUMENTS: [&str; 9] = [
+    "command", "pattern", "path", "url", "agent", "to", "topic", "key", "title",
 ];
 
 impl Conversation<'_> {
@@ -118,7 +118,7 @@ impl Conversation<'_> {
     }
 }
 
-fn subject_of(call: &ToolCall) -> String {
+pub(super) fn subject_of(call: &ToolCall) -> String {
     let arguments = arguments_of(call).unwrap_or_default();
     let telling = TELLING_ARGUMENTS
         .iter()

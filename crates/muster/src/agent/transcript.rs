@@ -10,7 +10,8 @@ use std::path::PathBuf;
 use muster_model::{Image, Message, Reply, Stop, ToolCall, ToolResult};
 use muster_tools::FileChange;
 
-use crate::store::records::{ConversationRecord, Extras, Outcome, Why};
+use super::outside::Progress;
+use crate::store::records::{ConversationRecord, Extras, Outcome, OutsideRecord, Why};
 use crate::team::AddedTask;
 use crate::types::AgentState;
 
@@ -87,6 +88,7 @@ pub(super) struct Transcript {
     pub added: Vec<AddedTask>,
     pub acted: bool,
     pub written: BTreeSet<String>,
+    pub outside: Option<Box<Progress>>,
     pub outcome: Option<Outcome>,
 }
 
@@ -104,6 +106,11 @@ impl Transcript {
             }
             ConversationRecord::Told { text, why } => self.told(text, why),
             ConversationRecord::CallFailed { .. } => {}
+            ConversationRecord::Outside(record) => {
+                self.turns += u32::from(matches!(record, OutsideRecord::Called));
+                self.acted |= matches!(record, OutsideRecord::Tool { .. });
+                self.outside.get_or_insert_default().apply(record);
+            }
             ConversationRecord::Guided { text, ids } => self.guided(text, ids),
             ConversationRecord::Reply {
                 model,
@@ -172,6 +179,13 @@ impl Transcript {
             .filter(|reply| self.turns > 0 && reply.stop != Stop::Cut)
             .map_or("", |reply| &reply.text);
         format!("{}{rest}", self.cut_text)
+    }
+
+    /// The tool calls that it is making, or waits to make.
+    pub fn current_calls(&self) -> &[ToolCall] {
+        self.outside
+            .as_ref()
+            .map_or(&self.open.calls, |outside| &outside.open_tools)
     }
 
     /// Whether it has ever made a real tool call.

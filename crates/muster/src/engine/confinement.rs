@@ -34,6 +34,7 @@ impl Shared {
             || team.tasks.iter().any(|task| !task.checks.is_empty())
             || matches!(flow, Flow::Deliver(delivery) if !delivery.checks.is_empty());
         let runs_commands = uses("bash")
+            || agents.iter().any(|agent| agent.acp.is_some())
             || has_checks
             || team
                 .worktrees

@@ -9,7 +9,7 @@ use crate::store::records::{ControlRecord, Ending};
 use crate::store::{Change, Log, Transition, status_of, store_decision};
 use crate::types::text::quoted;
 use crate::types::{Decision, Error, Gate, Report, RunStatus, RunSummary};
-use crate::workspace::{remove_folder, snapshot_folder, temp_folder};
+use crate::workspace::{remove_folder, remove_temporary_files, snapshot_folder};
 
 const LISTED_GATES: usize = 20;
 /// `cancel` waits this often, and this long each time, for a live owner to stop its commands.
@@ -56,7 +56,7 @@ impl Engine {
             }
             for _ in 0..CANCEL_POLLS {
                 if !shared.journal.is_owned(&row.id).await? {
-                    remove_folder(temp_folder(&shared.home, &row.id)).await;
+                    remove_temporary_files(&shared.home, &row.id).await;
                     remove_folder(snapshot_folder(&shared.home, &row.id)).await;
                     if row.fleet.is_empty() || status_of(&row) != RunStatus::Running {
                         shared.close_worktrees(&row).await?;

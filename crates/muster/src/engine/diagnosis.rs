@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::servers::servers_in_use;
 use super::{Engine, Inspection, Shared};
+use crate::store::records::Definition;
 use crate::team::Team;
 use crate::types::Error;
 use crate::types::text::quoted;
@@ -66,7 +67,7 @@ impl Finding {
 }
 
 impl Engine {
-    /// Checks the store, the sandbox, the keys and the team, and starts its MCP servers. No model is called.
+    /// Checks the store, the sandbox, the keys and the team, and starts its MCP servers and outside agents. No model is called.
     pub async fn diagnose(&self, team: Team) -> Vec<Finding> {
         let shared = &self.0;
         let store = shared
@@ -93,7 +94,20 @@ impl Engine {
                 .collect::<Vec<_>>()
                 .join(", ")
         };
-        let servers = shared.try_servers(team.clone()).await;
+        let mut programs = Vec::new();
+        // An invalid team has none.
+        if let Ok(definition) = shared.define_for_any_goal(team.clone()).await {
+            programs = shared.try_servers(&definition).await;
+            for seen in shared.greet_outside_agents(&definition).await {
+                let remedy = "install it, or mend its `acp`";
+                programs.push(Finding::new(
+                    "outside agent",
+                    seen,
+                    FindingStatus::Broken,
+                    remedy,
+                ));
+            }
+        }
         let inspection = self.inspect(team).await;
         let settings = inspection.iter().flat_map(|found| &found.settings);
         let settings: Vec<Finding> = settings
@@ -132,7 +146,7 @@ impl Engine {
             ),
         ];
         findings.extend(settings);
-        findings.extend(servers);
+        findings.extend(programs);
         findings
     }
 
@@ -163,15 +177,12 @@ impl Engine {
 }
 
 impl Shared {
-    /// Starts each MCP server that an agent lists, and ends it again. An invalid team has none.
-    async fn try_servers(&self, team: Team) -> Vec<Finding> {
-        let Ok(definition) = self.define_for_any_goal(team).await else {
-            return Vec::new();
-        };
+    /// Starts each MCP server that an agent lists, and ends it again.
+    async fn try_servers(&self, definition: &Definition) -> Vec<Finding> {
         let team = &definition.team;
         let secrets = self.secrets(&self.catalog(team, &self.workspace), team);
         let mut findings = Vec::new();
-        for (name, server) in servers_in_use(&definition) {
+        for (name, server) in servers_in_use(definition) {
             let seen = match self.connect(name, server, &self.workspace).await {
                 Ok(client) => {
                     let tools = client.tools.len();

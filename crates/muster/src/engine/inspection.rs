@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Engine, Setting, Shared};
 use crate::store::records::Definition;
-use crate::team::{Flow, McpServer, Provider, Team, agents_in_use};
+use crate::team::{Agent, Flow, McpServer, Provider, Team, agents_in_use};
 use crate::types::Error;
 use crate::workspace::extra_writable_folders;
 
@@ -31,6 +31,8 @@ pub struct Inspection {
     pub commands: BTreeSet<String>,
     /// Each MCP server in use, with the command that starts it outside the sandbox, or its address.
     pub servers: BTreeSet<(String, String)>,
+    /// Each outside agent, with its program and the files that its own login copies.
+    pub outside_agents: Vec<(String, String)>,
     /// The folders that agents and commands could write.
     pub writable: Vec<PathBuf>,
     /// Whether commands could use the network.
@@ -49,6 +51,20 @@ impl Shared {
         let goal = team.tasks.is_empty().then(String::new);
         self.define(team, Flow::Team { goal }).await
     }
+}
+
+fn outside_agent(agent: &Agent) -> Option<(String, String)> {
+    let acp = agent.acp.as_ref()?;
+    let words = [acp.program()]
+        .into_iter()
+        .chain(acp.args.iter().map(String::as_str));
+    let command = Vec::from_iter(words).join(" ");
+    let access = match acp.login_files() {
+        _ if !acp.own_login => "metered".to_owned(),
+        [] => "not metered".to_owned(),
+        files => format!("not metered, with copies of ~/{}", files.join(" and ~/")),
+    };
+    Some((agent.name.clone(), format!("{command} ({access})")))
 }
 
 impl Engine {
@@ -74,7 +90,9 @@ impl Engine {
             )
             .cloned()
             .collect();
-        let runs_commands = !commands.is_empty() || resources.toolbox.tools.contains_key("bash");
+        let runs_commands = !commands.is_empty()
+            || team.agents.iter().any(|agent| agent.acp.is_some())
+            || resources.toolbox.tools.contains_key("bash");
         commands.extend(
             providers
                 .clone()
@@ -118,6 +136,7 @@ impl Engine {
                 .join(" ")
         };
         Ok(Inspection {
+            outside_agents: agents.clone().filter_map(outside_agent).collect(),
             servers: servers
                 .iter()
                 .map(|(name, server)| ((*name).clone(), reach(server)))

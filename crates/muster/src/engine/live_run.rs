@@ -21,7 +21,8 @@ use crate::store::{Change, Committer, ControlState, Hook, QueueState, Recorder, 
 use crate::team::{Flow, Protection};
 use crate::types::{Error, EventKind, GateKind, RunStatus, TeamError};
 use crate::workspace::{
-    Changes, RunRefs, Sessions, Snapshots, Tripwire, Workdirs, WorktreeSource, snapshot_folder,
+    Changes, RunRefs, Sessions, Snapshots, Tripwire, Workdirs, WorktreeSource, agent_homes,
+    remove_temporary_files, snapshot_folder,
 };
 
 /// How a process is connected to a run.
@@ -205,6 +206,7 @@ impl LiveRun {
             bus,
             messages: Arc::new(messages),
             memories: Arc::new(memories),
+            agent_homes: agent_homes(&shared.home, &row.id),
         };
         Ok(Self {
             engine: engine.clone(),
@@ -373,7 +375,7 @@ impl LiveRun {
     pub async fn end_commands(&self, run_has_ended: bool) {
         self.agent_loop.sessions.end_all().await;
         if run_has_ended {
-            self.workdirs.remove_temp_folder().await;
+            remove_temporary_files(&self.engine.0.home, self.id()).await;
             self.changes.changes.snapshots.remove_git_dir().await;
         }
     }

@@ -14,6 +14,7 @@ mod inspection;
 mod landings;
 mod launcher;
 mod live_run;
+mod outside_agents;
 mod papers;
 mod parent;
 mod prepare;

@@ -112,7 +112,7 @@ impl Shared {
         if team.model.is_empty()
             && agents_in_use(&flow, &team)
                 .iter()
-                .any(|agent| agent.model.is_empty())
+                .any(|agent| agent.model.is_empty() && !agent.has_its_own_login())
         {
             let found = catalog.default_model().await;
             team.model = vec![found.ok_or_else(|| Error::NoModel {
@@ -163,7 +163,7 @@ impl Shared {
         let agents = agents_in_use(flow, team);
         let mut found = Found::default();
         for agent in &agents {
-            self.find_for(agent, team, &catalog, budget, &mut found)?;
+            self.find_for(agent, team, &catalog, (workspace, budget), &mut found)?;
         }
         self.check_sandbox(definition, &agents, workspace)?;
         self.check_server_variables(definition)?;
@@ -176,7 +176,7 @@ impl Shared {
                 && !agent.asks_teammates()
                 && self.check_sandbox(definition, &[agent], workspace).is_ok()
                 && self
-                    .find_for(agent, team, &catalog, budget, &mut found)
+                    .find_for(agent, team, &catalog, (workspace, budget), &mut found)
                     .is_ok();
             if !is_usable {
                 left_off.insert(agent.name());
@@ -203,19 +203,22 @@ impl Shared {
         agent: &Agent,
         team: &Team,
         catalog: &Catalog,
-        budget: Budget,
+        (workspace, budget): (&Path, Budget),
         found: &mut Found,
     ) -> Result<(), Error> {
-        for name in Models::names_of(agent, &team.model, false)
-            .iter()
-            .chain(&agent.retry_model)
-        {
+        let models = Models::names_of(agent, &team.model, false).iter();
+        let models = models.chain(&agent.retry_model);
+        for name in models.clone() {
             if !found.endpoints.contains_key(name) {
                 let endpoint = self.endpoint(catalog, team, agent, name)?;
                 require_price(&endpoint, budget)?;
                 found.endpoints.insert(name.clone(), endpoint);
             }
         }
+        let own: Vec<&Endpoint> = models
+            .filter_map(|name| found.endpoints.get(name))
+            .collect();
+        self.check_outside_agent(agent, &own, workspace, budget)?;
         let mut names: Vec<&str> = agent.tool_names().collect();
         if team.coordinator_reads(agent) {
             names.extend(READING);

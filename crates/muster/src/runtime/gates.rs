@@ -89,6 +89,10 @@ impl Gates {
         self.state.borrow().control.decided.contains_key(&id)
     }
 
+    pub fn is_open_at(&self, key: &StepKey, kind: GateKind) -> bool {
+        self.is_open(&Gate::id_of(key.as_str(), kind))
+    }
+
     /// Pauses for the budget or a provider. All work that meets the same condition shares one gate.
     pub fn stall(&self, kind: GateKind, prompt: String, subject: Option<&str>) -> Halt {
         let id = self.open_of_kind(kind).unwrap_or_else(|| {

@@ -7,6 +7,8 @@ use muster_model::{Endpoint, Health};
 use super::Refusals;
 use crate::team::Agent;
 
+/// For an outside agent with its own login, whose model muster does not know.
+const UNKNOWN_WINDOW: u64 = 128_000;
 const SMALL_WINDOW: u64 = 16_384;
 
 pub(crate) struct Models {
@@ -30,7 +32,9 @@ impl Models {
 
     /// The names of an agent's models, in their fallback order.
     pub fn names_of<'a>(agent: &'a Agent, default: &'a [String], is_retry: bool) -> &'a [String] {
-        if is_retry && !agent.retry_model.is_empty() {
+        if agent.has_its_own_login() {
+            &[]
+        } else if is_retry && !agent.retry_model.is_empty() {
             &agent.retry_model
         } else if agent.model.is_empty() {
             default
@@ -57,7 +61,7 @@ impl Models {
             .context_tokens
             .map(u64::from)
             .or(windows.min())
-            .unwrap_or_default()
+            .unwrap_or(UNKNOWN_WINDOW)
     }
 
     /// Such an agent gets the short form of muster's own prompts.

@@ -90,6 +90,11 @@ impl StepKey {
     }
 
     /// The gate for a side effect that was cut after so many intents.
+    /// An outside agent's request has no place in a reply, so it is named by what it asks and how often it has.
+    pub fn request(&self, digest: &str, times_settled: u32) -> Self {
+        Self::new(format!("{self}/request/{digest}/{times_settled}"))
+    }
+
     pub fn unknown_outcome(&self, intents: u32) -> Self {
         Self(format!("{self}/unknown/{intents}"))
     }

@@ -1,8 +1,10 @@
 //! A stored conversation as people read it.
 
+use std::collections::HashMap;
+
 use muster_journal::JournalError;
 
-use super::records::ConversationRecord;
+use super::records::{ConversationRecord, OutsideRecord};
 use super::{Log, Logs, RunStore, StepKey};
 use crate::types::{Check, Passage};
 
@@ -13,6 +15,7 @@ pub(crate) async fn read_passages(
     let mut passages = Vec::new();
     // Where the calls of the last reply start among the passages.
     let mut first_call = 0;
+    let mut open_calls = HashMap::new();
     for record in store.read(&Log::conversation(key)).await? {
         match record {
             ConversationRecord::Opening { prompt: text, .. }
@@ -50,6 +53,9 @@ pub(crate) async fn read_passages(
                     *is_error = failed;
                 }
             }
+            ConversationRecord::Outside(record) => {
+                add_outside(record, &mut passages, &mut open_calls)
+            }
             ConversationRecord::Ended(outcome) => {
                 if let Some(failure) = outcome.failure {
                     passages.push(Passage::Failure {
@@ -73,4 +79,50 @@ pub(crate) async fn read_passages(
         });
     }
     Ok(passages)
+}
+
+/// `open_calls` has the place of each tool call that has not ended, by its id.
+fn add_outside(
+    record: OutsideRecord,
+    passages: &mut Vec<Passage>,
+    open_calls: &mut HashMap<String, usize>,
+) {
+    match record {
+        OutsideRecord::Prompted { .. } => open_calls.clear(),
+        OutsideRecord::Text(text) => passages.push(Passage::Reply { text }),
+        OutsideRecord::Tool {
+            id,
+            tool,
+            arguments,
+        } => {
+            let call = Passage::Call {
+                tool,
+                arguments,
+                result: None,
+                is_error: false,
+            };
+            let place = *open_calls.entry(id).or_insert(passages.len());
+            match passages.get_mut(place) {
+                Some(earlier) => *earlier = call,
+                None => passages.push(call),
+            }
+        }
+        OutsideRecord::ToolEnded {
+            id,
+            text,
+            is_error: failed,
+        } => {
+            let call = open_calls
+                .remove(&id)
+                .and_then(|place| passages.get_mut(place));
+            if let Some(Passage::Call {
+                result, is_error, ..
+            }) = call
+            {
+                *result = Some(text);
+                *is_error = failed;
+            }
+        }
+        _ => {}
+    }
 }

@@ -3,6 +3,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::acp::{self, Acp};
 use super::lenient::{self, is_default};
 use super::tool_names::ASK_AGENT;
 
@@ -23,6 +24,13 @@ pub struct Agent {
     /// Its system prompt.
     #[serde(alias = "systemPrompt", skip_serializing_if = "is_default")]
     pub(crate) instructions: Option<String>,
+    /// An outside coding agent that takes the built-in loop's place: a preset, or a command.
+    #[serde(
+        deserialize_with = "acp::preset_or_settings",
+        skip_serializing_if = "is_default"
+    )]
+    #[schemars(with = "acp::PresetOrSettings")]
+    pub(crate) acp: Option<Acp>,
     /// Its tools. Left out: none.
     #[serde(
         deserialize_with = "lenient::some_list",
@@ -59,7 +67,7 @@ pub struct Agent {
     /// From 0 to 2. Left out: the model's own.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) temperature: Option<f64>,
-    /// Model calls in one conversation. Default 50.
+    /// Model calls in one conversation. Default 50, and 200 for an outside agent.
     #[serde(alias = "maxTurns", skip_serializing_if = "is_default")]
     pub(crate) max_turns: Option<u32>,
     /// The most tokens in one reply.
@@ -115,6 +123,15 @@ impl Agent {
     pub fn tools(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self {
             tools: Some(names.into_iter().map(Into::into).collect()),
+            ..self
+        }
+    }
+
+    /// Has an outside coding agent do its work, such as `opencode`. A team file can say more about it.
+    #[must_use]
+    pub fn acp(self, preset: &str) -> Self {
+        Self {
+            acp: Some(Acp::of_preset(preset)),
             ..self
         }
     }

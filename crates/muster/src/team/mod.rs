@@ -1,5 +1,6 @@
 //! A team: its agents, tasks, models and limits. These types are also the team file's format.
 
+mod acp;
 mod addition;
 mod agent;
 mod agent_file;
@@ -35,6 +36,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::{As, DefaultOnNull};
 
+pub(crate) use self::acp::{Acp, Settings as AcpSettings};
 pub(crate) use self::addition::{AddedTask, with_added};
 pub use self::agent::Agent;
 pub(crate) use self::agent_file::ModelsAtHand;

@@ -115,6 +115,7 @@ pub(crate) fn add_built_ins(flow: &mut Flow, team: &mut Team) -> Result<(), Prob
     for role in roles {
         team.adopt(role);
     }
+    team.agents.iter_mut().for_each(Agent::imply_built_in_tools);
     team.coordinator.name = "coordinator".to_owned();
     match flow {
         Flow::Team { goal } => {

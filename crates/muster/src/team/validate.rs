@@ -161,6 +161,9 @@ fn check_agent(team: &Team, agent: &Agent, path: &[&str], tools: &[&str]) -> Res
         let what = "needs `temperature` to be from 0 to 2".to_owned();
         return Err(problem(&["temperature"], what));
     }
+    if let Some(acp) = &agent.acp {
+        acp.check(team, agent, path)?;
+    }
     if let Some(commands) = &agent.commands {
         check_patterns(commands, &[path, &["commands"]].concat())?;
     }

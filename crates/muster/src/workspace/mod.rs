@@ -53,6 +53,7 @@ pub(crate) use self::tripwire::{Armed, Tripwire};
 pub(crate) use self::trust::Trust;
 pub(crate) use self::undo::{Undo, was_undone};
 pub(crate) use self::workdir::{
-    Workdir, Workdirs, extra_writable_folders, temp_folder, temp_folders,
+    Workdir, Workdirs, agent_homes, extra_writable_folders, remove_temporary_files, temp_folder,
+    temp_folders,
 };
 pub(crate) use self::worktree::Worktree;

@@ -22,6 +22,17 @@ pub(crate) fn temp_folder(home: &Path, run: &str) -> PathBuf {
     temp_folders(home).join(run)
 }
 
+/// Holds the private homes of a run's outside agents. No other command can read or write it.
+pub(crate) fn agent_homes(home: &Path, run: &str) -> PathBuf {
+    temp_folders(home).join(format!("{run}-homes"))
+}
+
+/// For a run that has ended. Until then, its commands and agents may come back to their files.
+pub(crate) async fn remove_temporary_files(home: &Path, run: &str) {
+    remove_folder(temp_folder(home, run)).await;
+    remove_folder(agent_homes(home, run)).await;
+}
+
 /// `sandbox.write`, as absolute paths.
 pub(crate) fn extra_writable_folders(
     environment: &Environment,
@@ -43,7 +54,7 @@ pub(crate) struct Workdir {
     pub writable: PathBuf,
     /// Set in a worktree.
     pub isolation: Option<Arc<Isolation>>,
-    sandbox: Arc<Sandbox>,
+    pub sandbox: Arc<Sandbox>,
 }
 
 impl Workdir {
@@ -123,6 +134,7 @@ impl Workdirs {
             variables: variables.collect(),
             keys: keys.to_vec(),
             passed: settings.env.clone(),
+            ..Policy::default()
         };
         let main = Workdir::open(root, root, &policy, None)?;
         Ok(Self {
@@ -156,10 +168,5 @@ impl Workdirs {
             )));
         }
         Ok(workdir)
-    }
-
-    /// For a run that has ended. Until then, its commands may come back to their temporary files.
-    pub async fn remove_temp_folder(&self) {
-        remove_folder(self.policy.temp.clone()).await;
     }
 }

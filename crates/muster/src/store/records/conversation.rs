@@ -29,6 +29,8 @@ pub(crate) enum ConversationRecord {
     /// What a person said, with the id of each piece of guidance in it.
     #[serde(rename = "guided")]
     Guided { text: String, ids: Vec<String> },
+    #[serde(rename = "outside")]
+    Outside(super::OutsideRecord),
     /// One try at a model call. It is only for people to read.
     #[serde(rename = "call_failed")]
     CallFailed { model: String, error: String },
@@ -120,6 +122,9 @@ pub(crate) enum Why {
     Mail,
     #[serde(rename = "background_lost")]
     BackgroundLost,
+    /// An outside agent was refused something, or was stopped and started again.
+    #[serde(rename = "notice")]
+    Notice,
     #[serde(rename = "call_in_text")]
     CallInText,
 }

@@ -7,6 +7,7 @@ mod conversation;
 mod files;
 mod graph;
 mod origin;
+mod outside;
 mod queue;
 mod steps;
 #[cfg(test)]
@@ -25,6 +26,7 @@ pub(crate) use self::conversation::{
 pub(crate) use self::files::{PeriodRecord, ProtectedFiles, RepositoryRecord, StartingFiles};
 pub(crate) use self::graph::{GraphRecord, TaskChange};
 pub(crate) use self::origin::{EarlierRun, FileVersions, Given, KeptTask, Origin};
+pub(crate) use self::outside::{Asked, OutsideRecord};
 pub(crate) use self::queue::{
     Conflict, LandedTask, OpenedWorktree, QueueRecord, Refusal, SavedWork, Trial,
 };

@@ -1,5 +1,7 @@
 //! One HTTP call to a model server, for any of the three protocols.
 
+mod forward;
+
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,6 +13,7 @@ use reqwest::header::{
 };
 use reqwest::{Body, Response, Url};
 
+pub use self::forward::{Forward, OnBytes};
 use crate::connections::Connections;
 use crate::key::Key;
 use crate::protocol::Target;
@@ -95,19 +98,20 @@ impl Client {
         Ok(headers)
     }
 
-    /// Sends the request, and waits for the response's headers.
-    async fn send(
+    /// Sends a request, and waits for the response's headers.
+    async fn post(
         &self,
-        request: &Request<'_>,
+        body: serde_json::Result<Vec<u8>>,
+        more_headers: HeaderMap,
         attempt: Attempt<'_>,
     ) -> Result<Response, ModelError> {
-        let body = attempt.protocol.encode(request, &self.target);
         let body = body.map_err(|error| ModelError::new(Fault::Rejected, error.to_string()))?;
         let sending = self
             .connections
             .client_for(&self.target.base)?
             .post(self.target.url(attempt.protocol))
             .headers(self.headers(attempt)?)
+            .headers(more_headers)
             // Wrapped, it is freed once it is sent, and not kept for a redirect until the answer starts.
             .body(Body::wrap(Body::from(body)))
             .send();
@@ -123,11 +127,7 @@ impl Client {
         attempt: Attempt<'_>,
         on_text: OnText<'_>,
     ) -> Result<Reply, ModelError> {
-        let is_json = response
-            .headers()
-            .get(CONTENT_TYPE)
-            .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
-        if !response.status().is_success() || is_json {
+        if !response.status().is_success() || is_json(&response) {
             return Err(self.refusal(response, attempt.key).await);
         }
         let decoder = attempt.protocol.decoder(&self.target.provider);
@@ -194,7 +194,8 @@ impl Client {
     ) -> Result<Reply, ModelError> {
         let started = Instant::now();
         let mut status = None;
-        let result = match self.send(request, attempt).await {
+        let body = attempt.protocol.encode(request, &self.target);
+        let result = match self.post(body, HeaderMap::new(), attempt).await {
             Ok(response) => {
                 status = Some(response.status().as_u16());
                 self.receive(response, attempt, on_text).await
@@ -254,6 +255,11 @@ impl Model for Client {
             }
         }
     }
+}
+
+fn is_json(response: &Response) -> bool {
+    let kind = response.headers().get(CONTENT_TYPE);
+    kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"))
 }
 
 /// An error with its causes, which is where reqwest says what happened.

@@ -1,0 +1,173 @@
+//! A request that another program wrote, made fit to be sent under a budget.
+
+use reqwest::header::{HeaderMap, HeaderName};
+use serde_json::{Map, Value, json};
+
+use super::{Protocol, Target, reported_cost, text_of};
+use crate::{Reply, Usage};
+
+/// With these, what a call takes cannot be told from its body.
+const REFUSED_FIELDS: [&str; 4] = [
+    "previous_response_id",
+    "conversation",
+    "prompt",
+    "background",
+];
+/// These raise the price, pick another model, or have the provider do work that is billed apart.
+const DROPPED_FIELDS: [&str; 9] = [
+    "service_tier",
+    "speed",
+    "models",
+    "fallbacks",
+    "plugins",
+    "prediction",
+    "mcp_servers",
+    "web_search_options",
+    "search_parameters",
+];
+/// How the types of the tools start that a provider runs itself.
+const PROVIDERS_TOOLS: [&str; 9] = [
+    "web_search",
+    "web_fetch",
+    "x_search",
+    "code_execution",
+    "code_interpreter",
+    "file_search",
+    "image_generation",
+    "advisor",
+    "mcp",
+];
+const CAP_FIELDS: [&str; 3] = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
+/// The body is written for the version and the betas that these name.
+const KEPT_HEADERS: [&str; 2] = ["anthropic-version", "anthropic-beta"];
+const LEAST_THINKING: u64 = 1024;
+
+/// A model call of an outside agent.
+pub struct ForeignRequest {
+    /// The protocol that it is written in.
+    pub protocol: Protocol,
+    pub(crate) headers: HeaderMap,
+    fields: Map<String, Value>,
+}
+
+impl ForeignRequest {
+    /// The error says why it cannot be sent.
+    pub fn read(protocol: Protocol, headers: &HeaderMap, body: &[u8]) -> Result<Self, String> {
+        let mut fields: Map<String, Value> = serde_json::from_slice(body)
+            .map_err(|error| format!("the body is no JSON object: {error}"))?;
+        let is_set = |name: &&str| {
+            fields
+                .get(*name)
+                .is_some_and(|value| !value.is_null() && *value != false)
+        };
+        let wants_several = fields
+            .get("n")
+            .is_some_and(|count| !count.is_null() && *count != 1);
+        if let Some(name) = REFUSED_FIELDS
+            .into_iter()
+            .find(is_set)
+            .or(wants_several.then_some("n"))
+        {
+            return Err(format!("a call with `{name}` cannot be held to a budget"));
+        }
+        fields.retain(|name, _| !DROPPED_FIELDS.contains(&name.as_str()));
+        if let Some(Value::Array(tools)) = fields.get_mut("tools") {
+            let is_the_providers =
+                |kind: &str| PROVIDERS_TOOLS.iter().any(|start| kind.starts_with(start));
+            tools.retain(|tool| !is_the_providers(text_of(&tool["type"])));
+        }
+        let kept = KEPT_HEADERS
+            .into_iter()
+            .filter_map(|name| Some((HeaderName::from_static(name), headers.get(name)?.clone())));
+        Ok(Self {
+            protocol,
+            headers: kept.collect(),
+            fields,
+        })
+    }
+
+    /// The model that it names.
+    pub fn model(&self) -> &str {
+        self.fields.get("model").map_or("", text_of)
+    }
+
+    /// The output cap that it asks for.
+    pub fn cap(&self) -> Option<u64> {
+        CAP_FIELDS
+            .iter()
+            .find_map(|name| self.fields.get(*name)?.as_u64())
+    }
+
+    /// Calls on the side, such as for a title, offer none.
+    pub fn has_tools(&self) -> bool {
+        let tools = self.fields.get("tools").and_then(Value::as_array);
+        tools.is_some_and(|tools| !tools.is_empty())
+    }
+
+    /// Whether it wants server-sent events.
+    pub fn is_streamed(&self) -> bool {
+        self.fields.get("stream") == Some(&Value::Bool(true))
+    }
+
+    pub(crate) fn encode(&self, cap: u64, target: &Target) -> serde_json::Result<Vec<u8>> {
+        let mut fields = self.fields.clone();
+        fields.retain(|name, _| !CAP_FIELDS.contains(&name.as_str()));
+        let cap_field = match self.protocol {
+            Protocol::Responses => "max_output_tokens",
+            Protocol::Chat if target.quirks.max_completion_tokens => "max_completion_tokens",
+            _ => "max_tokens",
+        };
+        fields.insert(cap_field.to_owned(), cap.into());
+        fields.insert("model".to_owned(), target.model.clone().into());
+        match self.protocol {
+            Protocol::Chat if self.is_streamed() && target.quirks.stream_options => {
+                fields.insert("stream_options".to_owned(), json!({"include_usage": true}));
+            }
+            Protocol::Messages => fit_for_messages(&mut fields, cap, target),
+            _ => {}
+        }
+        target.with_own_fields(serde_json::to_vec(&fields)?)
+    }
+
+    /// What a reply that came in one piece says of its cost.
+    pub(crate) fn charge_in(&self, body: &[u8], provider: &str) -> Reply {
+        let reply: Value = serde_json::from_slice(body).unwrap_or_default();
+        let usage = json!({"usage": reply["usage"]});
+        let event = match self.protocol {
+            Protocol::Chat => usage,
+            Protocol::Responses => json!({"response": usage}),
+            Protocol::Messages => json!({"type": "message_start", "message": usage}),
+        };
+        let mut decoder = self.protocol.decoder(provider);
+        let usage = match decoder.event(&event.to_string(), &|_| {}) {
+            Ok(_) => decoder.usage(),
+            Err(_) => Usage::default(),
+        };
+        Reply {
+            cost: reported_cost(provider, &reply["usage"]),
+            // Its size is what an estimate goes by.
+            ..Reply::text(String::from_utf8_lossy(body)).with_usage(usage)
+        }
+    }
+}
+
+fn fit_for_messages(fields: &mut Map<String, Value>, cap: u64, target: &Target) {
+    // Thinking has to end before the cap does.
+    if let Some(budget) = fields
+        .get_mut("thinking")
+        .and_then(|thinking| thinking.get_mut("budget_tokens"))
+        && budget.as_u64() >= Some(cap)
+    {
+        *budget = cap.saturating_sub(1).into();
+        if cap <= LEAST_THINKING {
+            fields.shift_remove("thinking");
+        }
+    }
+    if target.is_claude_on_vertex() {
+        fields.shift_remove("model");
+        fields.insert(
+            "anthropic_version".to_owned(),
+            target.anthropic_version().into(),
+        );
+    }
+}

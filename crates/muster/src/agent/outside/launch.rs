@@ -1,0 +1,293 @@
+//! Starting an agent's process: its arguments and variables, its private home, and its sandbox.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use muster_model::Protocol;
+use muster_tools::Policy;
+use serde_json::Value;
+
+use super::connection::Connection;
+use super::listener::Listener;
+use super::turn::{LiveAgent, Stopped};
+use crate::agent::conversation::Conversation;
+use crate::team::tool_names::WRITING;
+use crate::team::{Acp, AcpSettings};
+use crate::workspace::Workdir;
+
+/// The user's own variables with these starts would lead an agent back to their settings, or past the proxy.
+const AGENTS_VARIABLES: [&str; 8] = [
+    "ANTHROPIC_",
+    "CLAUDE",
+    "CODEX_",
+    "GEMINI_",
+    "GOOSE_",
+    "OPENAI_",
+    "OPENCODE_",
+    "QWEN_",
+];
+const IN_THE_PRIVATE_HOME: [(&str, &str); 4] = [
+    ("XDG_CONFIG_HOME", ".config"),
+    ("XDG_DATA_HOME", ".local/share"),
+    ("XDG_STATE_HOME", ".local/state"),
+    ("XDG_CACHE_HOME", ".cache"),
+];
+/// Its commands would otherwise miss the user's toolchains and git settings, which they look for under `HOME`.
+const IN_THE_USERS_HOME: [(&str, &str); 6] = [
+    ("RUSTUP_HOME", ".rustup"),
+    ("CARGO_HOME", ".cargo"),
+    ("PYENV_ROOT", ".pyenv"),
+    ("PYTHONUSERBASE", ".local"),
+    ("ASDF_DATA_DIR", ".asdf"),
+    ("GIT_CONFIG_GLOBAL", ".gitconfig"),
+];
+
+/// The model that a metered agent is told to call.
+pub(super) struct Metering<'a> {
+    pub protocol: Protocol,
+    pub origin: String,
+    pub key: &'a str,
+    pub model: &'a str,
+    pub window: u64,
+    pub cap: u64,
+}
+
+pub(super) struct Launch<'a> {
+    pub acp: &'a Acp,
+    pub workdir: &'a Workdir,
+    pub home: &'a Path,
+    pub metering: Option<Metering<'a>>,
+    pub open_port: Option<u16>,
+    pub may_write: bool,
+}
+
+impl Conversation<'_> {
+    pub(super) async fn launch(&self, acp: &Acp) -> Result<LiveAgent, Stopped> {
+        let failed = |error: io::Error| Stopped::Failed(format!("did not start: {error}"));
+        let listener = Listener::bind().await.map_err(failed)?;
+        let metering = self.endpoints().next().and_then(|endpoint| {
+            Some(Metering {
+                protocol: endpoint.forwarder.as_ref()?.protocol(),
+                origin: listener.origin(),
+                key: &listener.key,
+                model: endpoint.name(),
+                window: self.window(),
+                cap: self.output_cap(endpoint),
+            })
+        });
+        let launch = Launch {
+            acp,
+            workdir: self.ask.workdir,
+            home: &self.private_home(),
+            metering,
+            open_port: Some(listener.port),
+            may_write: WRITING.iter().any(|tool| self.ask.agent.has_tool(tool)),
+        };
+        Ok(LiveAgent::new(launch.start().map_err(failed)?, listener))
+    }
+}
+
+impl Launch<'_> {
+    pub fn start(&self) -> io::Result<Connection> {
+        let mut users_home = None;
+        let sandbox = self.workdir.sandbox.adapted(|policy| {
+            users_home = policy.variable("HOME");
+            self.confine(policy);
+        });
+        self.furnish_home(users_home.as_deref())?;
+        let program = match (self.acp.program().strip_prefix("~/"), users_home) {
+            (Some(rest), Some(home)) => home.join(rest).display().to_string(),
+            _ => self.acp.program().to_owned(),
+        };
+        let mut words = vec![program];
+        let values = self.values();
+        for settings in self.settings() {
+            words.extend(settings.args.iter().map(|word| filled(word, &values)));
+        }
+        words.extend(self.acp.args.iter().cloned());
+        Connection::start(&sandbox, &words, self.workdir.root())
+    }
+
+    /// The parts of the preset that apply.
+    fn settings(&self) -> Vec<&'static AcpSettings> {
+        let Some(preset) = self.acp.preset() else {
+            return Vec::new();
+        };
+        let mut settings = vec![&preset.always];
+        if let Some(metering) = &self.metering {
+            settings.push(&preset.metered);
+            settings.extend(preset.wire_for(metering.protocol));
+        }
+        settings
+    }
+
+    /// What the presets' placeholders stand for.
+    fn values(&self) -> BTreeMap<String, Value> {
+        let mut values = vec![("home", Value::from(self.home.to_string_lossy()))];
+        if let Some(metering) = &self.metering {
+            values.extend([
+                ("origin", metering.origin.as_str().into()),
+                ("key", metering.key.into()),
+                ("model", metering.model.into()),
+                ("window", metering.window.into()),
+                ("cap", metering.cap.into()),
+            ]);
+        }
+        let of_the_preset = self
+            .settings()
+            .into_iter()
+            .flat_map(|settings| &settings.values);
+        values.extend(of_the_preset.map(|(name, text)| (name.as_str(), text.as_str().into())));
+        let placeholders = values
+            .into_iter()
+            .map(|(name, value)| (format!("{{{name}}}"), value));
+        placeholders.collect()
+    }
+
+    fn confine(&self, policy: &mut Policy) {
+        if !self.may_write {
+            policy.writable.clear();
+        }
+        policy.writable.push(self.home.to_owned());
+        policy.open_port = self.open_port;
+        policy.variables.retain(|(name, _)| {
+            let name = name.to_string_lossy();
+            let is_an_agents = AGENTS_VARIABLES.iter().any(|start| name.starts_with(start));
+            !is_an_agents || policy.passed.iter().any(|passed| *passed == name)
+        });
+        for (name, usual) in IN_THE_USERS_HOME {
+            let path = policy.variable("HOME").map(|home| home.join(usual));
+            if let Some(path) = path.filter(|path| policy.variable(name).is_none() && path.exists())
+            {
+                policy.variables.push((name.into(), path.into()));
+            }
+        }
+        let mut exempt = policy
+            .variable("NO_PROXY")
+            .or(policy.variable("no_proxy"))
+            .unwrap_or_default()
+            .into_os_string();
+        exempt.push(if exempt.is_empty() {
+            "127.0.0.1"
+        } else {
+            ",127.0.0.1"
+        });
+        policy.given = self.own_variables();
+        policy
+            .given
+            .extend(["NO_PROXY", "no_proxy"].map(|name| (name.into(), exempt.clone())));
+    }
+
+    fn own_variables(&self) -> Vec<(OsString, OsString)> {
+        let mut texts: Vec<(String, String)> = Vec::new();
+        if let Some(Metering {
+            protocol,
+            origin,
+            key,
+            model,
+            ..
+        }) = &self.metering
+        {
+            let (family, base_url) = match protocol {
+                Protocol::Messages => ("ANTHROPIC", origin.clone()),
+                _ => ("OPENAI", format!("{origin}/v1")),
+            };
+            let standard = [
+                ("BASE_URL", base_url.as_str()),
+                ("API_KEY", key),
+                ("MODEL", model),
+            ];
+            texts.extend(
+                standard.map(|(name, value)| (format!("{family}_{name}"), value.to_owned())),
+            );
+        }
+        let values = self.values();
+        for (name, value) in self
+            .settings()
+            .into_iter()
+            .flat_map(|settings| &settings.env)
+        {
+            texts.push((name.clone(), as_text(&filled_in(value, &values))));
+        }
+        texts.extend(self.acp.env.clone());
+
+        let folders =
+            IN_THE_PRIVATE_HOME.map(|(name, folder)| (name.into(), self.home.join(folder).into()));
+        let home = [("HOME".into(), self.home.into())]
+            .into_iter()
+            .chain(folders);
+        home.chain(
+            texts
+                .into_iter()
+                .map(|(name, text)| (name.into(), text.into())),
+        )
+        .collect()
+    }
+
+    /// Only before the agent's first start. From then on the folder is its own, and could hold links that lead anywhere.
+    fn furnish_home(&self, users_home: Option<&Path>) -> io::Result<()> {
+        if self.home.exists() {
+            return Ok(());
+        }
+        let draft = self.home.with_extension("new");
+        let make_folder =
+            |folder: &Path| DirBuilder::new().recursive(true).mode(0o700).create(folder);
+        let place = |name: &str| -> io::Result<PathBuf> {
+            let path = draft.join(name);
+            make_folder(path.parent().unwrap_or(&draft))?;
+            Ok(path)
+        };
+        make_folder(&draft)?;
+        for (name, content) in self
+            .settings()
+            .into_iter()
+            .flat_map(|settings| &settings.files)
+        {
+            std::fs::write(place(name)?, as_text(content))?;
+        }
+        for name in self.acp.login_files() {
+            if let Some(original) = users_home
+                .map(|home| home.join(name))
+                .filter(|file| file.is_file())
+            {
+                std::fs::copy(original, place(name)?)?;
+            }
+        }
+        std::fs::rename(draft, self.home)
+    }
+}
+
+fn as_text(value: &Value) -> String {
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
+}
+
+fn filled(text: &str, values: &BTreeMap<String, Value>) -> String {
+    let fill = |text: String, (placeholder, value)| {
+        text.replace(String::as_str(placeholder), &as_text(value))
+    };
+    values.iter().fold(text.to_owned(), fill)
+}
+
+/// A text that is one placeholder and no more takes the type of its value.
+fn filled_in(template: &Value, values: &BTreeMap<String, Value>) -> Value {
+    match template {
+        Value::String(text) => values
+            .get(text)
+            .cloned()
+            .unwrap_or_else(|| filled(text, values).into()),
+        Value::Array(items) => items.iter().map(|item| filled_in(item, values)).collect(),
+        Value::Object(fields) => {
+            let fields = fields.iter();
+            fields
+                .map(|(name, field)| (filled(name, values), filled_in(field, values)))
+                .collect()
+        }
+        other => other.clone(),
+    }
+}

@@ -1,0 +1,147 @@
+//! An agent's request for permission, put to the same rules and gates as a call of muster's own tools.
+//!
+//! The agent chooses when to ask, so this is no boundary. The sandbox is.
+
+use std::path::{Component, Path, PathBuf};
+use std::time::Instant;
+
+use muster_model::ToolCall;
+use muster_tools::digest;
+use serde_json::{Value, json};
+
+use super::progress::tool_call;
+use super::tool_call::ReportedCall;
+use crate::agent::conversation::Conversation;
+use crate::agent::tool_calls::{Pending, Stopped};
+use crate::store::records::{Asked, OutsideRecord};
+use crate::store::{Change, StepKey};
+use crate::team::tool_names::WRITING;
+use crate::types::{GateKind, Halt};
+
+const FILE_TOOLS: [&str; 2] = ["file_edit", "file_write"];
+
+/// The answer to a request. No option that the agent might save as a rule is ever picked.
+pub(super) fn outcome(options: &Value, is_allowed: bool) -> Value {
+    let wanted = if is_allowed {
+        "allow_once"
+    } else {
+        "reject_once"
+    };
+    let mut options = options.as_array().into_iter().flatten();
+    match options.find(|option| option["kind"] == wanted) {
+        Some(option) => json!({"outcome": {"outcome": "selected", "optionId": option["optionId"]}}),
+        None => json!({"outcome": {"outcome": "cancelled"}}),
+    }
+}
+
+/// With `.` and `..` worked out.
+fn normalised(path: &Path) -> PathBuf {
+    let mut whole = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(whole.pop()),
+            other => whole.push(other),
+        }
+    }
+    whole
+}
+
+impl Conversation<'_> {
+    /// `Some` says why the call may not run.
+    pub(super) fn objection_to(&self, reported: &ReportedCall) -> Result<Option<String>, Halt> {
+        if self.is_a_team_tool(reported) {
+            return Ok(None);
+        }
+        let tool = self.tool_to_judge_by(reported);
+        if WRITING.contains(&tool) && !self.ask.agent.has_tool(tool) {
+            return Ok(Some(format!(
+                "The call did not run, since you may not do what `{tool}` does."
+            )));
+        }
+        if FILE_TOOLS.contains(&tool)
+            && let Some(path) = self.protected_among(reported.paths())
+        {
+            let path = path.display();
+            return Ok(Some(format!(
+                "`{path}` is protected, so no agent may change, delete or add it. Nothing was written."
+            )));
+        }
+        let arguments = Value::Object(reported.arguments(self.ask.workdir.root()));
+        let call = tool_call(String::new(), tool.to_owned(), arguments.to_string());
+        let permitted = self.at_its_gate(&call, GateKind::Tool, |key| {
+            let pending = Pending {
+                index: 0,
+                call: &call,
+                key: key.clone(),
+                started: Instant::now(),
+            };
+            self.require_permission(&pending, &arguments)
+        });
+        match permitted {
+            Ok(()) => Ok(None),
+            Err(Stopped::With(refusal)) => Ok(Some(refusal.text)),
+            Err(Stopped::Halted(halt)) => Err(halt),
+        }
+    }
+
+    /// A call of an unknown kind could do anything. An edit meets a gate on either file tool.
+    fn tool_to_judge_by(&self, reported: &ReportedCall) -> &'static str {
+        let (agent, team) = (self.ask.agent, &self.services.team);
+        match reported.tool() {
+            Some("file_edit") => {
+                let own = FILE_TOOLS.into_iter().filter(|tool| agent.has_tool(tool));
+                let gated = own
+                    .clone()
+                    .find(|tool| team.approve.iter().any(|what| what == tool));
+                gated.or(own.clone().next()).unwrap_or("file_edit")
+            }
+            known => known.unwrap_or("bash"),
+        }
+    }
+
+    fn protected_among(&self, paths: Vec<PathBuf>) -> Option<PathBuf> {
+        let root = self.ask.workdir.root();
+        paths.into_iter().find_map(|path| {
+            let inside = normalised(&root.join(path))
+                .strip_prefix(root)
+                .ok()?
+                .to_owned();
+            self.services.protection.covers(&inside).then_some(inside)
+        })
+    }
+
+    /// Has `pass` meet the gate of this request. The same request has the same gate until its decision is used, so
+    /// one that a person made while the agent was stopped holds when it asks again.
+    pub(super) fn at_its_gate<T>(
+        &self,
+        call: &ToolCall,
+        kind: GateKind,
+        pass: impl FnOnce(&StepKey) -> Result<T, Stopped>,
+    ) -> Result<T, Stopped> {
+        let digest = format!(
+            "{:.16}",
+            digest(format!("{} {}", call.name, call.arguments))
+        );
+        let (times, is_known) = self.progress(|progress| {
+            let is_known = progress.asked.iter().any(|asked| asked.digest == digest);
+            (progress.times_settled(&digest), is_known)
+        });
+        let key = self.ask.key.request(&digest, times);
+        let passed = pass(&key);
+        let record = match &passed {
+            Err(Stopped::Halted(_)) if is_known => return passed,
+            Err(Stopped::Halted(_)) => OutsideRecord::Asked(Asked {
+                digest,
+                key,
+                tool: call.name.clone(),
+                arguments: self.services.secrets.redact(call.arguments.clone()),
+            }),
+            _ if is_known || self.services.gates.is_decided(&key, kind) => {
+                OutsideRecord::Settled(digest)
+            }
+            _ => return passed,
+        };
+        self.record_outside(record, Change::default());
+        passed
+    }
+}

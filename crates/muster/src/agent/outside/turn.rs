@@ -1,0 +1,427 @@
+//! One prompt to an outside agent, and all that it asks of muster until it answers.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use muster_model::{Reply, Stop};
+use serde_json::{Value, json};
+use tokio::time::MissedTickBehavior;
+
+use super::connection::{Connection, Incoming};
+use super::handshake::explain;
+use super::listener::{HttpRequest, Listener};
+use super::prompts::Memory;
+use super::proxy::{Counted, Served, protocol_at};
+use super::tool_call::ReportedCall;
+use super::{permission, team_server};
+use crate::agent::conversation::Conversation;
+use crate::agent::risk_lines::record_risks;
+use crate::store::Change;
+use crate::store::records::{ConversationRecord, OutsideRecord, Why};
+use crate::team::Acp;
+use crate::types::text::quoted;
+use crate::types::{AgentState, Halt};
+
+const TICK: Duration = Duration::from_millis(250);
+/// An agent that has not ended its turn this long after a cancel is left to go on.
+const CANCEL_GRACE: Duration = Duration::from_secs(10);
+const MOST_CALLS_AT_ONCE: usize = 8;
+
+/// Why a turn has no answer.
+pub(super) enum Stopped {
+    Halted(Halt),
+    /// The rest of a sentence about the agent.
+    Failed(String),
+    /// By the provider, or the proxy.
+    Refused(String),
+}
+
+impl From<Halt> for Stopped {
+    fn from(halt: Halt) -> Self {
+        Self::Halted(halt)
+    }
+}
+
+/// An agent's process, with all that is known only while it lives.
+pub(super) struct LiveAgent {
+    pub connection: Connection,
+    pub listener: Listener,
+    session: Option<String>,
+    pub turn: Option<Turn>,
+    /// Requests that have met a gate.
+    held: VecDeque<Held>,
+    counted: Arc<Mutex<Option<Counted>>>,
+}
+
+enum Held {
+    Http(HttpRequest),
+    Permission { id: Value, params: Value },
+}
+
+pub(super) struct Turn {
+    prompt_id: Value,
+    /// What it has said since its last tool call.
+    pub text: String,
+    /// Those that have not ended, by id.
+    pub tools: HashMap<String, ReportedCall>,
+    pub has_used_a_tool: bool,
+    /// Why calls were not allowed. The protocol has no place for that, so it goes in the next prompt.
+    objections: Vec<String>,
+    /// How the last model call went: of those with tools, if there were any.
+    last_call: Option<LastCall>,
+    cancelled: Option<Instant>,
+}
+
+struct LastCall {
+    has_tools: bool,
+    failure: Option<String>,
+}
+
+impl LiveAgent {
+    pub fn new(connection: Connection, listener: Listener) -> Self {
+        Self {
+            connection,
+            listener,
+            session: None,
+            turn: None,
+            held: VecDeque::new(),
+            counted: Arc::default(),
+        }
+    }
+
+    pub fn is_prompted(&self) -> bool {
+        self.turn.is_some()
+    }
+
+    pub async fn kill(self) {
+        self.connection.kill().await;
+    }
+
+    /// Its model calls wait while it ends its turn, so that none is paid for in vain.
+    fn is_being_cancelled(&self) -> bool {
+        let since = self.turn.as_ref().and_then(|turn| turn.cancelled);
+        since.is_some_and(|since| since.elapsed() < CANCEL_GRACE)
+    }
+}
+
+/// A conversation at work with its agent.
+pub(super) struct Exchange<'e, 'c> {
+    pub conversation: &'e Conversation<'c>,
+    pub acp: &'e Acp,
+    pub agent: &'e mut LiveAgent,
+    model_calls: FuturesUnordered<BoxFuture<'e, Served>>,
+}
+
+impl<'e, 'c> Exchange<'e, 'c> {
+    pub fn new(conversation: &'e Conversation<'c>, acp: &'e Acp, agent: &'e mut LiveAgent) -> Self {
+        Self {
+            conversation,
+            acp,
+            agent,
+            model_calls: FuturesUnordered::new(),
+        }
+    }
+
+    pub async fn take_turn(mut self) -> Result<(), Stopped> {
+        let started = Instant::now();
+        let answer = self.prompt_and_wait().await;
+        // A call that is cut off would be lost, and stay charged in full.
+        while let Some(served) = self.model_calls.next().await {
+            let _ = self.note(served);
+        }
+        if self.acp.own_login && self.agent.is_prompted() {
+            let conversation = self.conversation;
+            conversation
+                .services
+                .recorder
+                .record(conversation.unknown_charge(self.acp, started));
+        }
+        self.conclude(answer?)
+    }
+
+    async fn prompt_and_wait(&mut self) -> Result<Result<Value, Value>, Stopped> {
+        let id = match &self.agent.turn {
+            Some(parked) => parked.prompt_id.clone(),
+            None => self.prompt().await?,
+        };
+        self.show_state();
+        self.answer_to(&id).await
+    }
+
+    async fn prompt(&mut self) -> Result<Value, Stopped> {
+        let (session, memory) = match self.agent.session.clone() {
+            Some(session) => (session, Memory::Whole),
+            None => match self.open_session().await? {
+                (session, true) => (session, Memory::Restored),
+                (session, false) => (session, Memory::None),
+            },
+        };
+        let conversation = self.conversation;
+        conversation.read_mail().await?;
+        conversation.read_guidance();
+        let text = conversation.next_prompt(memory);
+        let messages = conversation.read(|transcript| transcript.messages.len());
+        conversation.record_outside(OutsideRecord::Prompted { messages }, Change::default());
+        conversation.services.recorder.flush().await;
+
+        let params = json!({"sessionId": session, "prompt": [{"type": "text", "text": text}]});
+        let prompt_id = self.agent.connection.request("session/prompt", params);
+        self.agent.session = Some(session);
+        self.agent.turn = Some(Turn {
+            prompt_id: prompt_id.clone(),
+            text: String::new(),
+            tools: HashMap::new(),
+            has_used_a_tool: false,
+            objections: Vec::new(),
+            last_call: None,
+            cancelled: None,
+        });
+        Ok(prompt_id)
+    }
+
+    /// The inner error is the agent's own.
+    pub async fn call(
+        &mut self,
+        method: &str,
+        params: Value,
+    ) -> Result<Result<Value, Value>, Stopped> {
+        let id = self.agent.connection.request(method, params);
+        self.answer_to(&id).await
+    }
+
+    /// Serves the agent until it answers the request with this id.
+    async fn answer_to(&mut self, wanted: &Value) -> Result<Result<Value, Value>, Stopped> {
+        let limit = self.acp.idle_timeout();
+        // Ticks are counted, so that the time for which muster is suspended is not the agent's silence.
+        let mut ticks = tokio::time::interval_at((Instant::now() + TICK).into(), TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut silence = Duration::ZERO;
+        loop {
+            let may_serve =
+                !self.agent.is_being_cancelled() && self.model_calls.len() < MOST_CALLS_AT_ONCE;
+            if may_serve && let Some(held) = self.agent.held.pop_front() {
+                self.serve(held).await?;
+                continue;
+            }
+            tokio::select! {
+                biased;
+                Some(served) = self.model_calls.next() => self.note(served)?,
+                incoming = self.agent.connection.next() => match incoming.map_err(Stopped::Failed)? {
+                    Incoming::Answer { id, result } if id == *wanted => return Ok(result),
+                    other => self.take_in(other).await?,
+                },
+                Some(request) = self.agent.listener.requests.recv(), if may_serve => self.serve(Held::Http(request)).await?,
+                _ = ticks.tick() => {
+                    silence = if self.model_calls.is_empty() { silence + TICK } else { Duration::ZERO };
+                    if silence > limit {
+                        let what = format!("was silent for {limit:?}, and was stopped");
+                        return Err(Stopped::Failed(self.agent.connection.with_its_errors(what)));
+                    }
+                    continue;
+                }
+            }
+            silence = Duration::ZERO;
+        }
+    }
+
+    async fn take_in(&mut self, incoming: Incoming) -> Result<(), Stopped> {
+        match incoming {
+            Incoming::Request { id, method, params } if method == "session/request_permission" => {
+                self.serve(Held::Permission { id, params }).await?;
+            }
+            Incoming::Request { id, .. } => self.agent.connection.refuse(&id),
+            // A session that is loaded replays its history, which comes before any prompt.
+            Incoming::Notification { method, params }
+                if method == "session/update" && self.agent.is_prompted() =>
+            {
+                self.take_update(&params["update"]).await?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn serve(&mut self, held: Held) -> Result<(), Stopped> {
+        let conversation = self.conversation;
+        match held {
+            Held::Permission { id, params } => self.decide(id, params)?,
+            Held::Http(request) if request.path == team_server::PATH => {
+                if let Err((halt, request)) = conversation.serve_mcp(request).await {
+                    self.note(Served::Halted(halt, request))?;
+                }
+            }
+            // The agent gave it up while it waited.
+            Held::Http(request) if request.reply.is_closed() => {}
+            Held::Http(request) => {
+                if protocol_at(&request.path).is_some() && self.before_a_model_call().await? {
+                    self.agent.held.push_back(Held::Http(request));
+                    return Ok(());
+                }
+                let counted = self.agent.counted.clone();
+                let call = async move { conversation.serve_model(request, &counted).await };
+                self.model_calls.push(Box::pin(call));
+            }
+        }
+        Ok(())
+    }
+
+    /// Says whether the turn is being cancelled, which is how a person's words reach the agent in the middle of one.
+    pub async fn before_a_model_call(&mut self) -> Result<bool, Stopped> {
+        let conversation = self.conversation;
+        if let Some(why) = conversation.read(|transcript| conversation.lack_of_turns(transcript)) {
+            return Err(Stopped::Failed(format!("was stopped: {why}")));
+        }
+        let Some(turn) = self.agent.turn.as_mut() else {
+            return Ok(false);
+        };
+        // A cancel would cut a command short, and at the first call it can cost an agent its prompt.
+        if !turn.has_used_a_tool || !turn.tools.is_empty() || turn.cancelled.is_some() {
+            return Ok(false);
+        }
+        conversation.services.recorder.flush().await;
+        if !conversation.has_guidance_waiting() {
+            return Ok(false);
+        }
+        turn.cancelled = Some(Instant::now());
+        self.agent
+            .connection
+            .notify("session/cancel", json!({"sessionId": self.agent.session}));
+        Ok(true)
+    }
+
+    fn decide(&mut self, id: Value, params: Value) -> Result<(), Halt> {
+        let conversation = self.conversation;
+        let call_id = self.note_tool_call(&params["toolCall"]);
+        let turn = self.agent.turn.as_mut();
+        let Some((turn, call_id)) = turn.zip(call_id) else {
+            self.agent
+                .connection
+                .answer(&id, permission::outcome(&Value::Null, false));
+            return Ok(());
+        };
+        let objection = turn
+            .tools
+            .get(&call_id)
+            .map(|call| conversation.objection_to(call));
+        match objection.transpose() {
+            Ok(objection) => {
+                let objection = objection.flatten();
+                let outcome = permission::outcome(&params["options"], objection.is_none());
+                self.agent.connection.answer(&id, outcome);
+                if let Some(objection) = objection {
+                    turn.objections.push(objection.clone());
+                    self.end_tool_call(&call_id, objection, true);
+                }
+                Ok(())
+            }
+            Err(halt) => {
+                self.agent.held.push_front(Held::Permission { id, params });
+                Err(halt)
+            }
+        }
+    }
+
+    fn note(&mut self, served: Served) -> Result<(), Halt> {
+        match (served, self.agent.turn.as_mut()) {
+            (Served::Halted(halt, request), _) => {
+                self.agent.held.push_back(Held::Http(request));
+                return Err(halt);
+            }
+            (Served::Call { has_tools, failure }, Some(turn))
+                if has_tools || turn.last_call.as_ref().is_none_or(|last| !last.has_tools) =>
+            {
+                turn.last_call = Some(LastCall { has_tools, failure });
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn show_state(&self) {
+        let conversation = self.conversation;
+        let is_thinking = conversation.read(|transcript| transcript.current_calls().is_empty());
+        conversation.move_to(if is_thinking {
+            AgentState::Thinking
+        } else {
+            AgentState::Acting
+        });
+    }
+
+    /// Records how the turn ended.
+    fn conclude(&mut self, answer: Result<Value, Value>) -> Result<(), Stopped> {
+        self.agent.held.clear();
+        let Some(turn) = self.agent.turn.take() else {
+            return Ok(());
+        };
+        let conversation = self.conversation;
+        let services = conversation.services;
+        // Some agents give a provider's error as their answer, and end the turn as if all were well.
+        if let Some(why) = turn
+            .last_call
+            .as_ref()
+            .and_then(|last| last.failure.clone())
+        {
+            return Err(Stopped::Refused(why));
+        }
+        let reason = match &answer {
+            Err(_) if turn.cancelled.is_some() => "cancelled",
+            Err(error) => {
+                return Err(Stopped::Failed(
+                    self.agent.connection.with_its_errors(explain(error)),
+                ));
+            }
+            Ok(answer) => answer["stopReason"].as_str().unwrap_or_default(),
+        };
+        let name = &conversation.ask.agent.name;
+        if turn.last_call.is_none() && !self.acp.own_login {
+            let risk = format!(
+                "{name} answered without a call through muster's proxy, so it may spend what is not counted"
+            );
+            services.risks.record(&risk);
+        }
+        let stop = match reason {
+            "end_turn" => Stop::Finished,
+            "max_tokens" => Stop::Cut,
+            "refusal" => Stop::Refused,
+            "cancelled" if turn.cancelled.is_some() || !turn.objections.is_empty() => {
+                Stop::Finished
+            }
+            "cancelled" | "max_turn_requests" => {
+                return Err(Stopped::Failed(format!("gave its turn up ({reason})")));
+            }
+            other => {
+                let risk = format!(
+                    "{name} ended a turn for a reason that muster does not know: {}",
+                    quoted(other)
+                );
+                services.risks.record(&risk);
+                Stop::Finished
+            }
+        };
+        let text = services.secrets.redact(turn.text);
+        record_risks(&services.risks, conversation.ask.task, &text);
+        let has_no_answer = text.trim().is_empty() || reason == "cancelled";
+        let reply = ConversationRecord::Reply {
+            model: self.acp.program().to_owned(),
+            reply: Reply::text(text).with_stop(stop),
+            estimated: true,
+            ends_thinking: false,
+        };
+        conversation.record(reply, Change::default());
+        // Most agents end their turn at a refusal, and those that go on have not heard a person's reason.
+        let has_a_reason = |objection: &String| !objection.ends_with("did not run.");
+        if !turn.objections.is_empty()
+            && (has_no_answer || turn.objections.iter().any(has_a_reason))
+        {
+            conversation.tell(&turn.objections.join("\n"), Why::Notice);
+        }
+        if turn.cancelled.is_some() {
+            conversation.read_guidance();
+        }
+        Ok(())
+    }
+}

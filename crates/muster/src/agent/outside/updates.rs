@@ -1,0 +1,168 @@
+//! What an agent reports during a turn, turned into records and events. Kinds that muster does not know are skipped.
+
+use muster_tools::{excerpt, output_excerpt};
+use serde_json::Value;
+
+use super::progress::tool_call;
+use super::tool_call::ReportedCall;
+use super::turn::{Exchange, Stopped};
+use crate::agent::risk_lines::record_risks;
+use crate::agent::tool_results::subject_of;
+use crate::store::Change;
+use crate::store::records::OutsideRecord;
+use crate::types::{AgentState, EventKind};
+
+const TEXT_BYTES: usize = 4 << 20;
+const STORED_BYTES: usize = 30_000;
+const MOST_OPEN_CALLS: usize = 256;
+
+impl Exchange<'_, '_> {
+    pub(super) async fn take_update(&mut self, update: &Value) -> Result<(), Stopped> {
+        match update["sessionUpdate"].as_str().unwrap_or_default() {
+            "agent_message_chunk" => {
+                self.add_text(update["content"]["text"].as_str().unwrap_or_default())
+            }
+            "tool_call" => self.take_tool_update(update).await,
+            // A call that muster refused has ended already.
+            "tool_call_update" if self.is_open(update) => self.take_tool_update(update).await,
+            _ => Ok(()),
+        }
+    }
+
+    fn is_open(&self, update: &Value) -> bool {
+        let id = update["toolCallId"].as_str().unwrap_or_default();
+        self.agent
+            .turn
+            .as_ref()
+            .is_some_and(|turn| turn.tools.contains_key(id))
+    }
+
+    fn add_text(&mut self, text: &str) -> Result<(), Stopped> {
+        let (Some(turn), ask) = (&mut self.agent.turn, &self.conversation.ask) else {
+            return Ok(());
+        };
+        turn.text.push_str(text);
+        if turn.text.len() > TEXT_BYTES {
+            return Err(Stopped::Failed("wrote over 4 MiB in one reply".to_owned()));
+        }
+        self.conversation
+            .services
+            .recorder
+            .show(|| EventKind::Delta {
+                task: ask.task.to_owned(),
+                agent: ask.agent.name.clone(),
+                text: text.to_owned(),
+            });
+        Ok(())
+    }
+
+    async fn take_tool_update(&mut self, update: &Value) -> Result<(), Stopped> {
+        let Some(id) = self.note_tool_call(update) else {
+            return Err(Stopped::Failed(format!(
+                "has over {MOST_OPEN_CALLS} tool calls open"
+            )));
+        };
+        let call = self
+            .agent
+            .turn
+            .as_ref()
+            .and_then(|turn| turn.tools.get(&id));
+        let Some((has_failed, result)) =
+            call.and_then(|call| Some((call.has_failed()?, call.result())))
+        else {
+            return Ok(());
+        };
+        self.end_tool_call(&id, result, has_failed);
+        // muster sees no model call of such an agent, but one follows each tool call.
+        if self.acp.own_login {
+            self.conversation
+                .record_outside(OutsideRecord::Called, Change::default());
+            self.before_a_model_call().await?;
+        }
+        Ok(())
+    }
+
+    /// Gives the call's id, unless no turn has room for it.
+    pub(super) fn note_tool_call(&mut self, update: &Value) -> Option<String> {
+        let conversation = self.conversation;
+        let (services, root) = (conversation.services, conversation.ask.workdir.root());
+        let turn = self
+            .agent
+            .turn
+            .as_mut()
+            .filter(|turn| turn.tools.len() <= MOST_OPEN_CALLS)?;
+        let id = update["toolCallId"].as_str().unwrap_or_default().to_owned();
+        if !turn.tools.contains_key(&id) {
+            let text = services.secrets.redact(std::mem::take(&mut turn.text));
+            if !text.trim().is_empty() {
+                record_risks(&services.risks, conversation.ask.task, &text);
+                conversation.record_outside(OutsideRecord::Text(text), Change::default());
+            }
+        }
+        let call = turn
+            .tools
+            .entry(id.clone())
+            .or_insert_with(ReportedCall::new);
+        call.update(update, root);
+        let mut arguments = call.arguments(root);
+        for value in arguments.values_mut() {
+            if let Value::String(text) = value {
+                *text = excerpt(text, STORED_BYTES).into_owned();
+            }
+        }
+        let tool = call.tool().unwrap_or("tool").to_owned();
+        let arguments = services
+            .secrets
+            .redact(Value::Object(arguments).to_string());
+        let as_stored = tool_call(id.clone(), tool.clone(), arguments.clone());
+        if !conversation.progress(|progress| progress.open_tools.contains(&as_stored)) {
+            conversation.record_outside(
+                OutsideRecord::Tool {
+                    id: id.clone(),
+                    tool,
+                    arguments,
+                },
+                Change::default(),
+            );
+            // The state's event names the call, which only now may be known.
+            conversation.move_to(AgentState::Thinking);
+            self.show_state();
+        }
+        Some(id)
+    }
+
+    pub(super) fn end_tool_call(&mut self, id: &str, result: String, is_error: bool) {
+        let conversation = self.conversation;
+        let Some(turn) = &mut self.agent.turn else {
+            return;
+        };
+        let stored = conversation.progress(|progress| {
+            progress
+                .open_tools
+                .iter()
+                .find(|open| open.id == id)
+                .cloned()
+        });
+        let Some((reported, stored)) = turn.tools.remove(id).zip(stored) else {
+            return;
+        };
+        turn.has_used_a_tool = true;
+        let event = EventKind::ToolCall {
+            task: conversation.ask.task.to_owned(),
+            agent: conversation.ask.agent.name.clone(),
+            subject: subject_of(&stored),
+            tool: stored.name,
+            is_error,
+            duration_ms: reported.started.elapsed().as_millis() as u64,
+        };
+        let text = conversation.services.secrets.redact(result);
+        let text = output_excerpt(&text, STORED_BYTES).into_owned();
+        let record = OutsideRecord::ToolEnded {
+            id: id.to_owned(),
+            text,
+            is_error,
+        };
+        conversation.record_outside(record, Change::default().event(event));
+        self.show_state();
+    }
+}

@@ -1,0 +1,123 @@
+//! Whether a team's outside agents can be started here.
+
+use std::path::Path;
+
+use muster_model::Endpoint;
+
+use super::Shared;
+use crate::agent::outside;
+use crate::store::records::Definition;
+use crate::team::{Acp, Agent, agents_in_use};
+use crate::types::text::quoted;
+use crate::types::{Budget, Error};
+use crate::workspace::{Workdirs, agent_homes, remove_temporary_files};
+
+impl Shared {
+    /// `endpoints` are the agent's own.
+    pub(super) fn check_outside_agent(
+        &self,
+        agent: &Agent,
+        endpoints: &[&Endpoint],
+        workspace: &Path,
+        budget: Budget,
+    ) -> Result<(), Error> {
+        let Some(acp) = &agent.acp else {
+            return Ok(());
+        };
+        let unmetered = (acp.own_login && budget.is_limited()).then(|| {
+            "has its own login, so muster cannot hold it to a budget; drop `own_login`, or the token and cost limits".to_owned()
+        });
+        let unserved = || {
+            endpoints
+                .iter()
+                .find_map(|endpoint| lack_of_a_wire(acp, endpoint))
+        };
+        match unmetered
+            .or_else(unserved)
+            .or_else(|| self.lack_of_its_program(acp, workspace))
+        {
+            Some(what) => Err(Error::Usage(format!(
+                "the agent {} {what}",
+                quoted(&agent.name)
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn lack_of_its_program(&self, acp: &Acp, workspace: &Path) -> Option<String> {
+        let program = acp.program();
+        let is_there = match program.contains('/') {
+            true => workspace
+                .join(self.environment.expand_home(program))
+                .is_file(),
+            false => self.environment.find_program(program).is_some(),
+        };
+        let advice = acp
+            .preset()
+            .map(|preset| format!("; install it with `{}`", preset.install));
+        (!is_there).then(|| {
+            format!(
+                "needs the program {}, which is not there{}",
+                quoted(program),
+                advice.unwrap_or_default()
+            )
+        })
+    }
+
+    /// Starts each in its sandbox, with no key and no proxy, and says what it calls itself or why it did not start.
+    pub(super) async fn greet_outside_agents(
+        &self,
+        definition: &Definition,
+    ) -> Vec<Result<String, String>> {
+        let team = &definition.team;
+        let run = format!("doctor-{}", std::process::id());
+        let secrets = self.secrets(&self.catalog(team, &self.workspace), team);
+        let keys = &secrets.from_variables;
+        let mut results = Vec::new();
+        for agent in agents_in_use(&definition.flow, team) {
+            let Some(acp) = &agent.acp else { continue };
+            let greeting = async {
+                if let Some(what) = self.lack_of_its_program(acp, &self.workspace) {
+                    return Err(what);
+                }
+                let workdirs = Workdirs::open(
+                    &run,
+                    &self.workspace,
+                    &self.home,
+                    &self.environment,
+                    definition,
+                    keys,
+                );
+                let workdir = workdirs.map_err(|error| error.to_string())?.main;
+                outside::greet(
+                    acp,
+                    &workdir,
+                    &agent_homes(&self.home, &run).join(results.len().to_string()),
+                )
+                .await
+            };
+            let say = |what: String| secrets.redact(format!("{} {what}", quoted(&agent.name)));
+            let result = greeting.await.map(say).map_err(say);
+            results.push(result);
+        }
+        remove_temporary_files(&self.home, &run).await;
+        results
+    }
+}
+
+/// The proxy passes calls on as they are, and translates none.
+fn lack_of_a_wire(acp: &Acp, endpoint: &Endpoint) -> Option<String> {
+    let id = &endpoint.id;
+    let Some(forwarder) = &endpoint.forwarder else {
+        return Some(format!(
+            "is an outside agent, which cannot call {id}, a model of this program's own"
+        ));
+    };
+    let is_unspoken = acp.preset()?.wire_for(forwarder.protocol()).is_none();
+    is_unspoken.then(|| {
+        format!(
+            "runs {}, which does not speak the protocol of {id}; give it another `model`",
+            acp.program()
+        )
+    })
+}

@@ -1,0 +1,107 @@
+# How each known agent is started. `always` holds with its own login too, `metered` only behind the proxy, and the
+# entry under `wires` for the protocol of the agent's model. A variable that is a mapping is passed as JSON.
+# In `args` and `env`: {origin} and {key} are the proxy's, {model}, {window} and {cap} the model's, and any other name
+# is in `values`. `files` are written once, into the private home.
+
+opencode:
+  command: opencode
+  install: npm install -g opencode-ai
+  login_files: [.local/share/opencode/auth.json]
+  always:
+    args: [acp]
+    env:
+      OPENCODE_DISABLE_AUTOUPDATE: "1"
+      # A subagent's request for permission never reaches the client, and its turn then hangs.
+      OPENCODE_PERMISSION: {edit: ask, bash: ask, task: deny, question: deny, external_directory: allow}
+  metered:
+    env:
+      OPENCODE_DISABLE_MODELS_FETCH: "1"
+      OPENCODE_CONFIG_CONTENT:
+        model: "muster/{model}"
+        small_model: "muster/{model}"
+        enabled_providers: [muster]
+        share: disabled
+        provider:
+          muster:
+            npm: "{package}"
+            options: {baseURL: "{origin}/v1", apiKey: "{key}"}
+            models: {"{model}": {limit: {context: "{window}", output: "{cap}"}}}
+  wires:
+    chat: {values: {package: "@ai-sdk/openai-compatible"}}
+    responses: {values: {package: "@ai-sdk/openai"}}
+    messages: {values: {package: "@ai-sdk/anthropic"}}
+
+qwen:
+  command: qwen
+  install: npm install -g @qwen-code/qwen-code
+  login_files: [.qwen/oauth_creds.json]
+  always:
+    args: [--acp, --approval-mode, default]
+    files:
+      .qwen/settings.json:
+        privacy: {usageStatisticsEnabled: false}
+        general: {enableAutoUpdate: false, preventSystemSleep: false}
+        memory: {enableManagedAutoMemory: false}
+        # Its interactive shell needs a pseudo-terminal.
+        tools: {shell: {enableInteractiveShell: false}}
+  wires:
+    chat: {args: [--auth-type, openai]}
+    messages: {args: [--auth-type, anthropic]}
+
+claude:
+  command: claude-agent-acp
+  install: npm install -g @agentclientprotocol/claude-agent-acp
+  login_files: [.claude/.credentials.json]
+  always:
+    env: {CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1", CLAUDE_CODE_TMPDIR: "{home}"}
+  wires:
+    messages:
+      env:
+        ANTHROPIC_DEFAULT_HAIKU_MODEL: "{model}"
+        ANTHROPIC_DEFAULT_SONNET_MODEL: "{model}"
+        ANTHROPIC_DEFAULT_OPUS_MODEL: "{model}"
+        CLAUDE_CODE_SUBAGENT_MODEL: "{model}"
+
+codex:
+  command: codex-acp
+  install: npm install -g @agentclientprotocol/codex-acp
+  login_files: [.codex/auth.json]
+  # Its own sandbox cannot start inside muster's, and in the one mode that has none it never asks.
+  never_asks: true
+  always:
+    env: {INITIAL_AGENT_MODE: agent-full-access, NO_BROWSER: "1"}
+  wires:
+    responses:
+      env:
+        MODEL_PROVIDER: muster
+        CODEX_CONFIG:
+          model: "{model}"
+          model_provider: muster
+          model_context_window: "{window}"
+          model_providers:
+            muster: {name: muster, base_url: "{origin}/v1", env_key: OPENAI_API_KEY, wire_api: responses}
+
+gemini:
+  command: gemini
+  install: npm install -g @google/gemini-cli
+  login_files: [.gemini/oauth_creds.json, .gemini/google_accounts.json]
+  always:
+    args: [--acp]
+    files:
+      .gemini/settings.json:
+        security: {auth: {selectedType: oauth-personal}}
+        tools: {shell: {enableInteractiveShell: false}}
+
+goose:
+  command: goose
+  install: brew install block-goose-cli
+  login_files: [.config/goose/config.yaml, .config/goose/secrets.yaml]
+  always:
+    # Given an MCP server, it has no tools of its own unless they are named.
+    args: [acp, --with-builtin, developer]
+    env: {GOOSE_MODE: approve, GOOSE_DISABLE_KEYRING: "1"}
+  metered:
+    env: {GOOSE_MODEL: "{model}"}
+  wires:
+    chat: {env: {GOOSE_PROVIDER: openai, OPENAI_HOST: "{origin}"}}
+    messages: {env: {GOOSE_PROVIDER: anthropic, ANTHROPIC_HOST: "{origin}"}}
