@@ -101,7 +101,10 @@ async fn answer(
     };
     let frames: Vec<String> = events
         .iter()
-        .map(|event| format!("data: {event}\n\n"))
+        .map(|event| match event["type"].as_str() {
+            Some(kind) => format!("event: {kind}\ndata: {event}\n\n"),
+            None => format!("data: {event}\n\n"),
+        })
         .collect();
     let first_half = || frames[..frames.len() / 2].concat();
     let body = match turn.ending {

@@ -94,7 +94,7 @@ impl Outgoing<'_> {
             blocks.push((block, deltas("input_json_delta", "partial_json", arguments)));
         }
         let mut events = vec![
-            json!({"type": "message_start", "message": {"usage": {"input_tokens": self.input_tokens}}}),
+            json!({"type": "message_start", "message": {"id": format!("msg_{}", self.input_tokens), "type": "message", "role": "assistant", "model": "scripted", "content": [], "usage": {"input_tokens": self.input_tokens, "output_tokens": 0}}}),
         ];
         for (index, (block, deltas)) in blocks.into_iter().enumerate() {
             events.push(
@@ -137,9 +137,9 @@ impl Outgoing<'_> {
                 .iter()
                 .map(|item| json!({"type": "response.output_item.done", "item": item})),
         );
-        let usage =
-            json!({"input_tokens": self.input_tokens, "output_tokens": self.turn.written_tokens()});
-        events.push(json!({"type": self.stop_reason("response.incomplete", "response.completed", "response.completed"), "response": {"usage": usage}}));
+        let output = self.turn.written_tokens();
+        let usage = json!({"input_tokens": self.input_tokens, "output_tokens": output, "total_tokens": self.input_tokens + output});
+        events.push(json!({"type": self.stop_reason("response.incomplete", "response.completed", "response.completed"), "response": {"id": "resp", "usage": usage}}));
         events
     }
 }

@@ -171,3 +171,76 @@ fn fit_for_messages(fields: &mut Map<String, Value>, cap: u64, target: &Target) 
         );
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::presets::USUAL;
+
+    fn read(protocol: Protocol, body: &Value) -> ForeignRequest {
+        ForeignRequest::read(protocol, &HeaderMap::new(), body.to_string().as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn the_cap_goes_in_each_protocols_field_and_thinking_ends_before_it() {
+        let target = Target::new("p", "real", "http://localhost".parse().unwrap(), USUAL);
+        let thinking =
+            |tokens: u64| json!({"max_tokens": 9000, "thinking": {"budget_tokens": tokens}});
+        for (protocol, body, cap, expected) in [
+            (
+                Protocol::Chat,
+                json!({"max_completion_tokens": 9000, "stream": true}),
+                2000,
+                json!({"stream": true, "max_tokens": 2000, "model": "real", "stream_options": {"include_usage": true}}),
+            ),
+            (
+                Protocol::Responses,
+                json!({}),
+                2000,
+                json!({"max_output_tokens": 2000, "model": "real"}),
+            ),
+            (
+                Protocol::Messages,
+                thinking(8000),
+                2000,
+                json!({"thinking": {"budget_tokens": 1999}, "max_tokens": 2000, "model": "real"}),
+            ),
+            (
+                Protocol::Messages,
+                thinking(8000),
+                1024,
+                json!({"max_tokens": 1024, "model": "real"}),
+            ),
+        ] {
+            let sent = read(protocol, &body).encode(cap, &target).unwrap();
+
+            assert_eq!(serde_json::from_slice::<Value>(&sent).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn the_usage_of_a_reply_that_is_not_streamed_is_read_in_each_protocol() {
+        for (protocol, usage) in [
+            (
+                Protocol::Chat,
+                json!({"prompt_tokens": 30, "completion_tokens": 4}),
+            ),
+            (
+                Protocol::Responses,
+                json!({"input_tokens": 30, "output_tokens": 4}),
+            ),
+            (
+                Protocol::Messages,
+                json!({"input_tokens": 10, "cache_read_input_tokens": 20, "output_tokens": 4}),
+            ),
+        ] {
+            let body = json!({"usage": usage}).to_string();
+
+            let usage = read(protocol, &json!({}))
+                .charge_in(body.as_bytes(), "p")
+                .usage;
+
+            assert_eq!((usage.input, usage.output), (30, 4), "{protocol:?}");
+        }
+    }
+}

@@ -84,12 +84,9 @@ impl Rules {
             if !policy.network {
                 ruleset = ruleset.handle_access(AccessNet::ConnectTcp | AccessNet::BindTcp)?;
             }
-            let open_port = policy.open_port.filter(|_| !policy.network);
-            let port_rule = open_port
-                .map(|port| Ok::<_, RulesetError>(NetPort::new(port, AccessNet::ConnectTcp)));
             ruleset
                 .create()?
-                .add_rules(port_rule)?
+                .add_rules(port_rules(policy))?
                 .add_rules(path_beneath_rules(["/"], BitFlags::from(AccessFs::ReadDir)))?
                 .add_rules(path_beneath_rules(readable, AccessFs::from_read(NEWEST)))?
                 .add_rules(path_beneath_rules(
@@ -128,6 +125,15 @@ impl Rules {
             _ => Err(io::Error::last_os_error()),
         }
     }
+}
+
+fn port_rules(policy: &Policy) -> impl Iterator<Item = Result<NetPort, RulesetError>> {
+    let ports = [
+        (policy.open_port, AccessNet::ConnectTcp.into()),
+        (policy.own_port, AccessNet::ConnectTcp | AccessNet::BindTcp),
+    ];
+    let needed = ports.into_iter().filter(|_| !policy.network);
+    needed.filter_map(|(port, access)| Some(Ok(NetPort::new(port?, access))))
 }
 
 /// Landlock only allows, so a path is hidden by allowing its siblings and those of each folder above it.

@@ -50,6 +50,8 @@ pub struct Policy {
     pub given: Vec<(OsString, OsString)>,
     /// A port that commands may connect to without `network`.
     pub open_port: Option<u16>,
+    /// One that they may also listen on.
+    pub own_port: Option<u16>,
 }
 
 impl Policy {

@@ -29,6 +29,7 @@ mod mcp;
 mod merge_queue;
 mod model_settings;
 mod ordinary_files;
+mod outside_agents;
 mod personal_config;
 mod planning;
 mod prompt_cost;

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::connection::Incoming;
 use super::launch::Launch;
+use super::listener::Listener;
 use super::team_server::{self, SERVER_NAME};
 use super::turn::{Exchange, Stopped};
 use crate::store::Change;
@@ -66,17 +67,17 @@ fn way_back(capabilities: &Value) -> Option<&'static str> {
 
 /// Starts an agent only to hear what it calls itself. Either text is the rest of a sentence about it.
 pub(crate) async fn greet(acp: &Acp, workdir: &Workdir, home: &Path) -> Result<String, String> {
+    let failed = |error| format!("did not start: {error}");
+    let listener = Listener::bind().await.map_err(failed)?;
     let launch = Launch {
         acp,
         workdir,
         home,
         metering: None,
-        open_port: None,
+        listener: &listener,
         may_write: false,
     };
-    let mut connection = launch
-        .start()
-        .map_err(|error| format!("did not start: {error}"))?;
+    let mut connection = launch.start().map_err(failed)?;
     connection.request("initialize", introduction());
     let answer = async {
         loop {

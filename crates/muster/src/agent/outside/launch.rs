@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::DirBuilder;
 use std::io;
+use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -49,8 +50,6 @@ const IN_THE_USERS_HOME: [(&str, &str); 6] = [
 /// The model that a metered agent is told to call.
 pub(super) struct Metering<'a> {
     pub protocol: Protocol,
-    pub origin: String,
-    pub key: &'a str,
     pub model: &'a str,
     pub window: u64,
     pub cap: u64,
@@ -61,7 +60,7 @@ pub(super) struct Launch<'a> {
     pub workdir: &'a Workdir,
     pub home: &'a Path,
     pub metering: Option<Metering<'a>>,
-    pub open_port: Option<u16>,
+    pub listener: &'a Listener,
     pub may_write: bool,
 }
 
@@ -72,8 +71,6 @@ impl Conversation<'_> {
         let metering = self.endpoints().next().and_then(|endpoint| {
             Some(Metering {
                 protocol: endpoint.forwarder.as_ref()?.protocol(),
-                origin: listener.origin(),
-                key: &listener.key,
                 model: endpoint.name(),
                 window: self.window(),
                 cap: self.output_cap(endpoint),
@@ -84,7 +81,7 @@ impl Conversation<'_> {
             workdir: self.ask.workdir,
             home: &self.private_home(),
             metering,
-            open_port: Some(listener.port),
+            listener: &listener,
             may_write: WRITING.iter().any(|tool| self.ask.agent.has_tool(tool)),
         };
         Ok(LiveAgent::new(launch.start().map_err(failed)?, listener))
@@ -93,9 +90,14 @@ impl Conversation<'_> {
 
 impl Launch<'_> {
     pub fn start(&self) -> io::Result<Connection> {
+        let needs_a_port = self.acp.preset().is_some_and(|preset| preset.needs_a_port);
+        let own_port = needs_a_port.then(free_port).transpose()?;
+        let values = self.values(own_port);
         let mut users_home = None;
         let sandbox = self.workdir.sandbox.adapted(|policy| {
             users_home = policy.variable("HOME");
+            policy.own_port = own_port;
+            policy.given = self.own_variables(&values);
             self.confine(policy);
         });
         self.furnish_home(users_home.as_deref())?;
@@ -104,7 +106,6 @@ impl Launch<'_> {
             _ => self.acp.program().to_owned(),
         };
         let mut words = vec![program];
-        let values = self.values();
         for settings in self.settings() {
             words.extend(settings.args.iter().map(|word| filled(word, &values)));
         }
@@ -126,12 +127,15 @@ impl Launch<'_> {
     }
 
     /// What the presets' placeholders stand for.
-    fn values(&self) -> BTreeMap<String, Value> {
-        let mut values = vec![("home", Value::from(self.home.to_string_lossy()))];
+    fn values(&self, own_port: Option<u16>) -> BTreeMap<String, Value> {
+        let mut values = vec![
+            ("home", Value::from(self.home.to_string_lossy())),
+            ("port", own_port.into()),
+            ("origin", self.listener.origin().into()),
+            ("key", self.listener.key.as_str().into()),
+        ];
         if let Some(metering) = &self.metering {
             values.extend([
-                ("origin", metering.origin.as_str().into()),
-                ("key", metering.key.into()),
                 ("model", metering.model.into()),
                 ("window", metering.window.into()),
                 ("cap", metering.cap.into()),
@@ -153,7 +157,7 @@ impl Launch<'_> {
             policy.writable.clear();
         }
         policy.writable.push(self.home.to_owned());
-        policy.open_port = self.open_port;
+        policy.open_port = Some(self.listener.port);
         policy.variables.retain(|(name, _)| {
             let name = name.to_string_lossy();
             let is_an_agents = AGENTS_VARIABLES.iter().any(|start| name.starts_with(start));
@@ -176,24 +180,20 @@ impl Launch<'_> {
         } else {
             ",127.0.0.1"
         });
-        policy.given = self.own_variables();
         policy
             .given
             .extend(["NO_PROXY", "no_proxy"].map(|name| (name.into(), exempt.clone())));
     }
 
-    fn own_variables(&self) -> Vec<(OsString, OsString)> {
+    fn own_variables(&self, values: &BTreeMap<String, Value>) -> Vec<(OsString, OsString)> {
         let mut texts: Vec<(String, String)> = Vec::new();
         if let Some(Metering {
-            protocol,
-            origin,
-            key,
-            model,
-            ..
+            protocol, model, ..
         }) = &self.metering
         {
+            let (origin, key) = (self.listener.origin(), &self.listener.key);
             let (family, base_url) = match protocol {
-                Protocol::Messages => ("ANTHROPIC", origin.clone()),
+                Protocol::Messages => ("ANTHROPIC", origin),
                 _ => ("OPENAI", format!("{origin}/v1")),
             };
             let standard = [
@@ -205,13 +205,12 @@ impl Launch<'_> {
                 standard.map(|(name, value)| (format!("{family}_{name}"), value.to_owned())),
             );
         }
-        let values = self.values();
         for (name, value) in self
             .settings()
             .into_iter()
             .flat_map(|settings| &settings.env)
         {
-            texts.push((name.clone(), as_text(&filled_in(value, &values))));
+            texts.push((name.clone(), as_text(&filled_in(value, values))));
         }
         texts.extend(self.acp.env.clone());
 
@@ -259,6 +258,12 @@ impl Launch<'_> {
         }
         std::fs::rename(draft, self.home)
     }
+}
+
+fn free_port() -> io::Result<u16> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?
+        .local_addr()?
+        .port())
 }
 
 fn as_text(value: &Value) -> String {

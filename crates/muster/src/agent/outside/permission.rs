@@ -59,7 +59,7 @@ impl Conversation<'_> {
             )));
         }
         if FILE_TOOLS.contains(&tool)
-            && let Some(path) = self.protected_among(reported.paths())
+            && let Some(path) = self.protected_file_of(reported)
         {
             let path = path.display();
             return Ok(Some(format!(
@@ -99,9 +99,9 @@ impl Conversation<'_> {
         }
     }
 
-    fn protected_among(&self, paths: Vec<PathBuf>) -> Option<PathBuf> {
+    fn protected_file_of(&self, reported: &ReportedCall) -> Option<PathBuf> {
         let root = self.ask.workdir.root();
-        paths.into_iter().find_map(|path| {
+        reported.paths.iter().find_map(|path| {
             let inside = normalised(&root.join(path))
                 .strip_prefix(root)
                 .ok()?

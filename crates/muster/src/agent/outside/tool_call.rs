@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use indexmap::IndexSet;
 use serde_json::{Map, Value};
 use similar::TextDiff;
 
@@ -17,6 +18,8 @@ pub(super) struct ReportedCall {
     fields: Map<String, Value>,
     /// Some agents give it only when they ask for permission.
     diff: String,
+    /// The files that it has named, as the agent gives them.
+    pub paths: IndexSet<PathBuf>,
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -52,6 +55,7 @@ impl ReportedCall {
             started: Instant::now(),
             fields: Map::new(),
             diff: String::new(),
+            paths: IndexSet::new(),
         }
     }
 
@@ -64,6 +68,11 @@ impl ReportedCall {
         for (name, value) in given.filter(|(_, value)| is_given(value)) {
             self.fields.insert(name.clone(), value.clone());
         }
+        let places = items(&update["locations"]).chain(items(&update["content"]));
+        let named = PATH_ARGUMENTS.iter().map(|name| &update["rawInput"][name]);
+        let paths = named.chain(places.map(|place| &place["path"]));
+        self.paths
+            .extend(paths.filter_map(Value::as_str).map(PathBuf::from));
         let diffs = items(&update["content"]).filter(|part| part["type"] == "diff");
         let diff: String = diffs.map(|part| unified_diff(part, root)).collect();
         if !diff.is_empty() {
@@ -102,16 +111,6 @@ impl ReportedCall {
         })
     }
 
-    /// The files that it names, as the agent gives them.
-    pub fn paths(&self) -> Vec<PathBuf> {
-        let places = items(self.field("locations")).chain(items(self.field("content")));
-        let named = PATH_ARGUMENTS
-            .iter()
-            .map(|name| &self.field("rawInput")[name]);
-        let paths = named.chain(places.map(|place| &place["path"]));
-        paths.filter_map(Value::as_str).map(PathBuf::from).collect()
-    }
-
     /// All that decides what the call does, and none of what an agent may word anew when it asks again.
     pub fn arguments(&self, root: &Path) -> Map<String, Value> {
         let input = self.field("rawInput");
@@ -130,7 +129,7 @@ impl ReportedCall {
             }
             return arguments;
         }
-        if let Some(path) = self.paths().first() {
+        if let Some(path) = self.paths.first() {
             arguments.insert("path".to_owned(), relative(path, root).into());
         }
         if !self.diff.is_empty() {

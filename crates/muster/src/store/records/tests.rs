@@ -167,6 +167,25 @@ fn the_records_of_steering_and_reuse_keep_their_names() {
 }
 
 #[test]
+fn the_records_of_outside_agents_keep_their_names() {
+    assert_kept::<ConversationRecord>(&[
+        r#"{"outside":"called"}"#,
+        r#"{"said":{"text":"t","why":"notice"}}"#,
+    ]);
+    assert_kept::<OutsideRecord>(&[
+        r#"{"session":"s"}"#,
+        r#"{"prompted":{"messages":1}}"#,
+        r#"{"text":"t"}"#,
+        r#"{"tool":{"id":"i","tool":"bash","arguments":"{}"}}"#,
+        r#"{"tool_ended":{"id":"i","text":"t","is_error":false}}"#,
+        r#"{"asked":{"digest":"d","key":"k","tool":"bash","arguments":"{}"}}"#,
+        r#"{"settled":"d"}"#,
+    ]);
+
+    assert_eq!(StepKey::new("k").request("d", 1).as_str(), "k/request/d/1");
+}
+
+#[test]
 fn a_format_1_verdict_is_read_as_its_whole_list() {
     let form: AnswerForm = serde_json::from_str(r#"{"verdict":"PASS"}"#).unwrap();
 

@@ -1,15 +1,18 @@
 # How each known agent is started. `always` holds with its own login too, `metered` only behind the proxy, and the
 # entry under `wires` for the protocol of the agent's model. A variable that is a mapping is passed as JSON.
-# In `args` and `env`: {origin} and {key} are the proxy's, {model}, {window} and {cap} the model's, and any other name
-# is in `values`. `files` are written once, into the private home.
+# In `args` and `env`: {origin} and {key} are the proxy's, {model}, {window} and {cap} the model's, {home} and {port} the
+# agent's own, and any other name is in `values`. `files` are written once, into the private home.
 
 opencode:
   command: opencode
   install: npm install -g opencode-ai
   login_files: [.local/share/opencode/auth.json]
+  needs_a_port: true
   always:
-    args: [acp]
+    args: [acp, --hostname, 127.0.0.1, --port, "{port}"]
     env:
+      # Or any program on the machine could drive it through its server.
+      OPENCODE_SERVER_PASSWORD: "{key}"
       OPENCODE_DISABLE_AUTOUPDATE: "1"
       # A subagent's request for permission never reaches the client, and its turn then hangs.
       OPENCODE_PERMISSION: {edit: ask, bash: ask, task: deny, question: deny, external_directory: allow}
