@@ -112,6 +112,17 @@ pub(crate) async fn greet(acp: &Acp, workdir: &Workdir, home: &Path) -> Result<S
 impl Exchange<'_, '_> {
     /// Gives the session's id, and whether the agent remembers the conversation so far.
     pub(super) async fn open_session(&mut self) -> Result<(String, bool), Stopped> {
+        let (id, remembers) = self.resume_or_start_session().await?;
+        if let Some(mode) = self.acp.preset().and_then(|preset| preset.mode.as_ref()) {
+            let answer = self
+                .call("session/set_mode", json!({"sessionId": id, "modeId": mode}))
+                .await?;
+            answer.map_err(|error| Stopped::Failed(explain(&error)))?;
+        }
+        Ok((id, remembers))
+    }
+
+    async fn resume_or_start_session(&mut self) -> Result<(String, bool), Stopped> {
         let answer = self.call("initialize", introduction()).await?;
         let capabilities = agreed(answer).map_err(Stopped::Failed)?["agentCapabilities"].clone();
         let conversation = self.conversation;

@@ -19,6 +19,8 @@ pub(crate) struct Preset {
     /// Under the user's home folder.
     pub login_files: Vec<String>,
     pub never_asks: bool,
+    /// The session mode in which it asks, where that is not the one that it starts in.
+    pub mode: Option<String>,
     /// It runs a server of its own on loopback, and talks to that.
     pub needs_a_port: bool,
     pub always: Settings,

@@ -45,8 +45,11 @@ qwen:
         privacy: {usageStatisticsEnabled: false}
         general: {enableAutoUpdate: false, preventSystemSleep: false}
         memory: {enableManagedAutoMemory: false}
-        # Its interactive shell needs a pseudo-terminal.
-        tools: {shell: {enableInteractiveShell: false}}
+        tools:
+          # Its interactive shell needs a pseudo-terminal.
+          shell: {enableInteractiveShell: false}
+          exclude: [ask_user_question]
+          visible: [mcp__muster__ask_user, mcp__muster__send_message, mcp__muster__memory_write, mcp__muster__memory_read]
   wires:
     chat: {args: [--auth-type, openai]}
     messages: {args: [--auth-type, anthropic]}
@@ -55,11 +58,14 @@ claude:
   command: claude-agent-acp
   install: npm install -g @agentclientprotocol/claude-agent-acp
   login_files: [.claude/.credentials.json]
+  mode: default
   always:
     env: {CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1", CLAUDE_CODE_TMPDIR: "{home}"}
   wires:
     messages:
       env:
+        # Servers that only imitate Anthropic refuse them.
+        CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS: "1"
         ANTHROPIC_DEFAULT_HAIKU_MODEL: "{model}"
         ANTHROPIC_DEFAULT_SONNET_MODEL: "{model}"
         ANTHROPIC_DEFAULT_OPUS_MODEL: "{model}"
