@@ -6,8 +6,7 @@ use muster_testkit::{Script, Seen, Turn};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::desk::{Ran, assert_has, signal, until};
-use crate::repositories::COMMIT;
+use crate::desk::{REPOSITORY, Ran, assert_has, signal, until};
 use crate::services::Cluster;
 
 const TASKS: usize = 200;
@@ -359,10 +358,7 @@ fn workers_fill_one_branch_through_worktrees_and_a_failing_check_is_planned_for(
     cluster
         .desk
         .write("muster.yaml", "agents: {dev: {tools: bash}}");
-    cluster
-        .desk
-        .shell(&format!("git init -q; git add .; {COMMIT} -m start"))
-        .exits(0);
+    cluster.desk.commit_all();
 
     let report = cluster
         .client("run Go --worktrees --check 'test -e c' --temporal --json")
@@ -420,4 +416,25 @@ fn a_run_on_workers_is_told_asks_and_is_rerun_and_followed_up() {
     );
     assert_eq!(rerun["tasks"][0]["reused"], true);
     assert_eq!(followup["parent"], rerun["run"]);
+}
+
+#[test]
+fn an_outside_agent_on_workers_is_metered_and_waits_at_its_gate() {
+    let brain = |seen: &Seen| match seen.prompt.contains("[1]") {
+        true => "done".into(),
+        false => "run echo x >> log; wc -l < log".into(),
+    };
+    let cluster = Cluster::start(Script::new(brain), 2, 1);
+    let agent = format!("{REPOSITORY}/crates/muster/tests/outside-agent.py");
+    let coder = json!({"acp": {"command": "python3", "args": [agent]}, "model": "openai/scripted"});
+    let team = json!({"agents": {"coder": coder}, "tasks": [{"id": "a"}], "approve": "bash", "limits": {"tokens": 90_000}});
+    cluster.desk.write("muster.yaml", team.to_string());
+
+    cluster.client("run --temporal").exits(3);
+    let report = cluster.client("approve --json").exits(0).json();
+
+    let requests = cluster.desk.script.requests();
+    let billed: u64 = requests.iter().map(|seen| seen.input_tokens).sum();
+    assert_eq!(report["usage"]["input_tokens"], billed);
+    assert_eq!(cluster.desk.read("log"), "x\n");
 }

@@ -151,6 +151,13 @@ impl Desk {
             .into()
     }
 
+    /// Makes the workspace a repository with one commit.
+    pub fn commit_all(&self) {
+        let commit = "git -c user.name=test -c user.email=test@localhost commit -qm start";
+        self.shell(&format!("git init -q; git add .; {commit}"))
+            .exits(0);
+    }
+
     pub fn spawn(&self, arguments: &[&str]) -> Child {
         self.program(binary(), arguments).spawn().unwrap()
     }

@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 
 use crate::dashboard::{HOSTILE, Served};
 use crate::desk::{Background, Desk, MUSTER, Ran, until};
-use crate::repositories::COMMIT;
 
 const PRINTED: &str = "pkg/__init__.py a*b*c\n--- old\n+++ new\n- gone";
 
@@ -36,11 +35,6 @@ fn with_team(brain: impl Fn(&Seen) -> Turn + Send + Sync + 'static, team: &str) 
     desk
 }
 
-fn commit_all(desk: &Desk) {
-    desk.shell(&format!("git init -q; git add .; {COMMIT} -m start"))
-        .exits(0);
-}
-
 fn delivering() -> Desk {
     let verdicts = [
         "PLAN_READY",
@@ -58,7 +52,7 @@ fn delivering() -> Desk {
     }));
     desk.write("value", "wrong\n");
     desk.write("printed", PRINTED);
-    commit_all(&desk);
+    desk.commit_all();
     desk
 }
 
@@ -295,7 +289,7 @@ tasks:
     );
     desk.write("query.sql", "-- comment\nSELECT 1;\n");
     desk.write("new.sql", "SELECT '\u{202e}<b>admin';\n");
-    commit_all(&desk);
+    desk.commit_all();
     desk.muster(&["run"]).exits(0);
 
     play(&desk, "reviewing", "changesOfAReplannedRun");

@@ -4,7 +4,6 @@ use muster_testkit::{Script, Seen, Turn};
 use serde_json::{Value, json};
 
 use crate::desk::{Background, Desk, assert_has, until};
-use crate::repositories::COMMIT;
 
 const OUTPUT_TOKENS: u64 = 9;
 
@@ -70,8 +69,7 @@ fn desk_with(brain: impl Fn(&Seen) -> Turn + Send + Sync + 'static, more: Value)
         .unwrap()
         .extend(more.as_object().unwrap().clone());
     desk.write("muster.yaml", team.to_string());
-    desk.shell(&format!("git init -q; git add .; {COMMIT} -m start"))
-        .exits(0);
+    desk.commit_all();
     desk
 }
 

@@ -26,7 +26,9 @@ impl Conversation<'_> {
         for asked in &asked {
             notices.push(self.decision_on(asked)?);
         }
-        if !was_waiting {
+        // Other calls of its own go on while one waits at a gate.
+        let had_other_calls = self.progress(|progress| progress.open_tools.len() > asked.len());
+        if !was_waiting || had_other_calls {
             let (agent, task) = (&self.ask.agent.name, quoted(self.ask.task));
             self.services.risks.record(&format!(
                 "the outside agent {agent} was stopped during {task} and started again, so it may have repeated a command"
