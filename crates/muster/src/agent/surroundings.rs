@@ -38,11 +38,18 @@ pub(crate) struct Surroundings {
 impl Surroundings {
     pub(super) async fn describe(&self, ask: &Ask<'_>) -> Result<String, JournalError> {
         let team = &self.team;
+        // An outside agent's own tools say which paths they take.
+        let paths = if ask.agent.acp.is_none() {
+            " Use paths relative to it."
+        } else {
+            ""
+        };
         let mut text = format!(
-            "## Where you are\n- Your folder is {}, on {} ({}). Use paths relative to it.\n- {}\n",
+            "## Where you are\n- Your folder is {}, on {} ({}).{}\n- {}\n",
             ask.workdir.root().display(),
             std::env::consts::OS,
             std::env::consts::ARCH,
+            paths,
             self.git_state(ask.workdir).await?,
         );
         if ask.agent.has_tool("bash") {
