@@ -13,7 +13,8 @@ from typing import Any
 
 Json = dict[str, Any]
 SAVED = Path.home() / "session.json"
-OPTIONS = [{"optionId": kind.upper(), "kind": kind} for kind in ("allow_always", "allow_once", "reject_once")]
+KINDS = os.environ.get("KINDS", "allow_always allow_once reject_once").split()
+OPTIONS = [{"optionId": kind.upper(), "kind": kind} for kind in KINDS]
 inbox: queue.Queue[Json] = queue.Queue()
 servers: list[Json] = []
 history: list[Json] = []
@@ -49,7 +50,7 @@ def wait_for(request_id: str) -> Any:
 
 def post(url: str, key: str, body: Json) -> str:
     request = urllib.request.Request(url, json.dumps(body).encode(), {"authorization": key})
-    with urllib.request.urlopen(request) as response:
+    with urllib.request.urlopen(request, timeout=float(os.environ.get("PATIENCE", "600"))) as response:
         return str(response.read().decode())
 
 
@@ -74,7 +75,7 @@ def is_permitted(call: Json) -> bool:
     update("tool_call", toolCallId="c", title="a call", kind=call["kind"], rawInput={})
     params = {"sessionId": "s", "toolCall": {"toolCallId": "c", **call}, "options": OPTIONS}
     send(id="p", method="session/request_permission", params=params)
-    return bool(wait_for("p")["outcome"].get("optionId") == "ALLOW_ONCE")
+    return bool(wait_for("p")["outcome"].get("optionId") == KINDS[-2].upper())
 
 
 def use_tool(verb: str, rest: str) -> str | None:
@@ -88,6 +89,8 @@ def use_tool(verb: str, rest: str) -> str | None:
             "params": {"name": first, "arguments": json.loads(second)},
         }
         return post(servers[0]["url"], servers[0]["headers"][0]["value"], body)
+    if verb == "ask":
+        return "permitted" if is_permitted(json.loads(rest)) else None
     if verb == "edit":
         path = Path(first).absolute()
         diff = {"type": "diff", "path": str(path), "oldText": None, "newText": second}
@@ -109,16 +112,20 @@ def take_turn() -> str:
             os._exit(3)
         elif verb == "hang":
             wait_for("nothing")
+        elif verb == "last":
+            say(subprocess.getoutput(rest))
+            return "end_turn"
         elif verb == "stop":
             say("Some words.")
             return rest
-        elif verb not in ("run", "sneak", "edit", "team"):
+        elif verb not in ("run", "sneak", "edit", "team", "ask"):
             say(reply)
             return "end_turn"
         say("Now a step.")
         result = use_tool(verb, rest)
         if result is None:
             return "end_turn"
+        say("Still at it.")
         content = [{"type": "content", "content": {"type": "text", "text": result}}]
         update("tool_call", toolCallId="c", status="completed", content=content)
         remember("user", f"[{result}]")

@@ -1,5 +1,7 @@
 //! Passing on a call that another program wrote, with the real key, and reading its cost from the reply.
 
+use std::sync::Mutex;
+
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::Response;
@@ -7,7 +9,7 @@ use reqwest::Response;
 use super::{Attempt, Client, causes};
 use crate::key::Key;
 use crate::stream::{self, LONGEST_CALL};
-use crate::{Fault, ForeignRequest, ModelError, Protocol, Reply};
+use crate::{Fault, ForeignRequest, ModelError, Protocol, Reply, lock};
 
 const WHOLE_REPLY_BYTES: usize = 8 << 20;
 
@@ -20,7 +22,7 @@ pub trait Forward: Send + Sync {
     /// The one that its server is known to speak.
     fn protocol(&self) -> Protocol;
 
-    /// One try, with `cap` as its output cap. Of the reply, only the usage, the cost and the size mean anything.
+    /// One try, with `cap` as its output cap. Of the reply, only the usage, the cost, the size and why it stopped mean anything.
     async fn forward(
         &self,
         request: &ForeignRequest,
@@ -47,22 +49,36 @@ impl Client {
         }
         let provider = &self.target.provider;
         if request.is_streamed() {
-            let pieces = response
-                .bytes_stream()
-                .inspect_ok(|piece| on_bytes(piece.clone()));
-            return stream::read(
-                pieces.boxed(),
-                protocol.decoder(provider),
-                self.idle_timeout,
-                &|_| {},
-            )
-            .await;
+            return self.pass_stream_on(response, protocol, on_bytes).await;
         }
         let body = muster_clock::timeout(LONGEST_CALL, whole_body(response)).await;
         let body = body.map_err(|_| stream::silent(LONGEST_CALL))??;
-        let charge = request.charge_in(&body, provider);
+        let charge = request.charge_in(&body, provider)?;
         on_bytes(body.into());
         Ok(charge)
+    }
+
+    /// A piece goes on once it has been read. So an error, which may quote the key and may deserve another try, never does.
+    async fn pass_stream_on(
+        &self,
+        response: Response,
+        protocol: Protocol,
+        on_bytes: OnBytes<'_>,
+    ) -> Result<Reply, ModelError> {
+        let being_read = Mutex::new(None);
+        let release = || lock(&being_read).take().map(on_bytes);
+        let mut pieces = response
+            .bytes_stream()
+            .inspect_ok(|piece| *lock(&being_read) = Some(piece.clone()))
+            .boxed();
+        let pieces = futures_util::stream::poll_fn(|context| {
+            release();
+            pieces.poll_next_unpin(context)
+        });
+        let decoder = protocol.decoder(&self.target.provider);
+        let reply = stream::read(pieces.boxed(), decoder, self.idle_timeout, &|_| {}).await?;
+        release();
+        Ok(reply)
     }
 }
 

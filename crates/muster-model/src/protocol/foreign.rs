@@ -4,7 +4,7 @@ use reqwest::header::{HeaderMap, HeaderName};
 use serde_json::{Map, Value, json};
 
 use super::{Protocol, Target, reported_cost, text_of};
-use crate::{Reply, Usage};
+use crate::{ModelError, Reply, Stop, Usage};
 
 /// With these, what a call takes cannot be told from its body.
 const REFUSED_FIELDS: [&str; 4] = [
@@ -129,9 +129,15 @@ impl ForeignRequest {
         target.with_own_fields(serde_json::to_vec(&fields)?)
     }
 
-    /// What a reply that came in one piece says of its cost.
-    pub(crate) fn charge_in(&self, body: &[u8], provider: &str) -> Reply {
+    /// What a reply that came in one piece says of its cost and its end.
+    pub(crate) fn charge_in(&self, body: &[u8], provider: &str) -> Result<Reply, ModelError> {
         let reply: Value = serde_json::from_slice(body).unwrap_or_default();
+        if !reply["error"].is_null() {
+            return Err(ModelError::from_event(&reply));
+        }
+        let is_cut = reply["choices"][0]["finish_reason"] == "length"
+            || reply["stop_reason"] == "max_tokens"
+            || reply["status"] == "incomplete";
         let usage = json!({"usage": reply["usage"]});
         let event = match self.protocol {
             Protocol::Chat => usage,
@@ -143,11 +149,12 @@ impl ForeignRequest {
             Ok(_) => decoder.usage(),
             Err(_) => Usage::default(),
         };
-        Reply {
+        Ok(Reply {
             cost: reported_cost(provider, &reply["usage"]),
+            stop: if is_cut { Stop::Cut } else { Stop::Finished },
             // Its size is what an estimate goes by.
             ..Reply::text(String::from_utf8_lossy(body)).with_usage(usage)
-        }
+        })
     }
 }
 
@@ -238,9 +245,25 @@ mod tests {
 
             let usage = read(protocol, &json!({}))
                 .charge_in(body.as_bytes(), "p")
+                .unwrap()
                 .usage;
 
             assert_eq!((usage.input, usage.output), (30, 4), "{protocol:?}");
         }
+    }
+
+    #[test]
+    fn a_reply_that_is_not_streamed_can_be_cut_or_an_error() {
+        let charge = |body: Value| {
+            read(Protocol::Chat, &json!({})).charge_in(body.to_string().as_bytes(), "p")
+        };
+
+        assert_eq!(
+            charge(json!({"choices": [{"finish_reason": "length"}]}))
+                .unwrap()
+                .stop,
+            Stop::Cut
+        );
+        assert!(charge(json!({"error": {"message": "overloaded"}})).is_err());
     }
 }

@@ -289,17 +289,25 @@ impl<'a> Conversation<'a> {
         }
     }
 
+    fn max_turns(&self) -> u32 {
+        let usual = match self.ask.agent.acp {
+            Some(_) => DEFAULT_MAX_OUTSIDE_TURNS,
+            None => DEFAULT_MAX_TURNS,
+        };
+        self.ask.agent.max_turns.unwrap_or(usual)
+    }
+
+    pub fn turns_left(&self, transcript: &Transcript) -> u32 {
+        let turns_earned = transcript.guidance.len() as u32;
+        self.max_turns()
+            .saturating_add(turns_earned)
+            .saturating_sub(transcript.turns)
+    }
+
     /// Why it may make no further call, once it has made all that it may.
     pub fn lack_of_turns(&self, transcript: &Transcript) -> Option<String> {
-        let agent = self.ask.agent;
-        let usual = if agent.acp.is_some() {
-            DEFAULT_MAX_OUTSIDE_TURNS
-        } else {
-            DEFAULT_MAX_TURNS
-        };
-        let max_turns = agent.max_turns.unwrap_or(usual);
-        let turns_earned = transcript.guidance.len() as u32;
-        (transcript.turns >= max_turns.saturating_add(turns_earned))
+        let max_turns = self.max_turns();
+        (self.turns_left(transcript) == 0)
             .then(|| format!("the agent reached max_turns ({max_turns}) without an answer"))
     }
 

@@ -1,6 +1,7 @@
 //! Outside agents, on a small one of our own that does what its scripted model says. Real ones have the command's tests.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use muster::{Decision, GateKind, Job, Passage, Report, Resume, RunStatus};
 use muster_testkit::{Script, Seen, Turn};
@@ -119,8 +120,10 @@ async fn its_words_calls_and_diffs_are_in_the_transcript_and_every_call_is_count
         [
             "Now a step.",
             r#"file_edit {"path":"notes","diff":"\n--- notes\n+++ notes\n@@ -0,0 +1 @@\n+hello\n"} 5"#,
+            "Still at it.",
             "Now a step.",
             r#"bash {"command":"cat notes"} hello"#,
+            "Still at it.",
             "All done.",
         ]
     );
@@ -537,4 +540,84 @@ async fn what_cannot_work_is_refused_before_any_call() {
     ] {
         assert_has(&refusal(&stage, more).await, expected);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs Python"]
+async fn a_reply_that_was_cut_or_given_up_is_not_its_answer() {
+    let late = Turn::text("lost").after(Duration::from_secs(4));
+    let impatient = json!({"coder": {"acp": {"env": {"PATIENCE": "3"}}}});
+    for (first, more, expected) in [
+        (Turn::text("one ").cut(), json!({}), "one two"),
+        (late, impatient, "two"),
+    ] {
+        let stage = Stage::new(Script::in_order([first, "two".into()])).served();
+
+        assert_eq!(stage.run(&file(more)).await.output.unwrap(), expected);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Python and curl"]
+async fn a_failed_call_on_the_side_puts_only_an_answer_that_follows_it_in_doubt() {
+    let side_call = r#"sneak curl -s -H "authorization: Bearer $OPENAI_API_KEY" -d '{"model": "other"}' $OPENAI_BASE_URL/chat/completions"#;
+    let stage = saying([side_call, "done", "twice"]);
+    let with_tools = json!({"tools": [{"type": "function"}]}).to_string();
+    let more = json!({"coder": {"acp": {"env": {"BODY": with_tools}}}});
+    let last = saying([&side_call.replace("sneak", "last"), "done"]);
+
+    assert_eq!(stage.run(&file(more.clone())).await.output.unwrap(), "done");
+    assert_eq!(last.run(&file(more)).await.output.unwrap(), "done");
+    assert_has(&last.last().prompt, "did not go through");
+}
+
+#[tokio::test]
+#[ignore = "needs Python and curl"]
+async fn calls_made_together_keep_to_max_turns() {
+    let call = r#"curl -s -H "authorization: Bearer $OPENAI_API_KEY" -d '{"model": "scripted", "stream": true}' $OPENAI_BASE_URL/chat/completions"#;
+    let stage = thinking(move |seen| match seen.prompt.is_empty() {
+        true => Turn::text("side").after(Duration::from_millis(300)),
+        false => Turn::text(format!(
+            "sneak for n in 1 2 3 4 5 6; do {call} & done; wait"
+        )),
+    });
+
+    assert_has(
+        &failure(&stage, json!({"coder": {"max_turns": 3}})).await,
+        "max_turns",
+    );
+    assert_eq!(stage.script.requests().len(), 3);
+}
+
+#[tokio::test]
+#[ignore = "needs Python"]
+async fn an_unusual_request_meets_its_gate_with_all_that_it_says() {
+    let stage = saying([
+        r#"ask {"kind": "execute", "title": "rm -r sub", "locations": [{"path": "sub"}]}"#,
+        r#"ask {"kind": "other", "title": "echo ask_user > muster.log"}"#,
+        r#"ask {"kind": "other", "title": "mcp__muster__ask_user"}"#,
+        "done",
+    ]);
+    let more = json!({"approve": "bash", "coder": {"tools": "ask_user"}});
+
+    let (_, gates) = run_deciding(&stage, more, Decision::approve()).await;
+
+    assert_eq!(gates.len(), 2, "{gates:?}");
+    assert_has(&gates[0], "rm -r sub");
+    assert_has(&gates[1], "muster.log");
+}
+
+#[tokio::test]
+#[ignore = "needs Python"]
+async fn a_call_is_allowed_for_good_only_where_that_skips_no_gate() {
+    let stage = saying(["run touch made", "done"]);
+    let mut more = json!({"coder": {"acp": {"env": {"KINDS": "allow_always reject_once"}}}});
+
+    assert_status(&stage.run(&file(more.clone())).await, RunStatus::Done);
+    assert_eq!(stage.shell("ls"), "made");
+    merge(&mut more, json!({"approve": "bash", "allow": "touch *"}));
+    assert_has(
+        &failure(&stage, more).await,
+        "no way to allow a call just once",
+    );
 }

@@ -6,6 +6,7 @@
 //! Work that meets a gate unwinds as ever. The agent is then parked with its request unanswered, and goes on from
 //! there if the decision comes while this process lives. Otherwise it is started again, and asks again.
 
+mod conclusion;
 mod connection;
 mod handshake;
 mod launch;

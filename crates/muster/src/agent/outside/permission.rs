@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::Instant;
 
 use muster_model::ToolCall;
-use muster_tools::digest;
+use muster_tools::{BUILTIN_TOOLS, digest};
 use serde_json::{Value, json};
 
 use super::progress::tool_call;
@@ -15,23 +15,20 @@ use crate::agent::conversation::Conversation;
 use crate::agent::tool_calls::{Pending, Stopped};
 use crate::store::records::{Asked, OutsideRecord};
 use crate::store::{Change, StepKey};
-use crate::team::tool_names::WRITING;
 use crate::types::{GateKind, Halt};
 
 const FILE_TOOLS: [&str; 2] = ["file_edit", "file_write"];
 
-/// The answer to a request. No option that the agent might save as a rule is ever picked.
-pub(super) fn outcome(options: &Value, is_allowed: bool) -> Value {
-    let wanted = if is_allowed {
-        "allow_once"
-    } else {
-        "reject_once"
-    };
-    let mut options = options.as_array().into_iter().flatten();
-    match options.find(|option| option["kind"] == wanted) {
-        Some(option) => json!({"outcome": {"outcome": "selected", "optionId": option["optionId"]}}),
-        None => json!({"outcome": {"outcome": "cancelled"}}),
-    }
+fn choosing(options: &Value, kind: &str) -> Option<Value> {
+    let option = options
+        .as_array()?
+        .iter()
+        .find(|option| option["kind"] == kind)?;
+    Some(json!({"outcome": {"outcome": "selected", "optionId": option["optionId"]}}))
+}
+
+pub(super) fn refusal(options: &Value) -> Value {
+    choosing(options, "reject_once").unwrap_or(json!({"outcome": {"outcome": "cancelled"}}))
 }
 
 /// With `.` and `..` worked out.
@@ -47,13 +44,26 @@ fn normalised(path: &Path) -> PathBuf {
 }
 
 impl Conversation<'_> {
+    /// An agent that is allowed a call for good asks no more, so that is chosen only where no later call has a gate.
+    pub(super) fn consent(&self, options: &Value) -> Result<Value, String> {
+        let gates = &self.services.team.approve;
+        let has_rules = self.ask.agent.commands.is_some()
+            || gates
+                .iter()
+                .any(|what| BUILTIN_TOOLS.contains(&what.as_str()));
+        let for_good = choosing(options, "allow_always").filter(|_| !has_rules);
+        choosing(options, "allow_once")
+            .or(for_good)
+            .ok_or_else(|| "offers no way to allow a call just once".to_owned())
+    }
+
     /// `Some` says why the call may not run.
     pub(super) fn objection_to(&self, reported: &ReportedCall) -> Result<Option<String>, Halt> {
         if self.is_a_team_tool(reported) {
             return Ok(None);
         }
         let tool = self.tool_to_judge_by(reported);
-        if WRITING.contains(&tool) && !self.ask.agent.has_tool(tool) {
+        if BUILTIN_TOOLS.contains(&tool) && !self.ask.agent.has_tool(tool) {
             return Ok(Some(format!(
                 "The call did not run, since you may not do what `{tool}` does."
             )));

@@ -11,7 +11,7 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
-use muster_model::{Endpoint, Fault, ForeignRequest, ModelError, Protocol};
+use muster_model::{Endpoint, Fault, ForeignRequest, ModelError, Protocol, Stop};
 use muster_tools::lock;
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
@@ -25,16 +25,28 @@ use crate::store::records::OutsideRecord;
 use crate::types::Halt;
 use crate::types::text::quoted;
 
+/// A client may hang up once it has the reply, before the usage and the last event.
+const TRAILER_BYTES: usize = 1024;
+
 /// What became of a request.
 pub(super) enum Served {
     /// It was no model call.
     Otherwise,
-    Call {
-        has_tools: bool,
-        failure: Option<String>,
-    },
+    Call(LastCall),
     /// It is unanswered, and can be served once the halt is over.
     Halted(Halt, HttpRequest),
+}
+
+pub(super) struct LastCall {
+    pub has_tools: bool,
+    pub ending: Ending,
+}
+
+pub(super) enum Ending {
+    Answered(Stop),
+    /// The agent did not wait for the reply.
+    Abandoned,
+    Failed(String),
 }
 
 /// The last call with tools that a provider counted. The next one mostly repeats it.
@@ -65,6 +77,8 @@ struct Reply {
     unsent: Option<oneshot::Sender<Response>>,
     pieces: Option<mpsc::UnboundedSender<io::Result<Bytes>>>,
     content_type: &'static str,
+    taken_bytes: usize,
+    refused_bytes: usize,
 }
 
 impl Reply {
@@ -76,9 +90,15 @@ impl Reply {
             let _ = reply.send(([(CONTENT_TYPE, self.content_type)], body).into_response());
             self.pieces = Some(sender);
         }
-        if let Some(pieces) = &self.pieces {
-            let _ = pieces.send(piece);
+        let length = piece.as_ref().map_or(0, Bytes::len);
+        match self.pieces.as_ref().map(|pieces| pieces.send(piece)) {
+            Some(Ok(())) => self.taken_bytes += length,
+            _ => self.refused_bytes += length,
         }
+    }
+
+    fn was_taken(&self) -> bool {
+        self.taken_bytes > 0 && self.refused_bytes <= TRAILER_BYTES
     }
 }
 
@@ -121,15 +141,16 @@ impl Conversation<'_> {
         };
         let request = ForeignRequest::read(protocol, &http.headers, &http.body);
         let has_tools = request.as_ref().map_or(true, ForeignRequest::has_tools);
+        let served = |ending| Served::Call(LastCall { has_tools, ending });
+        if http.reply.is_closed() {
+            return served(Ending::Abandoned);
+        }
         let admitted = request.and_then(|request| Ok((self.endpoints_for(&request)?, request)));
         let (endpoints, request) = match admitted {
             Ok(admitted) => admitted,
             Err(why) => {
                 let _ = http.reply.send(refusal(StatusCode::BAD_REQUEST, &why));
-                return Served::Call {
-                    has_tools,
-                    failure: Some(why),
-                };
+                return served(Ending::Failed(why));
             }
         };
         let HttpRequest {
@@ -142,6 +163,8 @@ impl Conversation<'_> {
         let reply = Mutex::new(Reply {
             unsent: Some(reply),
             pieces: None,
+            taken_bytes: 0,
+            refused_bytes: 0,
             content_type: if request.is_streamed() {
                 "text/event-stream"
             } else {
@@ -158,7 +181,7 @@ impl Conversation<'_> {
             .with_fallbacks(endpoints, |endpoint| self.forward_once(endpoint, &call))
             .await;
         let unsent = lock(&reply).unsent.take();
-        let failure = match (called, unsent) {
+        let ending = match (called, unsent) {
             (Err(halt), Some(reply)) => {
                 return Served::Halted(
                     halt,
@@ -171,14 +194,14 @@ impl Conversation<'_> {
                     },
                 );
             }
-            (Err(halt), None) => Some(halt.to_string()),
-            (Ok(Ok(broken)), _) => broken,
+            (Err(halt), None) => Ending::Failed(halt.to_string()),
+            (Ok(Ok(ending)), _) => ending,
             (Ok(Err(error)), unsent) => {
                 let _ = unsent.map(|reply| reply.send(response_for(&error)));
-                Some(error.message)
+                Ending::Failed(error.message)
             }
         };
-        Served::Call { has_tools, failure }
+        served(ending)
     }
 
     fn answer_without_a_model(&self, http: &HttpRequest) -> Response {
@@ -226,8 +249,8 @@ impl Conversation<'_> {
         Ok(endpoints)
     }
 
-    /// Gives why a reply broke off after it had begun. Only the agent can try that again.
-    async fn forward_once(&self, endpoint: &Endpoint, call: &Call<'_>) -> Called<Option<String>> {
+    /// A reply that breaks off after it has begun is an ending, since only the agent can try that again.
+    async fn forward_once(&self, endpoint: &Endpoint, call: &Call<'_>) -> Called<Ending> {
         let Some(forwarder) = &endpoint.forwarder else {
             return Ok(Err(ModelError::new(
                 Fault::Rejected,
@@ -267,7 +290,10 @@ impl Conversation<'_> {
                 }
                 let change = self.charge(endpoint, started, reservation, &reply, estimated);
                 self.record_outside(OutsideRecord::Called, change);
-                Ok(Ok(None))
+                Ok(Ok(match lock(call.reply).was_taken() {
+                    true => Ending::Answered(reply.stop),
+                    false => Ending::Abandoned,
+                }))
             }
             Err(error) => {
                 let error = self.settle_failure(endpoint, started, reservation, error);
@@ -276,7 +302,7 @@ impl Conversation<'_> {
                     return Ok(Err(error));
                 }
                 reply.send(Err(io::Error::other("the provider's reply broke off")));
-                Ok(Ok(Some(format!("{}: {error}", endpoint.id))))
+                Ok(Ok(Ending::Failed(format!("{}: {error}", endpoint.id))))
             }
         }
     }

@@ -19,6 +19,13 @@ use crate::types::{GateKind, Halt};
 
 pub(super) const PATH: &str = "/mcp";
 pub(super) const SERVER_NAME: &str = "muster";
+const TITLE_STARTS: [&str; 5] = [
+    "muster_",
+    "muster__",
+    "mcp__muster__",
+    "mcp.muster.",
+    "Tool: muster/",
+];
 const MCP_VERSION: &str = "2025-06-18";
 
 impl Conversation<'_> {
@@ -30,9 +37,13 @@ impl Conversation<'_> {
     /// Each agent has its own way to join a server's name and a tool's.
     pub(super) fn is_a_team_tool(&self, reported: &ReportedCall) -> bool {
         let title = reported.title();
-        reported.tool().is_none()
-            && title.contains(SERVER_NAME)
-            && self.team_tools().any(|tool| title.contains(&tool.name))
+        let is_named = |tool: &ToolSpec| {
+            let before = title.strip_suffix(&tool.name);
+            let after = title.strip_prefix(&tool.name);
+            before.is_some_and(|start| TITLE_STARTS.contains(&start))
+                || after.is_some_and(|rest| rest.starts_with(" (muster MCP Server)"))
+        };
+        reported.tool().is_none() && self.team_tools().any(is_named)
     }
 
     /// A request that meets a gate comes back unanswered.

@@ -129,17 +129,19 @@ impl ReportedCall {
             }
             return arguments;
         }
-        if let Some(path) = self.paths.first() {
-            arguments.insert("path".to_owned(), relative(path, root).into());
+        let paths =
+            IndexSet::<String>::from_iter(self.paths.iter().map(|path| relative(path, root)));
+        if !paths.is_empty() {
+            arguments.insert("path".to_owned(), Vec::from_iter(paths).join(", ").into());
         }
-        if !self.diff.is_empty() {
+        if !self.diff.is_empty() && self.tool() == Some("file_edit") {
             arguments.insert("diff".to_owned(), format!("\n{}", self.diff).into());
             return arguments;
         }
         let others = input.as_object().into_iter().flatten();
         let others = others.filter(|(name, _)| !PATH_ARGUMENTS.contains(&name.as_str()));
         arguments.extend(others.map(|(name, value)| (name.clone(), value.clone())));
-        if arguments.is_empty() || self.tool().is_none() {
+        if input.is_null() || matches!(self.tool(), None | Some("bash")) {
             arguments.entry("title").or_insert(self.title().into());
         }
         arguments

@@ -7,23 +7,19 @@ use std::time::{Duration, Instant};
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
-use muster_model::{Reply, Stop};
 use serde_json::{Value, json};
 use tokio::time::MissedTickBehavior;
 
 use super::connection::{Connection, Incoming};
-use super::handshake::explain;
 use super::listener::{HttpRequest, Listener};
 use super::prompts::Memory;
-use super::proxy::{Counted, Served, protocol_at};
+use super::proxy::{Counted, Ending, LastCall, Served, protocol_at};
 use super::tool_call::ReportedCall;
 use super::{permission, team_server};
 use crate::agent::conversation::Conversation;
-use crate::agent::risk_lines::record_risks;
 use crate::store::Change;
-use crate::store::records::{ConversationRecord, OutsideRecord, Why};
+use crate::store::records::OutsideRecord;
 use crate::team::Acp;
-use crate::types::text::quoted;
 use crate::types::{AgentState, Halt};
 
 const TICK: Duration = Duration::from_millis(250);
@@ -55,6 +51,8 @@ pub(super) struct LiveAgent {
     /// Requests that have met a gate.
     held: VecDeque<Held>,
     counted: Arc<Mutex<Option<Counted>>>,
+    /// How many of its answers were in doubt, and asked for again.
+    pub doubts: u32,
 }
 
 enum Held {
@@ -70,15 +68,23 @@ pub(super) struct Turn {
     pub tools: HashMap<String, ReportedCall>,
     pub has_used_a_tool: bool,
     /// Why calls were not allowed. The protocol has no place for that, so it goes in the next prompt.
-    objections: Vec<String>,
+    pub objections: Vec<String>,
     /// How the last model call went: of those with tools, if there were any.
-    last_call: Option<LastCall>,
-    cancelled: Option<Instant>,
+    pub last_call: Option<LastCall>,
+    /// Why a call with no tools failed after that one. It may have been a summary that the agent needed.
+    pub later_failure: Option<String>,
+    pub cancelled: Option<Instant>,
 }
 
-struct LastCall {
-    has_tools: bool,
-    failure: Option<String>,
+impl Turn {
+    fn note(&mut self, call: LastCall) {
+        if call.has_tools || self.last_call.as_ref().is_none_or(|last| !last.has_tools) {
+            self.last_call = Some(call);
+            self.later_failure = None;
+        } else if let Ending::Failed(why) = call.ending {
+            self.later_failure = Some(why);
+        }
+    }
 }
 
 impl LiveAgent {
@@ -90,6 +96,7 @@ impl LiveAgent {
             turn: None,
             held: VecDeque::new(),
             counted: Arc::default(),
+            doubts: 0,
         }
     }
 
@@ -140,7 +147,9 @@ impl<'e, 'c> Exchange<'e, 'c> {
                 .recorder
                 .record(conversation.unknown_charge(self.acp, started));
         }
-        self.conclude(answer?)
+        let answer = answer?;
+        self.agent.held.clear();
+        self.conclude(answer)
     }
 
     async fn prompt_and_wait(&mut self) -> Result<Result<Value, Value>, Stopped> {
@@ -178,6 +187,7 @@ impl<'e, 'c> Exchange<'e, 'c> {
             has_used_a_tool: false,
             objections: Vec::new(),
             last_call: None,
+            later_failure: None,
             cancelled: None,
         });
         Ok(prompt_id)
@@ -201,8 +211,7 @@ impl<'e, 'c> Exchange<'e, 'c> {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut silence = Duration::ZERO;
         loop {
-            let may_serve =
-                !self.agent.is_being_cancelled() && self.model_calls.len() < MOST_CALLS_AT_ONCE;
+            let may_serve = !self.agent.is_being_cancelled() && self.has_room_for_a_call();
             if may_serve && let Some(held) = self.agent.held.pop_front() {
                 self.serve(held).await?;
                 continue;
@@ -226,6 +235,13 @@ impl<'e, 'c> Exchange<'e, 'c> {
             }
             silence = Duration::ZERO;
         }
+    }
+
+    /// Calls under way may use up its turns. With none under way, a call is let in to be served or refused.
+    fn has_room_for_a_call(&self) -> bool {
+        let conversation = self.conversation;
+        let turns_left = conversation.read(|transcript| conversation.turns_left(transcript));
+        self.model_calls.len() < (turns_left as usize).clamp(1, MOST_CALLS_AT_ONCE)
     }
 
     async fn take_in(&mut self, incoming: Incoming) -> Result<(), Stopped> {
@@ -254,10 +270,9 @@ impl<'e, 'c> Exchange<'e, 'c> {
                     self.note(Served::Halted(halt, request))?;
                 }
             }
-            // The agent gave it up while it waited.
-            Held::Http(request) if request.reply.is_closed() => {}
             Held::Http(request) => {
-                if protocol_at(&request.path).is_some() && self.before_a_model_call().await? {
+                let is_a_call = protocol_at(&request.path).is_some() && !request.reply.is_closed();
+                if is_a_call && self.before_a_model_call().await? {
                     self.agent.held.push_back(Held::Http(request));
                     return Ok(());
                 }
@@ -293,14 +308,14 @@ impl<'e, 'c> Exchange<'e, 'c> {
         Ok(true)
     }
 
-    fn decide(&mut self, id: Value, params: Value) -> Result<(), Halt> {
+    fn decide(&mut self, id: Value, params: Value) -> Result<(), Stopped> {
         let conversation = self.conversation;
         let call_id = self.note_tool_call(&params["toolCall"]);
         let turn = self.agent.turn.as_mut();
         let Some((turn, call_id)) = turn.zip(call_id) else {
             self.agent
                 .connection
-                .answer(&id, permission::outcome(&Value::Null, false));
+                .answer(&id, permission::refusal(&Value::Null));
             return Ok(());
         };
         let objection = turn
@@ -310,7 +325,12 @@ impl<'e, 'c> Exchange<'e, 'c> {
         match objection.transpose() {
             Ok(objection) => {
                 let objection = objection.flatten();
-                let outcome = permission::outcome(&params["options"], objection.is_none());
+                let outcome = match objection {
+                    Some(_) => permission::refusal(&params["options"]),
+                    None => conversation
+                        .consent(&params["options"])
+                        .map_err(Stopped::Failed)?,
+                };
                 self.agent.connection.answer(&id, outcome);
                 if let Some(objection) = objection {
                     turn.objections.push(objection.clone());
@@ -320,7 +340,7 @@ impl<'e, 'c> Exchange<'e, 'c> {
             }
             Err(halt) => {
                 self.agent.held.push_front(Held::Permission { id, params });
-                Err(halt)
+                Err(halt.into())
             }
         }
     }
@@ -331,11 +351,7 @@ impl<'e, 'c> Exchange<'e, 'c> {
                 self.agent.held.push_back(Held::Http(request));
                 return Err(halt);
             }
-            (Served::Call { has_tools, failure }, Some(turn))
-                if has_tools || turn.last_call.as_ref().is_none_or(|last| !last.has_tools) =>
-            {
-                turn.last_call = Some(LastCall { has_tools, failure });
-            }
+            (Served::Call(call), Some(turn)) => turn.note(call),
             _ => {}
         }
         Ok(())
@@ -349,79 +365,5 @@ impl<'e, 'c> Exchange<'e, 'c> {
         } else {
             AgentState::Acting
         });
-    }
-
-    /// Records how the turn ended.
-    fn conclude(&mut self, answer: Result<Value, Value>) -> Result<(), Stopped> {
-        self.agent.held.clear();
-        let Some(turn) = self.agent.turn.take() else {
-            return Ok(());
-        };
-        let conversation = self.conversation;
-        let services = conversation.services;
-        // Some agents give a provider's error as their answer, and end the turn as if all were well.
-        if let Some(why) = turn
-            .last_call
-            .as_ref()
-            .and_then(|last| last.failure.clone())
-        {
-            return Err(Stopped::Refused(why));
-        }
-        let reason = match &answer {
-            Err(_) if turn.cancelled.is_some() => "cancelled",
-            Err(error) => {
-                return Err(Stopped::Failed(
-                    self.agent.connection.with_its_errors(explain(error)),
-                ));
-            }
-            Ok(answer) => answer["stopReason"].as_str().unwrap_or_default(),
-        };
-        let name = &conversation.ask.agent.name;
-        if turn.last_call.is_none() && !self.acp.own_login {
-            let risk = format!(
-                "{name} answered without a call through muster's proxy, so it may spend what is not counted"
-            );
-            services.risks.record(&risk);
-        }
-        let stop = match reason {
-            "end_turn" => Stop::Finished,
-            "max_tokens" => Stop::Cut,
-            "refusal" => Stop::Refused,
-            "cancelled" if turn.cancelled.is_some() || !turn.objections.is_empty() => {
-                Stop::Finished
-            }
-            "cancelled" | "max_turn_requests" => {
-                return Err(Stopped::Failed(format!("gave its turn up ({reason})")));
-            }
-            other => {
-                let risk = format!(
-                    "{name} ended a turn for a reason that muster does not know: {}",
-                    quoted(other)
-                );
-                services.risks.record(&risk);
-                Stop::Finished
-            }
-        };
-        let text = services.secrets.redact(turn.text);
-        record_risks(&services.risks, conversation.ask.task, &text);
-        let has_no_answer = text.trim().is_empty() || reason == "cancelled";
-        let reply = ConversationRecord::Reply {
-            model: self.acp.program().to_owned(),
-            reply: Reply::text(text).with_stop(stop),
-            estimated: true,
-            ends_thinking: false,
-        };
-        conversation.record(reply, Change::default());
-        // Most agents end their turn at a refusal, and those that go on have not heard a person's reason.
-        let has_a_reason = |objection: &String| !objection.ends_with("did not run.");
-        if !turn.objections.is_empty()
-            && (has_no_answer || turn.objections.iter().any(has_a_reason))
-        {
-            conversation.tell(&turn.objections.join("\n"), Why::Notice);
-        }
-        if turn.cancelled.is_some() {
-            conversation.read_guidance();
-        }
-        Ok(())
     }
 }

@@ -82,23 +82,35 @@ impl Exchange<'_, '_> {
         Ok(())
     }
 
+    /// What it said before a tool call began or ended is no part of its answer.
+    fn store_text(&mut self) {
+        let conversation = self.conversation;
+        let services = conversation.services;
+        let text = self
+            .agent
+            .turn
+            .as_mut()
+            .map(|turn| std::mem::take(&mut turn.text));
+        if let Some(text) = text.filter(|text| !text.trim().is_empty()) {
+            let text = services.secrets.redact(text);
+            record_risks(&services.risks, conversation.ask.task, &text);
+            conversation.record_outside(OutsideRecord::Text(text), Change::default());
+        }
+    }
+
     /// Gives the call's id, unless no turn has room for it.
     pub(super) fn note_tool_call(&mut self, update: &Value) -> Option<String> {
         let conversation = self.conversation;
         let (services, root) = (conversation.services, conversation.ask.workdir.root());
+        if !self.is_open(update) {
+            self.store_text();
+        }
         let turn = self
             .agent
             .turn
             .as_mut()
             .filter(|turn| turn.tools.len() <= MOST_OPEN_CALLS)?;
         let id = update["toolCallId"].as_str().unwrap_or_default().to_owned();
-        if !turn.tools.contains_key(&id) {
-            let text = services.secrets.redact(std::mem::take(&mut turn.text));
-            if !text.trim().is_empty() {
-                record_risks(&services.risks, conversation.ask.task, &text);
-                conversation.record_outside(OutsideRecord::Text(text), Change::default());
-            }
-        }
         let call = turn
             .tools
             .entry(id.clone())
@@ -132,6 +144,7 @@ impl Exchange<'_, '_> {
     }
 
     pub(super) fn end_tool_call(&mut self, id: &str, result: String, is_error: bool) {
+        self.store_text();
         let conversation = self.conversation;
         let Some(turn) = &mut self.agent.turn else {
             return;
