@@ -20,7 +20,7 @@ cost: number | null, };
 
 export type Changes = {
 /**
- * In git's form.
+ * In git's form, without the content of binary files.
  */
 patch: string,
 /**

@@ -20,9 +20,11 @@ interface Line {
 const KINDS: Partial<Record<string, Line["kind"]>> = { "+": "added", "-": "removed", "\\": "note" };
 
 function linesOf(hunk: StructuredPatchHunk, path: string): Line[] {
+  // Where every line ends alike, the ending is no part of the change.
+  const endingsDiffer = hunk.lines.some((line) => !line.startsWith("\\") && !line.endsWith("\r"));
   const lines = hunk.lines.map((line): Line => ({
     kind: KINDS[line.charAt(0)] ?? "same",
-    text: visible(line.slice(1)),
+    text: visible(line.slice(1)).replace(/\r$/, endingsDiffer ? "‹CR›" : ""),
   }));
   const sides = [
     { side: "before", own: "removed", start: hunk.oldStart },
@@ -57,10 +59,20 @@ function Hunk({ hunk, path }: { hunk: StructuredPatchHunk; path: string }): VNod
 
 const allLines = (file: StructuredPatch): string[] => file.hunks.flatMap((hunk) => hunk.lines);
 
+const withoutSide = (name = ""): string => name.replace(/^[ab]\//, "");
+const pathOf = (file: StructuredPatch): string => withoutSide(file.isDelete ? file.oldFileName : file.newFileName);
+
+/** As the report counts them: a rename changes two, and git lists one twice if its type changed. */
+function countPaths(files: StructuredPatch[]): number {
+  const formerPaths = files.filter((file) => file.isRename).map((file) => withoutSide(file.oldFileName));
+  return new Set([...files.map(pathOf), ...formerPaths]).size;
+}
+
 function remarksOn(file: StructuredPatch): string {
   const remarks = [
     file.isCreate && "new",
     file.isDelete && "deleted",
+    file.isRename && `renamed from ${visible(withoutSide(file.oldFileName))}`,
     file.isBinary && "binary",
     file.oldMode && file.newMode && `mode ${file.oldMode} → ${file.newMode}`,
     file.newMode === "120000" && "symbolic link",
@@ -70,7 +82,7 @@ function remarksOn(file: StructuredPatch): string {
 
 function File({ file, isOpenAtFirst }: { file: StructuredPatch; isOpenAtFirst: boolean }): VNode {
   const [isOpen, setIsOpen] = useState(isOpenAtFirst);
-  const path = ((file.isDelete ? file.oldFileName : file.newFileName) ?? "").replace(/^[ab]\//, "");
+  const path = pathOf(file);
   const countOf = (mark: string): number => allLines(file).filter((line) => line.startsWith(mark)).length;
   return (
     <details
@@ -110,7 +122,7 @@ export function Patch({ text }: { text: string }): VNode {
   let linesSoFar = 0;
   return (
     <section aria-label="Changed files">
-      <p class="hint">{plural(files.length, "file")}</p>
+      <p class="hint">{plural(countPaths(files), "file")}</p>
       {files.map((file, index) => {
         linesSoFar += allLines(file).length;
         return <File key={`${index} ${file.newFileName}`} file={file} isOpenAtFirst={linesSoFar <= OPEN_LINES} />;

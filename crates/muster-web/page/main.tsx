@@ -8,6 +8,7 @@ import { useRoute } from "./route";
 import { RunPage } from "./run";
 import { RunList } from "./run_list";
 import { exported, source } from "./source";
+import { hasEnded } from "./view";
 
 const POLL_MILLIS = 2000;
 
@@ -27,18 +28,20 @@ function Dashboard(): VNode {
     content.current?.focus({ preventScroll: true });
     scrollTo(0, 0);
   }, [place]);
-  const status = runs?.find((run) => run.run === route.run)?.status;
+  const listed = runs?.find((run) => run.run === route.run);
+  // A retry that fails again between two polls shows only in what was spent.
+  const listedState = hasEnded(listed?.status) ? JSON.stringify(listed) : listed?.status;
   // A poll of the list does not draw the run again.
   const page = useMemo(
     () =>
       route.run ? (
-        <RunPage key={route.run} id={route.run} route={route} listedStatus={status} />
+        <RunPage key={route.run} id={route.run} route={route} listedState={listedState} />
       ) : (
         <main>
           <NewRun />
         </main>
       ),
-    [route, status],
+    [route, listedState],
   );
   const isListAlone = !place && runs?.length !== 0;
   return (

@@ -62,12 +62,12 @@ function Particulars({ run }: { run: RunDetail }): VNode {
   );
 }
 
-/** `listedStatus` comes from the list, which is what notices that another process has retried a failed run. */
-export function RunPage({ id, route, listedStatus }: { id: string; route: Route; listedStatus?: string }): VNode {
+/** `listedState` comes from the list, which is what notices that another process has retried a failed run. */
+export function RunPage({ id, route, listedState }: { id: string; route: Route; listedState?: string }): VNode {
   const [actions, setActions] = useState(0);
   // A gate's card goes once its decision is stored, which may be just before the run fails to go on.
   const { attempt, isBusy, error: refusal } = useActing();
-  const view = useRunView(id, [actions, listedStatus].join());
+  const view = useRunView(id, [actions, listedState].join());
   const version = [actions, view?.status, view?.counts.failed, view?.gates.length === 0, view?.tasks.length === 0];
   const { value: run, error } = useLoaded(() => source.run(id), version.join());
   if (!run || !view) return <main>{error ? <Problem error={error} /> : <Empty>Loading…</Empty>}</main>;

@@ -26,7 +26,7 @@ function Entry({ run, isOpen, isStale }: { run: ListedRun; isOpen: boolean; isSt
       <span class="facts">
         <Badge status={isStale && run.status === "running" ? "unknown" : stateOf(run)} />
         <span>{when.format(new Date(run.created))}</span>
-        {run.usage.cost_usd !== null && <span>{dollars(run.usage.cost_usd)}</span>}
+        {run.usage.cost_usd !== null && <span>{dollars(run.usage.cost_usd + run.held.cost_usd)}</span>}
       </span>
     </a>
   );

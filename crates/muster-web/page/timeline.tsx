@@ -37,8 +37,9 @@ export function Timeline({ view, selected }: { view: RunView; selected?: string 
   return (
     <div class="timeline">
       <p class="hint">
-        ◆ marks the critical path: the chain of work that set the run's length of {duration(now - runStart)}. Thin lines
-        are waits.
+        ◆ marks the critical path: the chain of work and waits that ended last. The run has lasted{" "}
+        {duration(now - runStart)}. Thin lines are a task's waits. In a gap no task was under way, as at a plan gate or
+        before a retry.
       </p>
       {started.map((task) => (
         <button

@@ -23,10 +23,10 @@ pub(crate) fn parse_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem>
 pub(crate) async fn run_in_background(app: &App, mut run: Run) -> Reply<RunDetail> {
     let id = run.id().to_owned();
     // In a task of its own, since a client that hangs up would drop the run and so interrupt it.
-    let drafts = app.drafts.clone();
-    let first_event = tokio::spawn(async {
+    let (drafts, shutdown) = (app.drafts.clone(), app.shutdown.clone());
+    let first_event = tokio::spawn(async move {
         run.next_event().await;
-        tokio::spawn(drafts.keep_for(run));
+        shutdown.spawn(run, |run| drafts.keep_for(run));
     });
     let _ = first_event.await;
     Ok(describe_run(&app.engine, &id).await?)

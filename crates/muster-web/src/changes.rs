@@ -13,7 +13,7 @@ const PATCH_BYTES: usize = 4 << 20;
 #[derive(Default, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS, utoipa::ToSchema))]
 pub(crate) struct Changes {
-    /// In git's form.
+    /// In git's form, without the content of binary files.
     patch: String,
     /// How many files are left out, since the patch would pass 4 MiB.
     files_left_out: usize,
@@ -46,8 +46,13 @@ impl Changes {
         let starts = patch.match_indices("\ndiff --git ").map(|(at, _)| at + 1);
         let mut start = 0;
         for end in starts.chain([patch.len()]) {
-            if self.patch.len() + (end - start) <= PATCH_BYTES {
-                self.patch.push_str(&patch[start..end]);
+            let file = &patch[start..end];
+            let (text, remark) = match file.split_once("\nGIT binary patch\n") {
+                Some((heading, _encoded)) => (heading, "\nBinary files differ\n"),
+                None => (file, ""),
+            };
+            if self.patch.len() + text.len() <= PATCH_BYTES {
+                self.patch.extend([text, remark]);
             } else {
                 self.files_left_out += 1;
             }

@@ -12,6 +12,7 @@ mod export;
 mod page;
 mod problem;
 mod reading;
+mod shutdown;
 mod starting;
 mod streams;
 mod view_update;
@@ -30,6 +31,7 @@ use tokio::net::TcpListener;
 use self::access::Access;
 use self::drafts::Drafts;
 pub use self::export::export;
+pub use self::shutdown::Shutdown;
 
 const BODY_BYTES: usize = 1 << 20;
 
@@ -40,6 +42,7 @@ struct App {
     engine: Engine,
     load_team: Arc<LoadTeam>,
     drafts: Drafts,
+    shutdown: Shutdown,
 }
 
 /// A dashboard that has its port and its token.
@@ -67,12 +70,14 @@ impl Dashboard {
     pub async fn serve(
         self,
         engine: Engine,
+        shutdown: Shutdown,
         load_team: impl Fn(&Engine) -> Result<Team, muster::Error> + Send + Sync + 'static,
     ) -> io::Result<()> {
         let app = App {
             engine,
             load_team: Arc::new(load_team),
             drafts: Drafts::default(),
+            shutdown,
         };
         let guard = axum::middleware::from_fn_with_state(self.access, access::guard);
         let service = routes()

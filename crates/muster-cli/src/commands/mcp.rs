@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use muster::{Delivery, Engine, Job, Resume, Run, RunStatus, Team};
+use muster_web::Shutdown;
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::{ServerHandler, ServiceExt, tool, tool_handler, tool_router};
 use schemars::JsonSchema;
@@ -32,7 +33,9 @@ impl Mcp {
         let engine = crate::engines::for_running(self.flags.temporal.as_deref())?.build()?;
         // A bad team is better reported now than at the first run.
         self.flags.load_team(&engine)?;
+        let shutdown = Shutdown::default();
         let server = McpServer {
+            shutdown: shutdown.clone(),
             engine,
             flags: self.flags,
             checks: self.checks,
@@ -42,6 +45,7 @@ impl Mcp {
         let service =
             serving.map_err(|error| Failure::usage(format!("no MCP client spoke: {error}")))?;
         let _ = service.waiting().await;
+        shutdown.interrupt_all().await;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -107,6 +111,7 @@ struct McpServer {
     flags: RunFlags,
     checks: CheckFlags,
     workspace: std::path::PathBuf,
+    shutdown: Shutdown,
 }
 
 fn error_text(error: impl Into<Failure>) -> String {
@@ -227,7 +232,7 @@ impl McpServer {
             return Err("the run has an open gate, which only a person can decide".to_owned());
         }
         let resumed = self.engine.resume(&run, Resume::default()).await;
-        Ok(run_in_background(resumed.map_err(error_text)?))
+        Ok(self.run_in_background(resumed.map_err(error_text)?))
     }
 }
 
@@ -249,15 +254,16 @@ impl McpServer {
 
     async fn start(&self, team: Team, job: Job) -> Reply {
         let run = self.engine.start(team, job).await.map_err(error_text)?;
-        Ok(run_in_background(run))
+        Ok(self.run_in_background(run))
     }
-}
 
-/// The run goes on for as long as this process does.
-fn run_in_background(run: Run) -> String {
-    let reply = json!({"run": run.id(), "next": "Call run_status with wait_seconds."}).to_string();
-    tokio::spawn(run.finish());
-    reply
+    /// The run goes on for as long as this process does.
+    fn run_in_background(&self, run: Run) -> String {
+        let reply =
+            json!({"run": run.id(), "next": "Call run_status with wait_seconds."}).to_string();
+        self.shutdown.spawn(run, Run::finish);
+        reply
+    }
 }
 
 #[tool_handler(

@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 use muster::{Engine, Error};
-use muster_web::Dashboard;
+use muster_web::{Dashboard, Shutdown};
 
 use super::flags::{CheckFlags, RunFlags};
 use crate::failure::{Failure, Outcome};
@@ -41,8 +41,13 @@ impl Serve {
             let team = team.map_err(|failure| Error::Usage(failure.to_string()))?;
             Ok(self.checks.add_to(team))
         };
+        let shutdown = Shutdown::default();
         tokio::select! {
-            served = dashboard.serve(engine, load_team) => served?,
+            served = dashboard.serve(engine, shutdown.clone(), load_team) => served?,
+            () = signals.received() => {}
+        }
+        tokio::select! {
+            () = shutdown.interrupt_all() => {}
             () = signals.received() => {}
         }
         note("stopped; runs that were going here are interrupted, and `muster resume RUN` goes on");

@@ -83,4 +83,14 @@ async function changesOfAReplannedRun() {
   await seesTheChanges();
 }
 
-await play({ textAsPrinted, deliveryWithoutItsFolder, changesOfAReplannedRun });
+async function unusualChanges() {
+  await openNewestRun();
+  await link("5 files changed").click();
+
+  await main.getByText("5 files", { exact: true }).waitFor();
+  await main.locator("summary", { hasText: "image +0 −0 new, binary" }).waitFor();
+  await main.locator("summary", { hasText: "new +1 −0 renamed from old" }).waitFor();
+  await main.locator(".diff .removed", { hasText: "same‹CR›" }).waitFor();
+}
+
+await play({ unusualChanges, textAsPrinted, deliveryWithoutItsFolder, changesOfAReplannedRun });

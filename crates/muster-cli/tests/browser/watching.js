@@ -1,5 +1,6 @@
 // Whether the page tells the truth about how a run stands, and lets a person find things in it.
 import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
 import {
   badge,
   button,
@@ -57,6 +58,10 @@ async function lostCalls() {
 
   assert.equal(await page.getByLabel("Budget spent").getAttribute("value"), spent);
   assert.ok(report().held.tokens > 0);
+  await page
+    .getByRole("navigation", { name: "Runs" })
+    .getByText(`$${report().held.cost_usd.toFixed(2)}`)
+    .waitFor();
   await button("a, waiting").click();
   await transcript.getByText("model call failed").first().waitFor();
 }
@@ -144,4 +149,15 @@ async function manyRuns() {
   assert.ok((await page.getByLabel("Goal").boundingBox()).y < PHONE.height / 2);
 }
 
-await play({ interruptedThenCancelled, cutOff, lostCalls, endedRun, largeRun, wideGraph, manyRuns });
+async function failedAgain() {
+  await openNewestRun();
+  await main.getByText("0 of 2 done").waitFor();
+  await twoPolls();
+
+  writeFileSync("mended", "");
+  assert.throws(() => muster("resume", "--retry-failed"));
+
+  await main.getByText("1 of 2 done").waitFor();
+}
+
+await play({ failedAgain, interruptedThenCancelled, cutOff, lostCalls, endedRun, largeRun, wideGraph, manyRuns });

@@ -4,7 +4,7 @@ use std::time::Duration;
 use muster_testkit::{Script, Turn};
 use serde_json::{Value, json};
 
-use crate::desk::{Background, Desk, Ran, assert_has, until};
+use crate::desk::{Background, Desk, Ran, assert_has, signal, until};
 
 pub struct Served<'a> {
     desk: &'a Desk,
@@ -159,6 +159,21 @@ fn a_run_that_another_process_owns_can_be_cancelled() {
         "cancelled"
     );
     Ran::from(owner.wait_with_output().unwrap()).exits(1);
+}
+
+#[test]
+fn a_server_that_is_stopped_stores_when_its_runs_were_interrupted() {
+    let desk = Desk::doing([Turn::text("late").after(Duration::from_secs(600))]);
+    desk.write("muster.yaml", "tasks: [{id: slow}]");
+    let mut served = Served::start(&desk);
+    served.json("/api/runs", &["--json", r#"{"goal": "Go"}"#]);
+    until(|| !desk.script.requests().is_empty());
+
+    signal(&served.process.0, rustix::process::Signal::INT);
+
+    assert!(served.process.0.wait().unwrap().success());
+    let events = desk.muster(&["events"]).json_lines();
+    assert_eq!(events.last().unwrap()["status"], "interrupted");
 }
 
 #[test]

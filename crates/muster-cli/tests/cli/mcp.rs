@@ -30,8 +30,6 @@ fn the_official_client_starts_and_reads_runs_and_cannot_decide_a_gate() {
     .exits(0)
     .stdout;
 
-    assert_eq!(
-        desk.muster(&["show", left_running.trim(), "--json"]).json()["status"],
-        "interrupted"
-    );
+    let events = desk.muster(&["events", left_running.trim()]).json_lines();
+    assert_eq!(events.last().unwrap()["status"], "interrupted");
 }

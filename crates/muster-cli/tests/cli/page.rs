@@ -294,3 +294,35 @@ tasks:
 
     play(&desk, "reviewing", "changesOfAReplannedRun");
 }
+
+#[test]
+#[ignore = "needs `npm ci` and Chromium"]
+fn binary_files_renames_links_and_line_endings_are_named_as_such() {
+    let team = r"
+agents: {dev: {tools: bash}}
+tasks:
+- id: edit
+  description: printf '\0' > image; mv old new; echo 9 >> new; ln -sf new link; echo same > endings";
+    let desk = with_team(obedient, team);
+    desk.write("old", "a line that stays\n".repeat(40));
+    desk.write("link", "a file\n");
+    desk.write("endings", "same\r\n");
+    desk.commit_all();
+    desk.muster(&["run"]).exits(0);
+
+    play(&desk, "reviewing", "unusualChanges");
+}
+
+#[test]
+#[ignore = "needs `npm ci` and Chromium"]
+fn a_retry_that_fails_elsewhere_is_noticed() {
+    let team = "
+agents: {dev: {tools: bash}}
+tasks:
+- {id: first, description: 'true', checks: test -f mended}
+- {id: second, description: block, depends_on: first}";
+    let desk = with_team(obedient, team);
+    desk.muster(&["run"]).exits(1);
+
+    play(&desk, "watching", "failedAgain");
+}

@@ -33,6 +33,7 @@ impl Git {
                 "-r",
                 "--no-ext-diff",
                 "--no-textconv",
+                "--find-renames",
                 form,
                 from,
                 to,
