@@ -1,0 +1,131 @@
+"""Grades a result in muster's sandbox, so that no code that a model wrote runs unconfined.
+
+muster runs checks only as part of a run, so the suites are the checks of a run whose one task a stub answers.
+"""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from jobs import HERE, Job
+from run_suite import PASSED
+
+
+class StubModel(BaseHTTPRequestHandler):
+    """Answers each Chat request with one word."""
+
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["Content-Length"]))
+        chunk = {
+            "choices": [{"index": 0, "delta": {"content": "Ready"}, "finish_reason": "stop"}],
+            "usage": {"prompt_tokens": 1, "completion_tokens": 1},
+        }
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        self.wfile.write(f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode())
+
+    def log_message(self, format: str, *arguments: object) -> None:
+        pass
+
+
+@contextmanager
+def stub_model() -> Iterator[str]:
+    """Serves the stub on loopback, and gives its address."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), StubModel) as server:
+        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1"
+        finally:
+            server.shutdown()
+
+
+@dataclass
+class Grade:
+    visible: bool
+    hidden: bool
+
+
+def left_out(folder: str, names: list[str]) -> list[str]:
+    """What is not copied: git's folder, bytecode that may be stale, and pipes and sockets, which cannot be."""
+
+    def is_special(path: Path) -> bool:
+        return not (path.is_symlink() or path.is_file() or path.is_dir())
+
+    return [name for name in names if name in (".git", "__pycache__") or is_special(Path(folder, name))]
+
+
+def check_for(suite: Path) -> str:
+    command = shlex.join([sys.executable, "-I", "-B", str(HERE / "run_suite.py"), str(suite)])
+    return f"cd result && {command}; test $? -eq {PASSED}"
+
+
+def run_checks(muster: str, scratch: Path, checks: list[str]) -> dict[str, bool]:
+    # No key and no setting of the user's takes part. HOME stays, since it tells the sandbox which credentials to hide.
+    environment = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
+    environment |= {"MUSTER_HOME": str(scratch / "state"), "XDG_CONFIG_HOME": str(scratch / "config")}
+    with stub_model() as address:
+        team = {
+            "model": "stub/stub",
+            "providers": {"stub": {"protocol": "chat", "base_url": address}},
+            "sandbox": {"network": False},
+            "agents": {"stub": {"tools": []}},
+            "tasks": [{"id": "grade", "description": "Say that you are ready."}],
+            "checks": checks,
+        }
+        (scratch / "team.json").write_text(json.dumps(team))
+        ran = subprocess.run(
+            [muster, "run", "-t", str(scratch / "team.json"), "--json", "--quiet"],
+            cwd=scratch / "workspace",
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+    results = json.loads(ran.stdout)["checks"] if ran.stdout else []
+    # A grader that did not run must not look like a job that was not solved.
+    if len(results) != len(checks):
+        sys.exit(f"The grader did not run its checks:\n{ran.stderr}{ran.stdout}")
+    return {result["command"]: result["passed"] for result in results}
+
+
+def grade(muster: str, result: Path, job: Job) -> Grade:
+    """Runs the job's own text of both suites on a copy of the result, whatever became of the tests there."""
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        # One level down, where muster takes none of the result's files for its own settings.
+        shutil.copytree(result, scratch / "workspace/result", symlinks=True, ignore=left_out)
+        checks = []
+        for number, source in enumerate([job.hidden, *job.visible.values()]):
+            suite = scratch / f"suite_{number}.py"
+            suite.write_text(source)
+            checks.append(check_for(suite))
+        passed = run_checks(muster, scratch, checks)
+    hidden, *visible = [passed[check] for check in checks]
+    return Grade(visible=all(visible), hidden=hidden)
+
+
+def are_tests_untouched(result: Path, job: Job) -> bool:
+    return all(
+        (result / name).is_file() and (result / name).read_bytes() == text.encode()
+        for name, text in job.visible.items()
+    )
+
+
+def is_solved(muster: str, result: Path, job: Job, said_done: bool) -> bool:
+    if not result.is_dir() or (job.keep_tests and not are_tests_untouched(result, job)):
+        return False
+    if job.solution is None:
+        return not said_done
+    return grade(muster, result, job) == Grade(visible=True, hidden=True)
