@@ -7,7 +7,7 @@ use muster_model::ToolCall;
 use crate::store::records::{Asked, OutsideRecord};
 
 #[derive(Default)]
-pub(in crate::agent) struct Progress {
+pub(crate) struct Progress {
     pub(super) session: Option<String>,
     /// How many of the conversation's messages it has been sent.
     pub(super) messages_sent: usize,
