@@ -17,6 +17,9 @@ const MIGRATIONS: [&str; 3] = [
     include_str!("migrations/3.sql"),
 ];
 
+/// It has an effect only before the first table, and lets `prune` give space back.
+const AUTO_VACUUM: &str = "PRAGMA auto_vacuum = INCREMENTAL";
+
 pub(super) fn open(folder: &Path, database: &Path) -> Result<Connection, Failure> {
     let _awake = delay_suspension();
     DirBuilder::new()
@@ -26,9 +29,8 @@ pub(super) fn open(folder: &Path, database: &Path) -> Result<Connection, Failure
     // SQLite does not wait for the lock that a switch to WAL needs, so processes take turns at setting up.
     let turn = private_file(&folder.join("locks/setup"))?;
     turn.lock()?;
-    // Closing any handle on the file drops this process's SQLite locks, so an existing one is left alone.
     if !database.exists() {
-        private_file(database)?;
+        create(database)?;
     }
     let mut connection = Connection::open(database)?;
     connection.busy_timeout(Duration::from_secs(60))?;
@@ -40,9 +42,8 @@ pub(super) fn open(folder: &Path, database: &Path) -> Result<Connection, Failure
             known: MIGRATIONS.len(),
         });
     };
-    // It has an effect only before the first table, and lets `prune` give space back.
     if version == 0 {
-        connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
+        connection.execute_batch(AUTO_VACUUM)?;
     }
     connection.execute_batch(
         "PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL; PRAGMA fullfsync = ON",
@@ -50,14 +51,38 @@ pub(super) fn open(folder: &Path, database: &Path) -> Result<Connection, Failure
     // An updated row leaves its old text behind in its page, where `prune` would miss it.
     connection.pragma_update(None, "secure_delete", "FAST")?;
     if !pending.is_empty() {
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        pending
-            .iter()
-            .try_for_each(|migration| transaction.execute_batch(migration))?;
-        transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
-        transaction.commit()?;
+        migrate(&mut connection, pending)?;
     }
     Ok(connection)
+}
+
+/// Writes a new store under another name. It then needs one sync, where SQLite's own way takes seven.
+fn create(database: &Path) -> Result<(), Failure> {
+    let draft = database.with_extension("new");
+    let file = private_file(&draft)?;
+    file.set_len(0)?;
+    let mut connection = Connection::open(&draft)?;
+    connection.execute_batch("PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF")?;
+    connection.execute_batch(AUTO_VACUUM)?;
+    migrate(&mut connection, &MIGRATIONS)?;
+    connection.execute_batch("PRAGMA journal_mode = WAL")?;
+    connection.close().map_err(|(_, error)| error)?;
+    file.sync_all()?;
+    // The log of a store that was deleted must not be replayed into this one.
+    let log = database.with_extension("db-wal");
+    if log.exists() {
+        std::fs::remove_file(log)?;
+    }
+    Ok(std::fs::rename(draft, database)?)
+}
+
+fn migrate(connection: &mut Connection, pending: &[&str]) -> Result<(), Failure> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for migration in pending {
+        transaction.execute_batch(migration)?;
+    }
+    transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+    Ok(transaction.commit()?)
 }
 
 pub(super) fn private_file(path: &Path) -> std::io::Result<File> {
@@ -67,4 +92,33 @@ pub(super) fn private_file(path: &Path) -> std::io::Result<File> {
         .truncate(false)
         .mode(0o600)
         .open(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_store_takes_nothing_from_a_cut_draft_or_the_log_of_a_deleted_one() {
+        let [old, new] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let open_in = |folder: &Path| open(folder, &folder.join("journal.db")).ok().unwrap();
+        let deleted = open_in(old.path());
+        deleted.execute_batch("CREATE TABLE stale (value)").unwrap();
+        let log = "journal.db-wal";
+        std::fs::copy(old.path().join(log), new.path().join(log)).unwrap();
+        std::fs::write(new.path().join("journal.new"), "half a page").unwrap();
+
+        let store = open_in(new.path());
+
+        assert!(store.prepare("SELECT * FROM stale").is_err());
+        let setting = |name| {
+            store
+                .pragma_query_value(None, name, |row| row.get::<_, u32>(0))
+                .unwrap()
+        };
+        assert_eq!(
+            [setting("auto_vacuum"), setting("user_version")],
+            [2, MIGRATIONS.len() as u32]
+        );
+    }
 }
