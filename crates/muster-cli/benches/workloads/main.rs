@@ -1,6 +1,6 @@
 //! What the engine itself costs, on a scripted model. It needs GNU time.
 //!
-//! `cargo bench -p muster-cli [-- NAME...]`. `queue` and `large-repository` run only when they are named.
+//! `cargo bench -p muster-cli [-- NAME...]`. `rig`, `queue`, `large-repository` and `snapshots` run only when they are named.
 //! With `--features cluster`, the names `scaling` and `large` use workers.
 #![allow(
     clippy::unwrap_used,
@@ -12,6 +12,7 @@
 mod desk;
 #[cfg(feature = "cluster")]
 mod fleet;
+mod rig;
 #[cfg(feature = "cluster")]
 #[path = "../../tests/cli/services.rs"]
 mod services;
@@ -237,6 +238,10 @@ const WORKLOADS: [Workload; 14] = [
     }),
 ];
 
+fn median<const N: usize>(mut figures: [f64; N]) -> f64 {
+    *figures.select_nth_unstable_by(N / 2, f64::total_cmp).1
+}
+
 fn main() {
     // The scripted server holds a connection for each agent.
     let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
@@ -261,16 +266,14 @@ fn main() {
         .filter(|(name, _)| named.is_empty() || named.iter().any(|wanted| wanted == name))
     {
         let tries = [(); REPEATS].map(|()| workload());
-        let median = |figure: usize| {
-            *tries
-                .map(|figures| figures[figure])
-                .select_nth_unstable_by(REPEATS / 2, f64::total_cmp)
-                .1
-        };
+        let median = |figure: usize| median(tries.map(|figures| figures[figure]));
         let cells = [(0, 3), (1, 2), (2, 0), (3, 2)].map(|(figure, decimals)| {
             format!("{:9.decimals$}", median(figure)).replace("NaN", "  -")
         });
         println!("{name:14}{}", cells.concat());
+    }
+    if named.iter().any(|name| name == "rig") {
+        rig::compare();
     }
     named.iter().for_each(|name| worktrees::measure(name));
     #[cfg(feature = "cluster")]

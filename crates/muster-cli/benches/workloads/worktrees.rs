@@ -58,8 +58,7 @@ fn queue() {
     );
 }
 
-fn large_repository() {
-    let (desk, times) = writing(Duration::ZERO);
+fn commit_many_files(desk: &Desk) {
     for file in 0..FILES {
         desk.write(
             &format!("{}/{file}.txt", file / 100),
@@ -67,6 +66,27 @@ fn large_repository() {
         );
     }
     desk.shell(COMMIT).exits(0);
+}
+
+/// What a large repository adds to `fanout`, whose agents could write and so need snapshots. git's CPU time counts.
+fn snapshots() {
+    let team = crate::team(50, crate::alike(200, "5 0"));
+    let desk = crate::desk_with(Script::new(crate::reading), &team);
+    let cpu_seconds =
+        || crate::median([(); 5].map(|()| crate::measure(&desk, "run --quiet", 0)[1]));
+    let without_git = cpu_seconds();
+    commit_many_files(&desk);
+    // git reads again each file that changed in the same second as its index.
+    desk.shell("sleep 2; git status").exits(0);
+    println!(
+        "snapshots: `fanout` takes {without_git:.2} s of CPU with no repository, and {:.2} s in one of {FILES} files",
+        cpu_seconds()
+    );
+}
+
+fn large_repository() {
+    let (desk, times) = writing(Duration::ZERO);
+    commit_many_files(&desk);
 
     let seconds_a_task = |flags: &str| {
         write_team(&desk, 1, "true", (0..12).map(|id| json!({"id": id})));
@@ -104,6 +124,7 @@ pub fn measure(name: &str) {
     match name {
         "queue" => queue(),
         "large-repository" => large_repository(),
+        "snapshots" => snapshots(),
         _ => {}
     }
 }
