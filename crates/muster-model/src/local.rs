@@ -6,6 +6,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster_process::ProcessGroup;
 use reqwest::Url;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
@@ -28,9 +29,6 @@ pub(crate) const OUTPUT_CAP: u64 = 2048;
 const SLOTS: u64 = 2;
 /// A request is silent while it queues for a slot and while a CPU reads its prompt.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1800);
-/// Runs the server, and kills it when standard input closes, which happens however muster ends.
-const LAUNCH_SCRIPT: &str =
-    "exec 3<&0 </dev/null; { read -r _ <&3; kill -9 0; } 2>/dev/null & exec \"$@\" 3<&-";
 
 pub(crate) fn default_model(home: &Path) -> Option<String> {
     let path = home.join("models/default.gguf");
@@ -46,7 +44,13 @@ pub(crate) struct LocalModel {
     program: PathBuf,
     model_arguments: [OsString; 2],
     environment: Environment,
-    server: Mutex<Option<(Child, Arc<Client>)>>,
+    server: Mutex<Option<Server>>,
+}
+
+struct Server {
+    child: Child,
+    client: Arc<Client>,
+    _group: ProcessGroup,
 }
 
 impl LocalModel {
@@ -83,7 +87,7 @@ impl LocalModel {
 
     async fn client(&self) -> Result<Arc<Client>, ModelError> {
         let mut server = self.server.lock().await;
-        if let Some((child, client)) = server.as_mut()
+        if let Some(Server { child, client, .. }) = server.as_mut()
             && matches!(child.try_wait(), Ok(None))
         {
             return Ok(client.clone());
@@ -94,14 +98,11 @@ impl LocalModel {
                 format!("llama-server did not start: {why}"),
             )
         };
-        let (child, client) = self.start().await.map_err(failed)?;
-        *server = Some((child, client.clone()));
-        Ok(client)
+        let started = self.start().await.map_err(failed)?;
+        Ok(server.insert(started).client.clone())
     }
 
-    async fn start(
-        &self,
-    ) -> Result<(Child, Arc<Client>), Box<dyn std::error::Error + Send + Sync>> {
+    async fn start(&self) -> Result<Server, Box<dyn std::error::Error + Send + Sync>> {
         let port = std::net::TcpListener::bind("127.0.0.1:0")?
             .local_addr()?
             .port();
@@ -109,9 +110,8 @@ impl LocalModel {
         let key: String = std::iter::repeat_with(fastrand::alphanumeric)
             .take(32)
             .collect();
-        let mut child = Command::new("/bin/sh")
-            .args(["-c", LAUNCH_SCRIPT, "sh"])
-            .arg(&self.program)
+        let mut command = Command::new(&self.program);
+        command
             .args(&self.model_arguments)
             .args([
                 "--jinja",
@@ -131,11 +131,10 @@ impl LocalModel {
             .env_clear()
             .envs(self.environment.iter())
             .env("LLAMA_API_KEY", &key)
-            .stdin(Stdio::piped())
+            .stdin(Stdio::null())
             .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .process_group(0)
-            .spawn()?;
+            .stderr(Stdio::piped());
+        let (group, mut child) = ProcessGroup::spawn(&mut command)?;
         let log = tokio::spawn(last_lines(child.stderr.take()));
 
         let base = Url::parse(&format!("http://127.0.0.1:{port}/v1"))?;
@@ -143,7 +142,7 @@ impl LocalModel {
         let health = base.join("/health")?;
         loop {
             if child.try_wait()?.is_some() {
-                drop(child);
+                drop(group);
                 return Err(log.await?.into());
             }
             let probe = connections
@@ -163,7 +162,11 @@ impl LocalModel {
         let mut client = Client::new(target, Protocol::Chat, connections);
         client.idle_timeout = IDLE_TIMEOUT;
         client.key = Some(Key::Fixed(key));
-        Ok((child, Arc::new(client)))
+        Ok(Server {
+            child,
+            client: Arc::new(client),
+            _group: group,
+        })
     }
 }
 

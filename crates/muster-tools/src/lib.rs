@@ -11,7 +11,6 @@ mod image_file;
 mod mcp;
 mod plain_output;
 mod plain_values;
-mod process_group;
 mod processes;
 mod program;
 mod root_union;
@@ -29,11 +28,12 @@ pub use excerpt::{excerpt, output_excerpt};
 pub use image_file::ImageFile;
 pub use mcp::{McpClient, McpLaunch, McpTool};
 pub use plain_values::unquote;
-pub use process_group::ProcessGroup;
 pub use processes::{Exit, Finished};
 pub use program::Program;
 pub use root_union::without_root_union;
-pub use sandbox::{HiddenCheckout, Policy, Sandbox, sandbox_support, sounds_secret};
+pub use sandbox::{
+    HiddenCheckout, Policy, Sandbox, Support, reads_as_denial, sandbox_support, sounds_secret,
+};
 pub use schema::schema_for;
 pub use session::{FileVersion, Session};
 pub use tool::{

@@ -86,7 +86,7 @@ impl Session {
         self.processes.end().await;
     }
 
-    /// Whether a process that one of its commands left behind is alive now. Only Linux can tell.
+    /// Whether a process that one of its commands left behind is alive now.
     pub fn background_processes(&self) -> bool {
         self.processes.any_alive()
     }

@@ -1,7 +1,7 @@
 //! The shell that runs one command and kills all that it started, however muster ends.
 //!
-//! It runs `supervisor.sh`, which forks a watcher that waits for a socket to close. A parent-death signal
-//! would miss grandchildren; the watcher does not.
+//! It runs `supervisor.sh`, which forks the watchdog. On Linux it is the subreaper of all that the command
+//! starts, so it also finds daemons that have left their process group.
 
 use std::fs::File;
 use std::io::{self, Seek, Write};
@@ -9,7 +9,8 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use muster_process::watchdog_script;
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
@@ -28,8 +29,9 @@ pub(crate) struct Supervisor {
     shell: Child,
     /// Closing it kills every process of the command.
     socket: BufReader<UnixStream>,
-    /// The line `STATUS WATCHER`, as far as it has arrived.
+    /// The line `STATUS WATCHDOG LEFT…`, as far as it has arrived.
     report: Vec<u8>,
+    proc: &'static str,
 }
 
 impl Supervisor {
@@ -60,7 +62,8 @@ impl Supervisor {
         let (reader, writer) = io::pipe()?;
         let shell = sandbox
             .command("/bin/sh")?
-            .args(["-c", SCRIPT])
+            .args(["-c", &watchdog_script(SCRIPT), "sh", sandbox.proc])
+            .args(sandbox.launcher()?)
             // Not an argument, or `pkill -f` on a word of the command would find the supervisor.
             .env("MUSTER_COMMAND", command)
             .current_dir(folder)
@@ -72,6 +75,7 @@ impl Supervisor {
             shell,
             socket: BufReader::with_capacity(32, UnixStream::from_std(ours)?),
             report: Vec::new(),
+            proc: sandbox.proc,
         };
         Ok((supervisor, pipe::Receiver::from_owned_fd(reader.into())?))
     }
@@ -80,14 +84,13 @@ impl Supervisor {
     pub async fn exit(&mut self) -> Exit {
         // A socket that fails leaves the report empty, as one does whose supervisor was killed.
         let _ = self.socket.read_until(b'\n', &mut self.report).await;
-        self.reported()
-            .and_then(|(status, _)| status.parse().ok())
-            .map_or(Exit::Killed, Exit::Status)
+        let status = self.reported().next().and_then(|word| word.parse().ok());
+        status.map_or(Exit::Killed, Exit::Status)
     }
 
-    /// The exit status and the watcher's process id.
-    fn reported(&self) -> Option<(&str, &str)> {
-        str::from_utf8(&self.report).ok()?.trim().split_once(' ')
+    fn reported(&self) -> impl Iterator<Item = &str> {
+        let line = str::from_utf8(&self.report).unwrap_or_default();
+        line.split_whitespace()
     }
 
     pub fn process_id(&self) -> Option<u32> {
@@ -100,17 +103,20 @@ impl Supervisor {
 
     /// Whether the command, which has ended, left a process that is alive now.
     pub fn has_live_orphans(&self) -> bool {
-        let Some((_, watcher)) = self.reported() else {
+        let mut reported = self.reported().skip(1);
+        let Some(watcher) = reported.next() else {
             return false;
         };
-        let mut children = self.children();
+        let Some(mut children) = self.children() else {
+            return reported.any(exists);
+        };
         loop {
             let mut orphans = children.split_whitespace().filter(|id| *id != watcher);
             if orphans.any(is_alive) {
                 return true;
             }
             // One that died since the list was read may have passed children of its own to the supervisor.
-            let children_now = self.children();
+            let children_now = self.children().unwrap_or_default();
             if children_now == children {
                 return false;
             }
@@ -118,11 +124,12 @@ impl Supervisor {
         }
     }
 
-    fn children(&self) -> String {
+    /// `None` where the system keeps no such list.
+    fn children(&self) -> Option<String> {
         let Some(id) = self.shell.id() else {
-            return String::new();
+            return Some(String::new());
         };
-        std::fs::read_to_string(format!("/proc/{id}/task/{id}/children")).unwrap_or_default()
+        std::fs::read_to_string(format!("{}/{id}/task/{id}/children", self.proc)).ok()
     }
 
     /// Kills every process of the command, and waits until they are gone.
@@ -149,9 +156,55 @@ fn in_a_file(command: &str, folder: &Path) -> io::Result<File> {
     Ok(file)
 }
 
+fn exists(process_id: &str) -> bool {
+    let id = process_id.parse().ok().and_then(Pid::from_raw);
+    id.is_some_and(|id| test_kill_process(id).is_ok())
+}
+
 fn is_alive(process_id: &str) -> bool {
     let stat = std::fs::read(format!("/proc/{process_id}/stat")).unwrap_or_default();
     // The state follows the program's name, which is in brackets and may hold any bytes.
     let state = memchr::memrchr(b')', &stat).and_then(|bracket| stat.get(bracket + 2));
     state.is_some_and(|state| !matches!(state, b'Z' | b'X'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Policy;
+
+    async fn run_without_proc(command: &str, folder: &Path) -> Supervisor {
+        let mut sandbox = Sandbox::new(Policy {
+            temp: folder.to_owned(),
+            cache: folder.to_owned(),
+            variables: vec![("PATH".into(), "/usr/bin:/bin".into())],
+            ..Policy::default()
+        });
+        sandbox.proc = "/absent";
+        let (mut supervisor, _output) = Supervisor::spawn(&sandbox, command, folder).unwrap();
+        assert_eq!(supervisor.exit().await, Exit::Status(0));
+        supervisor
+    }
+
+    #[tokio::test]
+    async fn without_proc_what_a_command_left_is_found_and_killed() {
+        let folder = tempfile::tempdir().unwrap();
+        let tidy = run_without_proc("sleep 0 & wait", folder.path()).await;
+        assert!(!tidy.has_live_orphans());
+
+        // `set -m` gives the inner process a group of its own.
+        let command = "sleep 600 & echo $! > plain
+            bash -c 'set -m; sleep 600 & echo $! > apart; wait' &
+            until [ -s apart ]; do sleep 0.01; done";
+        let untidy = run_without_proc(command, folder.path()).await;
+        assert!(untidy.has_live_orphans());
+        untidy.kill().await;
+
+        for file in ["plain", "apart"] {
+            let id = std::fs::read_to_string(folder.path().join(file)).unwrap();
+            let mut ps = std::process::Command::new("ps");
+            let state = ps.args(["-o", "stat=", "-p", id.trim()]).output().unwrap();
+            assert!(matches!(state.stdout.first(), None | Some(b'Z')), "{file}");
+        }
+    }
 }

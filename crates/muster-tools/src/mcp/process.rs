@@ -1,21 +1,19 @@
 //! A server's process, which ends however muster ends.
 
 use std::io;
-use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use muster_process::ProcessGroup;
 use tokio::io::AsyncReadExt;
-use tokio::net::UnixStream;
-use tokio::net::unix::OwnedWriteHalf;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
 use crate::lock;
 
-/// Standard error is a socket: the server's log goes out on it, and its closing kills the process group.
-const LAUNCH_SCRIPT: &str = "{ read -r _ <&2; kill -9 0; } >/dev/null & exec \"$@\"";
+/// Through the shell, whose log names a program that is missing, and which runs a script with no `#!`.
+const LAUNCH_SCRIPT: &str = "exec \"$@\"";
 const LOG_BYTES: usize = 600;
 
 /// The end of what a server wrote to standard error, which says why it stopped.
@@ -43,8 +41,7 @@ impl Log {
 
 pub(super) struct Process {
     child: Child,
-    /// Closing it kills the server.
-    socket: OwnedWriteHalf,
+    group: ProcessGroup,
 }
 
 impl Process {
@@ -58,9 +55,8 @@ impl Process {
             let message = format!("{} is no folder", folder.display());
             return Err(io::Error::other(message));
         }
-        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        ours.set_nonblocking(true)?;
-        let mut child = Command::new("/bin/sh")
+        let mut command = Command::new("/bin/sh");
+        command
             .args(["-c", LAUNCH_SCRIPT, "sh"])
             .args(words)
             .env_clear()
@@ -68,10 +64,9 @@ impl Process {
             .current_dir(folder)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(OwnedFd::from(theirs))
-            .process_group(0)
-            .spawn()?;
-        let (mut errors, socket) = UnixStream::from_std(ours)?.into_split();
+            .stderr(Stdio::piped());
+        let (group, mut child) = ProcessGroup::spawn(&mut command)?;
+        let mut errors = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
         let log = log.clone();
         tokio::spawn(async move {
             let mut buffer = [0; 4096];
@@ -87,12 +82,12 @@ impl Process {
             .take()
             .zip(child.stdin.take())
             .ok_or(io::ErrorKind::BrokenPipe)?;
-        Ok((Self { child, socket }, output, input))
+        Ok((Self { child, group }, output, input))
     }
 
     pub async fn end(mut self) {
         let _ = tokio::time::timeout(Duration::from_secs(1), self.child.wait()).await;
-        drop(self.socket);
-        let _ = tokio::time::timeout(Duration::from_secs(1), self.child.wait()).await;
+        drop(self.group);
+        let _ = tokio::time::timeout(Duration::from_secs(2), self.child.wait()).await;
     }
 }

@@ -1,7 +1,7 @@
 //! What commands cannot read in the user's home folder.
 
 /// Shell start-up files are among them, because they often export keys.
-pub(super) const CREDENTIALS: [&str; 43] = [
+pub(super) const CREDENTIALS: [&str; 50] = [
     ".ssh",
     ".gnupg",
     ".aws",
@@ -30,6 +30,11 @@ pub(super) const CREDENTIALS: [&str; 43] = [
     ".config/muster",
     ".local/share/keyrings",
     ".mozilla",
+    "Library/Application Support/Firefox",
+    "Library/Application Support/Google/Chrome",
+    "Library/Cookies",
+    "Library/Keychains",
+    "Library/Safari",
     ".claude",
     ".claude.json",
     ".codex",
@@ -42,6 +47,8 @@ pub(super) const CREDENTIALS: [&str; 43] = [
     ".bash_profile",
     ".bash_history",
     ".profile",
+    ".zprofile",
+    ".zsh_sessions",
     ".zshrc",
     ".zshenv",
     ".zsh_history",

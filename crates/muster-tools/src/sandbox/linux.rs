@@ -1,5 +1,6 @@
 //! Confinement with Landlock, and without the capabilities that would let root step around it.
 
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use landlock::{
 };
 use rustix::thread::CapabilitySet;
 
+use super::devices::PrivateDevices;
 use super::{HiddenCheckout, Policy};
 
 /// The newest rights that are used where the kernel has them; this one covers connecting to Unix sockets.
@@ -22,11 +24,12 @@ const READABLE_DEVICES: [&str; 5] = [
     "/dev/full",
     "/dev/shm",
 ];
+/// Commands have a session of their own, so neither leads to a terminal of the user's.
+const TERMINAL_DEVICES: [&str; 2] = ["/dev/ptmx", "/dev/tty"];
 /// Name look-ups go through these services' sockets.
 const RESOLVERS: [&str; 2] = ["/run/systemd/resolve", "/run/nscd"];
 
-/// Says why commands cannot be confined on this machine, if they cannot.
-pub fn sandbox_support(network: bool) -> Result<(), String> {
+pub(super) fn system_support(network: bool) -> Result<(), String> {
     let required = || Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     // Before version 3, any file could be truncated.
     if required()
@@ -47,15 +50,33 @@ pub fn sandbox_support(network: bool) -> Result<(), String> {
     Ok(())
 }
 
-pub(super) struct Rules(OwnedFd);
+/// What may be done where writes are allowed, of the rights of `abi`.
+fn write_access(abi: ABI) -> BitFlags<AccessFs> {
+    AccessFs::from_all(abi) & !(AccessFs::MakeBlock | AccessFs::MakeChar)
+}
+
+/// The kernel refuses a rule with a right that it does not know, and terminals need the one for `ioctl`.
+fn device_access() -> BitFlags<AccessFs> {
+    let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    match strict.handle_access(AccessFs::IoctlDev) {
+        Ok(_) => write_access(ABI::V5),
+        Err(_) => write_access(ABI::V3),
+    }
+}
+
+pub(super) struct Rules {
+    ruleset: OwnedFd,
+    devices: Option<PrivateDevices>,
+}
 
 impl Rules {
     pub fn new(
         policy: &Policy,
         hidden: &[PathBuf],
         checkout: Option<&HiddenCheckout>,
+        private_devices: bool,
     ) -> io::Result<Self> {
-        sandbox_support(policy.network).map_err(io::Error::other)?;
+        system_support(policy.network).map_err(io::Error::other)?;
         let mut readable = READABLE_DEVICES.map(PathBuf::from).to_vec();
         let mut closed = [hidden, &["/dev".into()]].concat();
         if let Some(checkout) = checkout {
@@ -71,11 +92,11 @@ impl Rules {
             }
         }
         all_except(Path::new("/"), &closed, &mut readable);
-        let own = [
-            policy.temp.clone(),
-            policy.cache.clone(),
-            "/dev/null".into(),
-        ];
+        let mut writable: Vec<&Path> = policy.writable_paths().map(PathBuf::as_path).collect();
+        writable.push(Path::new("/dev/null"));
+        if private_devices {
+            writable.extend(TERMINAL_DEVICES.map(Path::new));
+        }
         let everything = AccessFs::from_all(NEWEST);
         let built = (|| {
             let mut ruleset = Ruleset::default()
@@ -93,15 +114,20 @@ impl Rules {
                     RESOLVERS,
                     AccessFs::ResolveUnix | AccessFs::ReadDir,
                 ))?
-                .add_rules(path_beneath_rules(
-                    policy.writable.iter().chain(&own),
-                    everything & !(AccessFs::MakeBlock | AccessFs::MakeChar),
-                ))
+                .add_rules(path_beneath_rules(writable, write_access(NEWEST)))
         })();
         let ruleset: Option<OwnedFd> = built.map_err(io::Error::other)?.into();
-        ruleset
-            .map(Self)
-            .ok_or_else(|| io::Error::other("the kernel made no Landlock ruleset"))
+        let ruleset =
+            ruleset.ok_or_else(|| io::Error::other("the kernel made no Landlock ruleset"))?;
+        let mut in_use: Vec<&PathBuf> = policy.writable_paths().chain(&policy.never_made).collect();
+        in_use.extend(checkout.map(|checkout| &checkout.folder));
+        let devices = private_devices.then(|| PrivateDevices::new(&in_use, device_access().bits()));
+        Ok(Self { ruleset, devices })
+    }
+
+    /// Commands inherit the rules, so nothing goes in front of them.
+    pub fn launcher(&self) -> Vec<OsString> {
+        Vec::new()
     }
 
     /// Confines this process for good. Runs between fork and exec, so it only makes system calls.
@@ -110,6 +136,9 @@ impl Rules {
         reason = "the landlock crate's own call consumes its ruleset and may allocate"
     )]
     pub fn enter(&self) -> io::Result<()> {
+        if let Some(devices) = &self.devices {
+            devices.enter(&self.ruleset)?;
+        }
         // With all its capabilities, root reads other processes' environments whatever Landlock says.
         // These are enough to work in a folder that belongs to another user.
         let kept = CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER;
@@ -120,7 +149,13 @@ impl Rules {
         rustix::thread::set_capabilities(None, sets)?;
         rustix::thread::set_no_new_privs(true)?;
         // SAFETY: the call takes an open descriptor and flags, and touches no memory of ours.
-        match unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.0.as_raw_fd(), 0) } {
+        match unsafe {
+            libc::syscall(
+                libc::SYS_landlock_restrict_self,
+                self.ruleset.as_raw_fd(),
+                0,
+            )
+        } {
             0 => Ok(()),
             _ => Err(io::Error::last_os_error()),
         }

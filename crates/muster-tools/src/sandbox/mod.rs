@@ -2,11 +2,16 @@
 
 mod cargo;
 mod credentials;
+mod denial;
+#[cfg(target_os = "linux")]
+mod devices;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(not(target_os = "linux"))]
-#[path = "unsupported.rs"]
-mod linux;
+mod macos;
+mod probe;
+#[cfg(any(test, not(target_os = "linux")))]
+mod seatbelt;
 mod variables;
 
 use std::ffi::OsString;
@@ -19,7 +24,12 @@ use std::sync::{Arc, Mutex};
 use tokio::process::Command;
 
 use self::credentials::CREDENTIALS;
-pub use self::linux::sandbox_support;
+pub use self::denial::reads_as_denial;
+#[cfg(target_os = "linux")]
+use self::linux as system;
+#[cfg(not(target_os = "linux"))]
+use self::macos as system;
+pub use self::probe::{Support, sandbox_support};
 pub use self::variables::sounds_secret;
 use crate::lock;
 
@@ -61,6 +71,10 @@ impl Policy {
             .iter()
             .find(|(known, value)| known == name && !value.is_empty())
             .map(|(_, value)| value.into())
+    }
+
+    fn writable_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.writable.iter().chain([&self.temp, &self.cache])
     }
 
     /// A rule can only be made for what exists.
@@ -109,7 +123,7 @@ pub struct HiddenCheckout {
 
 struct Setup {
     variables: Vec<(OsString, OsString)>,
-    rules: Option<linux::Rules>,
+    rules: Option<system::Rules>,
 }
 
 /// Starts commands under a [`Policy`]. Nothing is set up until the first one.
@@ -117,6 +131,9 @@ pub struct Sandbox {
     policy: Policy,
     checkout: Option<HiddenCheckout>,
     setup: Mutex<Option<Arc<Setup>>>,
+    /// Set only by the probe, which finds it out for all others.
+    support: Option<Support>,
+    pub(crate) proc: &'static str,
 }
 
 impl Sandbox {
@@ -126,6 +143,8 @@ impl Sandbox {
             policy,
             checkout: None,
             setup: Mutex::default(),
+            support: None,
+            proc: muster_process::PROC,
         }
     }
 
@@ -162,15 +181,7 @@ impl Sandbox {
         }
         let policy = &self.policy;
         policy.make_missing_folders()?;
-        let rules = if policy.enforced {
-            Some(linux::Rules::new(
-                policy,
-                &policy.hidden_paths(),
-                self.checkout.as_ref(),
-            )?)
-        } else {
-            None
-        };
+        let rules = policy.enforced.then(|| self.rules()).transpose()?;
         let mut variables = variables::for_commands(policy);
         if policy.enforced && self.checkout.is_some() {
             variables.extend(cargo::wrap(policy)?);
@@ -181,7 +192,31 @@ impl Sandbox {
         Ok(setup)
     }
 
-    /// A command that will run confined, in a session of its own with no terminal.
+    fn rules(&self) -> io::Result<system::Rules> {
+        let policy = &self.policy;
+        let support = match self.support {
+            Some(support) => support,
+            None => sandbox_support(policy.network, &policy.state).map_err(io::Error::other)?,
+        };
+        system::Rules::new(
+            policy,
+            &policy.hidden_paths(),
+            self.checkout.as_ref(),
+            support.private_devices,
+        )
+    }
+
+    /// The words that a shell from [`Self::command`] must put in front of what it is to confine.
+    pub(crate) fn launcher(&self) -> io::Result<Vec<OsString>> {
+        let setup = self.setup()?;
+        Ok(setup
+            .rules
+            .as_ref()
+            .map(system::Rules::launcher)
+            .unwrap_or_default())
+    }
+
+    /// A command in a session of its own with no terminal. On Linux it is confined already.
     #[allow(
         unsafe_code,
         reason = "confinement has to happen between fork and exec"
@@ -192,8 +227,8 @@ impl Sandbox {
         command.env_clear().envs(setup.variables.iter().cloned());
         let confine = move || {
             rustix::process::setsid()?;
-            linux::adopt_orphans()?;
-            setup.rules.as_ref().map_or(Ok(()), linux::Rules::enter)
+            system::adopt_orphans()?;
+            setup.rules.as_ref().map_or(Ok(()), system::Rules::enter)
         };
         // SAFETY: the closure makes system calls only. It takes no lock and allocates nothing.
         unsafe { command.pre_exec(confine) };

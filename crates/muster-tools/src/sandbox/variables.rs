@@ -23,8 +23,9 @@ const SECRET_NAMES: [&str; 4] = [
     "MUSTER_JOURNAL",
 ];
 /// Variable, its default under the home folder, and whether the tool can work from a read-only one.
-const CACHES: [(&str, &str, bool); 7] = [
+const CACHES: [(&str, &str, bool); 8] = [
     ("CARGO_HOME", ".cargo", true),
+    ("GOCACHE", ".cache/go-build", false),
     ("GOMODCACHE", "go/pkg/mod", true),
     ("GRADLE_USER_HOME", ".gradle", false),
     ("npm_config_cache", ".npm", false),

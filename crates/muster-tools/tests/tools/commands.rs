@@ -13,6 +13,7 @@ async fn a_command_that_left_nothing_has_no_background_processes() {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_background_process_counts_for_as_long_as_it_lives() {
     let scratch = Scratch::new();
@@ -112,4 +113,35 @@ async fn a_command_of_any_length_runs_whole_with_nothing_on_its_input() {
         let with_nul = format!("true\0{command}");
         assert!(session.run(&with_nul, ".".as_ref(), LIMIT).await.is_err());
     }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+#[ignore = "needs Python, and a system that allows a mount namespace"]
+async fn commands_have_terminals_and_shared_memory_but_not_the_users() {
+    let scratch = Scratch::new();
+    let program = "
+import multiprocessing, os, pty, sys
+if __name__ == '__main__':
+    print(multiprocessing.Pool(2).map(abs, [-1, -2]), flush=True)
+    pty.spawn(['sh', '-c', 'test -t 0 && echo on a terminal > /dev/tty'])
+";
+    std::fs::write(scratch.workspace().join("both.py"), program).unwrap();
+    let users_memory = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
+    let _users_terminal = std::fs::File::open("/dev/ptmx").unwrap();
+    let session = scratch.session();
+
+    let both = run(&session, "python3 both.py").await;
+    let overwrite = format!(
+        "ls /dev/pts; echo changed > {}",
+        users_memory.path().display()
+    );
+    let others = run(&session, &overwrite).await;
+
+    assert_eq!(
+        Vec::from_iter(both.output.lines()),
+        ["[1, 2]", "on a terminal"]
+    );
+    assert_eq!(others.output, "ptmx\n");
+    assert_eq!(std::fs::read(users_memory.path()).unwrap(), b"");
 }

@@ -14,7 +14,6 @@ use crate::store::records::ConversationRecord;
 use crate::team::AddedTask;
 use crate::types::EventKind;
 use crate::types::text::brief;
-use crate::workspace::git_denial_hint;
 
 const RESULT_BYTES: usize = 64_000;
 const LEAST_RESULT_BYTES: usize = 1000;
@@ -78,14 +77,12 @@ impl Conversation<'_> {
         })
     }
 
-    /// Only a person can change the setting, so they hear of it too.
     fn hint_for(&self, call: &ToolCall, output: &str) -> String {
-        let may_be_denied = call.name == "bash" && self.ask.workdir.isolation.is_none();
-        let Some(hint) = may_be_denied.then(|| git_denial_hint(output)).flatten() else {
+        if call.name != "bash" {
             return String::new();
-        };
-        self.services.risks.record(&hint);
-        format!("\n[{hint}]")
+        }
+        let output = self.services.secrets.redact(output.to_owned());
+        self.services.risks.note_denial(self.ask.workdir, &output)
     }
 
     /// The project's notes for the folder of a file that was read, the first time.

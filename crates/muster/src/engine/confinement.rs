@@ -41,7 +41,7 @@ impl Shared {
                 .as_ref()
                 .is_some_and(|settings| settings.setup.is_some());
         if runs_commands {
-            sandbox_support(team.sandbox.allows_network())
+            sandbox_support(team.sandbox.allows_network(), &self.home)
                 .map_err(|why| Error::NoSandbox(format!("this team runs commands, and {why}")))?;
         }
         if runs_commands || uses("file_write") || uses("file_edit") {

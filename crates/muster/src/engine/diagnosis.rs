@@ -1,9 +1,6 @@
 //! Whether this machine is ready to run a team.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use muster_tools::{Policy, Sandbox, Session, Workspace, sandbox_support};
+use muster_tools::sandbox_support;
 use serde::Serialize;
 
 use super::servers::servers_in_use;
@@ -12,7 +9,6 @@ use crate::store::records::Definition;
 use crate::team::Team;
 use crate::types::Error;
 use crate::types::text::quoted;
-use crate::workspace::{remove_folder, temp_folder};
 
 /// How one thing stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -125,9 +121,9 @@ impl Engine {
             ),
             Finding::new(
                 "sandbox",
-                shared.try_sandbox().await,
+                shared.try_sandbox(),
                 FindingStatus::Limited,
-                "use Linux 6.2 or later with Landlock, or turn the sandbox off and approve each command",
+                "use macOS, or Linux 6.2 or later with Landlock, or turn the sandbox off and approve each command",
             ),
             Finding::new(
                 "keys",
@@ -206,49 +202,15 @@ impl Shared {
         findings
     }
 
-    /// Runs a real command, which must be able to write inside its folder and not beside it.
-    async fn try_sandbox(&self) -> Result<String, String> {
-        sandbox_support(true).map_err(|why| why.to_string())?;
-        let folder = temp_folder(&self.home, &format!("doctor-{}", std::process::id()));
-        let inside = folder.join("inside");
-        let variables = self
-            .environment
-            .iter()
-            .filter(|(name, _)| *name == "PATH")
-            .map(|(name, value)| (name.into(), value.into()));
-        let policy = Policy {
-            enforced: true,
-            network: true,
-            state: self.home.clone(),
-            temp: inside.clone(),
-            cache: inside.clone(),
-            variables: variables.collect(),
-            ..Policy::default()
+    fn try_sandbox(&self) -> Result<String, String> {
+        let support = sandbox_support(true, &self.home)?;
+        let mut seen = match sandbox_support(false, &self.home) {
+            Ok(_) => "confines writes, and the network where a team asks".to_owned(),
+            Err(why) => format!("confines writes; {why}"),
         };
-        let tried = async {
-            std::fs::create_dir_all(&inside)?;
-            let session = Session::new(
-                Arc::new(Workspace::open(&inside)?),
-                Arc::new(Sandbox::new(policy)),
-            );
-            session
-                .run(
-                    "touch here && ! touch ../beside",
-                    ".".as_ref(),
-                    Duration::from_secs(10),
-                )
-                .await
-        };
-        let tried = tried.await;
-        remove_folder(folder).await;
-        match tried.map_err(|error| error.to_string())? {
-            finished if !finished.succeeded() => {
-                Err(format!("a trial command gave: {}", finished.describe()))
-            }
-            _ if sandbox_support(false).is_err() => {
-                Ok("confines writes; `network: false` needs Linux 6.7".to_owned())
-            }
-            _ => Ok("confines writes, and the network where a team asks".to_owned()),
+        if !support.has_terminals() {
+            seen.push_str(". This system allows no mount namespace, so pseudo-terminals and shared memory need `sandbox.write`");
         }
+        Ok(seen)
     }
 }

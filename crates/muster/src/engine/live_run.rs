@@ -117,6 +117,7 @@ impl LiveRun {
         let toolbox = Arc::new(resources.toolbox);
 
         let checker = Arc::new(Checker {
+            risks: risks.clone(),
             recorder: recorder.clone(),
             steps: Arc::new(DurableSteps::load(epoch, recorder.clone(), gates.clone()).await?),
             sessions: Arc::new(Sessions::default()),

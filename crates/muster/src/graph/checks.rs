@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use muster_tools::output_excerpt;
 
-use crate::runtime::{DurableSteps, Secrets, TamperWatch, WorkClock};
+use crate::runtime::{DurableSteps, Risks, Secrets, TamperWatch, WorkClock};
 use crate::store::{Change, Log, Recorder, StepKey};
 use crate::types::text::brief;
 use crate::types::{Check, EventKind, Halt};
@@ -55,6 +55,7 @@ pub(crate) struct Checker {
     pub sessions: Arc<Sessions>,
     pub tamper_watch: Arc<TamperWatch>,
     pub secrets: Arc<Secrets>,
+    pub risks: Arc<Risks>,
 }
 
 impl Checker {
@@ -127,6 +128,10 @@ impl Checker {
             .and_then(|isolation| isolation.hint_for(&output))
         {
             output.extend(["\n", hint]);
+        }
+        if !passed {
+            let hint = self.risks.note_denial(site.workdir, &output);
+            output.push_str(&hint);
         }
         Ok(Check {
             command: command.to_owned(),

@@ -11,7 +11,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use muster_journal::JournalError;
 use muster_model::Environment;
-use muster_tools::ProcessGroup;
+use muster_process::ProcessGroup;
 use tokio::io::AsyncWriteExt;
 
 use super::free_bytes;

@@ -135,9 +135,8 @@ impl Isolation {
     /// What a failed check's output leaves unsaid.
     pub fn hint_for(&self, output: &str) -> Option<&'static str> {
         let checkout = self.checkout.top.to_string_lossy();
-        let is_denial = |line: &str| {
-            line.contains(&*checkout) && line.to_lowercase().contains("permission denied")
-        };
+        let is_denial =
+            |line: &str| line.contains(&*checkout) && muster_tools::reads_as_denial(line);
         if output.lines().any(is_denial) {
             return Some(HIDDEN_HINT);
         }

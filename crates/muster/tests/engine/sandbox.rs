@@ -232,3 +232,38 @@ async fn a_folder_that_may_be_written_need_not_exist_yet() {
 
     assert_eq!(stage.read("../home/.cache/tool/file"), "kept\n");
 }
+
+#[tokio::test]
+async fn a_refused_write_earns_the_agent_a_hint_that_works_and_the_person_one_risk() {
+    let stage = Stage::doing([
+        Turn::bash("echo 1 > ~/tool/log && echo wrote"),
+        Turn::bash("touch ~/other"),
+        Turn::bash("cat ~/.ssh/id"),
+    ]);
+    stage.write("../home/tool/log", "");
+    stage.write("../home/.ssh/id", "hidden");
+    let home = stage.shell("cd ../home; pwd -P");
+
+    let risks = stage.run(ONE_TASK).await.risks;
+
+    let results = stage.last().results;
+    assert_has(&results[0], &format!("`sandbox.write: [{home}/tool]`"));
+    assert_has(&results[1], &format!("`sandbox.write: [{home}/other]`"));
+    assert!(!results[2].contains("sandbox.write"), "{results:?}");
+    assert!(
+        risks.len() == 1 && results[0].contains(&risks[0]),
+        "{risks:?}"
+    );
+    let opened = format!("sandbox: {{write: [{home}/tool]}}{ONE_TASK}");
+    assert_eq!(results_of(&stage, &opened).await[0], "wrote\n");
+}
+
+#[tokio::test]
+async fn a_check_that_fails_for_a_refused_write_says_so() {
+    let stage = Stage::doing([]);
+
+    let report = stage.run("{checks: mkdir ~/.tool, tasks: [{id: a}]}").await;
+
+    assert_has(&report.checks[0].output, "/.tool]` in the team file");
+    assert_has(&report.risks.concat(), "sandbox.write");
+}

@@ -1,14 +1,25 @@
-//! An owner for muster's own helper programs, which ends them however muster ends.
+//! Ends the programs that muster starts, however muster itself ends.
+//!
+//! A shell in the program's process group waits for a pipe from muster to close. A parent-death signal would
+//! miss grandchildren, and macOS has none.
 
 use std::io::{self, Write};
 use std::process::Stdio;
 
 use tokio::process::{Child, Command};
 
-/// Without a line, its input was closed. `TERM` comes first, so that programs can remove their locks.
-const WATCHER: &str = "trap '' TERM; read -r _ && exit; kill -TERM 0; sleep 1; kill -9 0";
+const FUNCTIONS: &str = include_str!("watchdog.sh");
+/// Where Linux describes its processes. Without it, the watchdog asks `ps`.
+pub const PROC: &str = "/proc";
+
+/// A script for `sh -c` in which `body` can call `watchdog` and `list_processes`. Its first argument is [`PROC`].
+pub fn watchdog_script(body: &str) -> String {
+    format!("proc=$1; shift\n{FUNCTIONS}\n{body}")
+}
 
 /// A process group that Ctrl-C does not reach, and that is killed when this is dropped or muster dies.
+///
+/// `TERM` comes a second before `KILL`, so that programs can remove their locks.
 pub struct ProcessGroup {
     watcher: Child,
     input: io::PipeWriter,
@@ -19,7 +30,7 @@ impl ProcessGroup {
     pub fn spawn(command: &mut Command) -> io::Result<(Self, Child)> {
         let (reader, input) = io::pipe()?;
         let watcher = Command::new("/bin/sh")
-            .args(["-c", WATCHER])
+            .args(["-c", &watchdog_script("watchdog 1"), "sh", PROC])
             .env_clear()
             .env("PATH", "/usr/bin:/bin")
             .stdin(reader)

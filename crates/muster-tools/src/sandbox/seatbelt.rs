@@ -1,0 +1,194 @@
+//! A policy as the arguments of macOS's `sandbox-exec`.
+//!
+//! Paths go in as parameters, so no name can change the profile's text.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use super::{HiddenCheckout, Policy};
+
+const BASE: &str = include_str!("seatbelt.sb");
+/// Any address, and the services that look up names and check certificates.
+const NETWORK: &str = r#"(allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))
+(allow network-bind network-inbound (local ip "*:*"))
+(allow system-socket (require-all (socket-domain AF_SYSTEM) (socket-protocol 2)))
+(allow mach-lookup
+  (global-name "com.apple.SecurityServer")
+  (global-name "com.apple.SystemConfiguration.DNSConfiguration")
+  (global-name "com.apple.SystemConfiguration.configd")
+  (global-name "com.apple.dnssd.service")
+  (global-name "com.apple.trustd.agent"))"#;
+
+struct Profile {
+    rules: Vec<String>,
+    parameters: Vec<OsString>,
+}
+
+impl Profile {
+    /// A filter for each of the paths that exist, where they really are: Seatbelt sees `/tmp` as `/private/tmp`.
+    fn filters<'a>(&mut self, paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<String> {
+        let mut filters = Vec::new();
+        for path in paths.into_iter().flat_map(|path| path.canonicalize()) {
+            let name = format!("PATH_{}", self.parameters.len());
+            let mut parameter = OsString::from(format!("-D{name}="));
+            parameter.push(path);
+            self.parameters.push(parameter);
+            filters.push(format!("(subpath (param \"{name}\"))"));
+        }
+        filters
+    }
+
+    /// One rule for each path, since a rule with no filter would hold for all paths.
+    fn rule_on<'a>(&mut self, rule: &str, paths: impl IntoIterator<Item = &'a PathBuf>) {
+        for filter in self.filters(paths) {
+            self.rules.push(format!("({rule} {filter})"));
+        }
+    }
+
+    fn allow_files(
+        &mut self,
+        policy: &Policy,
+        hidden: &[PathBuf],
+        checkout: Option<&HiddenCheckout>,
+    ) {
+        if let Some(checkout) = checkout {
+            self.rule_on("deny file-read-data", [&checkout.folder]);
+            // A link's target is judged where it really lies.
+            let readable = checkout.except.iter().filter(|path| !path.is_symlink());
+            self.rule_on("allow file-read-data", readable);
+        }
+        self.rule_on("deny file-read-data", hidden);
+        for filter in self.filters(policy.writable_paths()) {
+            self.rules.extend([
+                format!("(allow file-read-data file-write* {filter})"),
+                format!("(allow network-bind network-inbound (local unix-socket {filter}))"),
+                format!("(allow network-outbound (remote unix-socket {filter}))"),
+            ]);
+        }
+        // As on Linux, names can be listed. `getcwd` needs that of each folder above a worktree.
+        self.rules
+            .push("(allow file-read-data (vnode-type DIRECTORY))".to_owned());
+    }
+
+    fn allow_network(&mut self, policy: &Policy) {
+        if policy.network {
+            return self.rules.push(NETWORK.to_owned());
+        }
+        for port in policy.open_port.into_iter().chain(policy.own_port) {
+            self.rules.push(format!(
+                "(allow network-outbound (remote tcp \"localhost:{port}\"))"
+            ));
+        }
+        if let Some(port) = policy.own_port {
+            self.rules.push(format!(
+                "(allow network-bind network-inbound (local tcp \"localhost:{port}\"))"
+            ));
+        }
+    }
+}
+
+/// What goes between `sandbox-exec` and the command.
+pub(super) fn arguments(
+    policy: &Policy,
+    hidden: &[PathBuf],
+    checkout: Option<&HiddenCheckout>,
+) -> Vec<OsString> {
+    let mut profile = Profile {
+        rules: vec![BASE.to_owned()],
+        parameters: Vec::new(),
+    };
+    profile.allow_files(policy, hidden, checkout);
+    profile.allow_network(policy);
+    let mut arguments = vec!["-p".into(), profile.rules.join("\n").into()];
+    arguments.extend(profile.parameters);
+    arguments.push("--".into());
+    arguments
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The rules after the base, and the other arguments.
+    fn generated(
+        policy: &Policy,
+        hidden: &[PathBuf],
+        checkout: Option<&HiddenCheckout>,
+    ) -> (String, Vec<OsString>) {
+        let mut arguments = arguments(policy, hidden, checkout);
+        let profile = arguments.remove(1).into_string().unwrap();
+        assert_eq!(profile.matches('(').count(), profile.matches(')').count());
+        (
+            profile.strip_prefix(BASE).unwrap().trim().to_owned(),
+            arguments,
+        )
+    }
+
+    #[test]
+    fn paths_are_parameters_in_the_order_that_lets_the_last_rule_win() {
+        let root = tempfile::tempdir().unwrap();
+        let folder = |name: &str| {
+            let path = root.path().canonicalize().unwrap().join(name);
+            std::fs::create_dir_all(&path).unwrap();
+            path
+        };
+        let paths = [
+            "checkout",
+            "checkout/.venv",
+            "state",
+            "state/\")) (allow default) ;",
+        ]
+        .map(folder);
+        let [checkout, ignored, state, worktree] = paths.clone();
+        let (link, escape) = (root.path().join("link"), checkout.join("escape"));
+        std::os::unix::fs::symlink(&worktree, &link).unwrap();
+        std::os::unix::fs::symlink(&checkout, &escape).unwrap();
+        let policy = Policy {
+            writable: vec![link, root.path().join("missing.txt")],
+            ..Policy::default()
+        };
+        let checkout = HiddenCheckout {
+            folder: checkout,
+            except: vec![ignored, escape],
+        };
+
+        let (rules, arguments) = generated(&policy, &[state], Some(&checkout));
+
+        assert_eq!(
+            rules,
+            r#"(deny file-read-data (subpath (param "PATH_0")))
+(allow file-read-data (subpath (param "PATH_1")))
+(deny file-read-data (subpath (param "PATH_2")))
+(allow file-read-data file-write* (subpath (param "PATH_3")))
+(allow network-bind network-inbound (local unix-socket (subpath (param "PATH_3"))))
+(allow network-outbound (remote unix-socket (subpath (param "PATH_3"))))
+(allow file-read-data (vnode-type DIRECTORY))"#
+        );
+        let mut expected = vec![OsString::from("-p")];
+        for (index, path) in paths.iter().enumerate() {
+            expected.push(format!("-DPATH_{index}={}", path.display()).into());
+        }
+        expected.push("--".into());
+        assert_eq!(arguments, expected);
+    }
+
+    #[test]
+    fn without_network_only_the_named_ports_are_open() {
+        let mut policy = Policy {
+            open_port: Some(7001),
+            own_port: Some(7002),
+            ..Policy::default()
+        };
+
+        assert_eq!(
+            generated(&policy, &[], None).0,
+            r#"(allow file-read-data (vnode-type DIRECTORY))
+(allow network-outbound (remote tcp "localhost:7001"))
+(allow network-outbound (remote tcp "localhost:7002"))
+(allow network-bind network-inbound (local tcp "localhost:7002"))"#
+        );
+        assert!(!BASE.contains("(allow network"));
+        policy.network = true;
+        assert!(generated(&policy, &[], None).0.ends_with(NETWORK));
+    }
+}
