@@ -50,7 +50,8 @@ mod tests {
     #[test]
     fn each_command_is_in_one_group() {
         let command = crate::Cli::command();
-        let mut all = Vec::from_iter(command.get_subcommands().map(|one| one.get_name()));
+        let shown = command.get_subcommands().filter(|one| !one.is_hide_set());
+        let mut all = Vec::from_iter(shown.map(|one| one.get_name()));
         let mut grouped = super::GROUPS.map(|(_, names)| names).concat();
 
         all.sort_unstable();

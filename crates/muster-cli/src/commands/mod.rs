@@ -11,6 +11,7 @@ mod flags;
 mod followup;
 mod init;
 mod input;
+mod man;
 mod mcp;
 mod memory;
 mod merge;
@@ -97,6 +98,9 @@ pub enum Command {
     Schema,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    /// Write the man pages
+    #[command(hide = true)]
+    Man(man::Man),
 }
 
 impl Command {
@@ -132,6 +136,7 @@ impl Command {
             Self::Mcp(command) => command.run().await,
             Self::Schema => print_and_succeed(&format!("{:#}", muster::Team::file_schema())),
             Self::Completions { shell } => print_and_succeed(&completion_script(shell)),
+            Self::Man(command) => command.run(),
         }
     }
 }

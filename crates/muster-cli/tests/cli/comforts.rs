@@ -149,3 +149,13 @@ fn doctor_says_what_works_and_which_setting_mends_the_rest() {
         "{openai: {stream_options: false}}",
     );
 }
+
+#[test]
+fn each_command_has_a_man_page_with_its_flags() {
+    let desk = Desk::doing([]);
+
+    desk.muster(&["man", "pages"]).exits(0);
+
+    assert_has(&desk.read("pages/muster.1"), r"muster\-run(1)");
+    assert_has(&desk.read("pages/muster-run.1"), r"\-\-worktrees");
+}
