@@ -78,6 +78,8 @@ impl Queue {
     fn starting(&self, id: String) -> WorkflowStartOptions {
         WorkflowStartOptions::new(&self.name, id)
             .id_conflict_policy(WorkflowIdConflictPolicy::UseExisting)
+            // A worker then gets the first task with the answer, and it never goes through a queue.
+            .enable_eager_workflow_start(true)
             .build()
     }
 }

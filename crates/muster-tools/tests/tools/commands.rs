@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use crate::scratch::{LIMIT, Scratch, run, suspend_once_started};
 
 #[tokio::test]
@@ -23,7 +21,7 @@ async fn a_background_process_counts_for_as_long_as_it_lives() {
     assert!(session.background_processes());
     run(&session, "echo > door").await;
     while session.background_processes() {
-        tokio::time::sleep(Duration::from_millis(5)).await;
+        tokio::time::sleep(std::time::Duration::from_millis(5)).await;
     }
 
     run(&session, "sleep 600 &").await;
