@@ -12,9 +12,13 @@ const FUNCTIONS: &str = include_str!("watchdog.sh");
 /// Where Linux describes its processes. Without it, the watchdog asks `ps`.
 pub const PROC: &str = "/proc";
 
-/// A script for `sh -c` in which `body` can call `watchdog` and `list_processes`. Its first argument is [`PROC`].
-pub fn watchdog_script(body: &str) -> String {
-    format!("proc=$1; shift\n{FUNCTIONS}\n{body}")
+/// Has `shell`, which is `/bin/sh`, run a script that can call `watchdog` and `list_processes`.
+pub fn give_script<'a>(shell: &'a mut Command, script: &str, proc: &str) -> &'a mut Command {
+    // Not an argument, or `pkill -f sleep` would find the watchdog.
+    let whole = format!("unset MUSTER_SCRIPT; proc=$1; shift\n{FUNCTIONS}\n{script}");
+    shell
+        .env("MUSTER_SCRIPT", whole)
+        .args(["-c", r#"eval "$MUSTER_SCRIPT""#, "sh", proc])
 }
 
 /// A process group that Ctrl-C does not reach, and that is killed when this is dropped or muster dies.
@@ -29,9 +33,7 @@ impl ProcessGroup {
     /// Starts `command` in a new group.
     pub fn spawn(command: &mut Command) -> io::Result<(Self, Child)> {
         let (reader, input) = io::pipe()?;
-        let watcher = Command::new("/bin/sh")
-            .args(["-c", &watchdog_script("watchdog 1"), "sh", PROC])
-            .env_clear()
+        let watcher = give_script(Command::new("/bin/sh").env_clear(), "watchdog 1", PROC)
             .env("PATH", "/usr/bin:/bin")
             .stdin(reader)
             .stdout(Stdio::null())

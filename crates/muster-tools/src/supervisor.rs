@@ -9,7 +9,7 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::time::Duration;
 
-use muster_process::watchdog_script;
+use muster_process::give_script;
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixStream;
@@ -60,9 +60,7 @@ impl Supervisor {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let (reader, writer) = io::pipe()?;
-        let shell = sandbox
-            .command("/bin/sh")?
-            .args(["-c", &watchdog_script(SCRIPT), "sh", sandbox.proc])
+        let shell = give_script(&mut sandbox.command("/bin/sh")?, SCRIPT, sandbox.proc)
             .args(sandbox.launcher()?)
             // Not an argument, or `pkill -f` on a word of the command would find the supervisor.
             .env("MUSTER_COMMAND", command)

@@ -143,3 +143,14 @@ if __name__ == '__main__':
     assert_eq!(others.output, "ptmx\n");
     assert_eq!(std::fs::read(users_memory.path()).unwrap(), b"");
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_search_for_a_program_by_name_does_not_find_the_supervisor() {
+    let scratch = Scratch::new();
+
+    let seen = run(&scratch.session(), "cat /proc/$PPID/cmdline; env").await;
+
+    assert!(seen.succeeded(), "{seen:?}");
+    assert!(!seen.output.contains("sleep"), "{seen:?}");
+}
