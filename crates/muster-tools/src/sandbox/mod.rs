@@ -105,6 +105,10 @@ impl Policy {
         if let Some(home) = self.variable("HOME") {
             paths.extend(CREDENTIALS.map(|name| home.join(name)));
         }
+        paths.extend(
+            self.variable("XDG_CONFIG_HOME")
+                .map(|folder| folder.join("muster")),
+        );
         paths
             .iter()
             .filter_map(|path| path.canonicalize().ok())

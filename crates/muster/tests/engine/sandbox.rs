@@ -267,3 +267,21 @@ async fn a_check_that_fails_for_a_refused_write_says_so() {
     assert_has(&report.checks[0].output, "/.tool]` in the team file");
     assert_has(&report.risks.concat(), "sandbox.write");
 }
+
+#[tokio::test]
+async fn a_persons_settings_are_hidden_wherever_they_are() {
+    let stage = Stage::doing([Turn::bash(
+        "cat $XDG_CONFIG_HOME/{muster/config.yaml,other}",
+    )]);
+    stage.write("../settings/muster/config.yaml", "notify: hidden");
+    stage.write("../settings/other", "readable");
+    let folder = stage.path("../settings");
+    let stage = stage.with("XDG_CONFIG_HOME", folder);
+
+    let output = results_of(&stage, ONE_TASK).await.remove(0);
+
+    assert!(
+        output.contains("readable") && !output.contains("hidden"),
+        "{output}"
+    );
+}
