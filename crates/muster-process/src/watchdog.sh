@@ -20,7 +20,9 @@ list_processes() {
     fi
     pids=
     for pid in $found; do
-        if [ "$pid" != "${watcher:-}" ] && kill -0 "$pid"; then pids="$pids $pid"; fi
+        [ "$pid" != "${watcher:-}" ] || continue
+        # `ps` lists itself. A child that has died since the list was read still counts, for its orphans are now ours.
+        if [ -r "$children" ] || kill -0 "$pid"; then pids="$pids $pid"; fi
     done
 }
 

@@ -30,6 +30,28 @@ async fn a_background_process_counts_for_as_long_as_it_lives() {
     assert!(!session.background_processes());
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_chain_of_daemons_is_killed_to_its_end() {
+    let scratch = Scratch::new();
+    // Each is found only once its parent has died.
+    let chain = r#": > pids
+        link() { [ "$1" = 0 ] || setsid bash -c "link $(($1 - 1))" & echo $$ >> pids; exec sleep 600; }
+        export -f link
+        setsid bash -c 'link 29' >/dev/null 2>&1 &
+        until [ "$(wc -l < pids)" = 30 ]; do sleep 0.01; done"#;
+
+    for _ in 0..10 {
+        let session = scratch.session();
+        run(&session, chain).await;
+        session.end().await;
+
+        let ids = std::fs::read_to_string(scratch.workspace().join("pids")).unwrap();
+        let is_there = |id: &&str| std::path::Path::new("/proc").join(id).exists();
+        assert_eq!(ids.lines().find(is_there), None);
+    }
+}
+
 #[tokio::test]
 async fn a_suspension_does_not_time_a_command_out() {
     let scratch = Scratch::new();
