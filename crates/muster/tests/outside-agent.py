@@ -38,7 +38,9 @@ def say(text: str) -> None:
 
 def remember(role: str, text: str) -> None:
     history.append({"role": role, "content": text})
-    SAVED.write_text(json.dumps(history))
+    draft = SAVED.with_suffix(".new")
+    draft.write_text(json.dumps(history))
+    draft.replace(SAVED)
 
 
 def wait_for(request_id: str) -> Any:

@@ -45,7 +45,7 @@ pub(crate) use self::pool::{Pool, kept_folders};
 pub(crate) use self::refs::RunRefs;
 pub(crate) use self::repository::Repository;
 pub(crate) use self::run_folder::{claim_run_folder, slug_of};
-pub(crate) use self::sessions::Sessions;
+pub(crate) use self::sessions::{Parked, Sessions};
 pub(crate) use self::snapshots::{Snapshots, snapshot_folder};
 pub(crate) use self::source::WorktreeSource;
 pub(crate) use self::transplant::{Transplant, Transplanted};

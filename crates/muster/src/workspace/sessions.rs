@@ -4,20 +4,26 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
+use std::ops::RangeBounds;
 use std::sync::{Arc, Mutex};
 
-use futures_util::future::join_all;
+use futures_util::future::{BoxFuture, join, join_all};
 use muster_tools::{Session, lock};
 
 use super::Workdir;
 use crate::store::StepKey;
 
+/// An outside agent between two stretches of work.
+pub(crate) trait Parked: Any + Send {
+    /// Waits until its processes are gone. Dropping it kills them too, but they may first see their requests fail.
+    fn end(self: Box<Self>) -> BoxFuture<'static, ()>;
+}
+
 /// Each key ends in `/`, so that a step's session and those of the steps inside it are one range.
 #[derive(Default)]
 pub(crate) struct Sessions {
     open: Mutex<BTreeMap<String, Arc<Session>>>,
-    /// The outside agents between two stretches of work. Dropping one kills it.
-    parked: Mutex<BTreeMap<String, Box<dyn Any + Send>>>,
+    parked: Mutex<BTreeMap<String, Box<dyn Parked>>>,
 }
 
 impl Sessions {
@@ -34,12 +40,12 @@ impl Sessions {
     }
 
     /// Keeps a step's outside agent for as long as its session.
-    pub fn park(&self, step: &StepKey, agent: impl Any + Send) {
+    pub fn park(&self, step: &StepKey, agent: impl Parked) {
         lock(&self.parked).insert(format!("{step}/"), Box::new(agent));
     }
 
-    pub fn unpark<T: Any>(&self, step: &StepKey) -> Option<T> {
-        let parked = lock(&self.parked).remove(&format!("{step}/"))?;
+    pub fn unpark<T: Parked>(&self, step: &StepKey) -> Option<T> {
+        let parked: Box<dyn Any> = lock(&self.parked).remove(&format!("{step}/"))?;
         parked.downcast().ok().map(|agent| *agent)
     }
 
@@ -49,27 +55,41 @@ impl Sessions {
 
     /// Ends the session of this step, and those of the conversations that it started.
     pub async fn end(&self, step: &StepKey) {
-        for session in self.take(step) {
-            session.end().await;
-        }
+        self.take(step).end().await;
     }
 
-    /// Dropping them kills their processes too, but does not wait.
-    pub fn take(&self, step: &StepKey) -> Vec<Arc<Session>> {
+    pub fn take(&self, step: &StepKey) -> Taken {
         // `0` is the character after `/`.
-        let inside = format!("{step}/")..format!("{step}0");
-        lock(&self.parked)
-            .extract_if(inside.clone(), |_, _| true)
-            .for_each(drop);
-        lock(&self.open)
-            .extract_if(inside, |_, _| true)
-            .map(|(_, session)| session)
-            .collect()
+        self.take_range(format!("{step}/")..format!("{step}0"))
     }
 
     pub async fn end_all(&self) {
-        lock(&self.parked).clear();
-        let sessions = std::mem::take(&mut *lock(&self.open));
-        join_all(sessions.values().map(|session| session.end())).await;
+        self.take_range(..).end().await;
+    }
+
+    fn take_range(&self, keys: impl RangeBounds<String> + Clone) -> Taken {
+        let agents = lock(&self.parked)
+            .extract_if(keys.clone(), |_, _| true)
+            .map(|(_, agent)| agent)
+            .collect();
+        let sessions = lock(&self.open)
+            .extract_if(keys, |_, _| true)
+            .map(|(_, session)| session)
+            .collect();
+        Taken { agents, sessions }
+    }
+}
+
+/// Dropping it kills their processes too, but does not wait.
+pub(crate) struct Taken {
+    agents: Vec<Box<dyn Parked>>,
+    sessions: Vec<Arc<Session>>,
+}
+
+impl Taken {
+    async fn end(self) {
+        let agents = join_all(self.agents.into_iter().map(Parked::end));
+        let sessions = join_all(self.sessions.iter().map(|session| session.end()));
+        join(agents, sessions).await;
     }
 }

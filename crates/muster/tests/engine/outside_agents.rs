@@ -1,5 +1,6 @@
 //! Outside agents, on a small one of our own that does what its scripted model says. Real ones have the command's tests.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -205,13 +206,16 @@ async fn the_proxy_serves_only_its_key_its_model_and_calls_that_it_can_bound() {
 #[ignore = "needs Python"]
 async fn a_spent_budget_pauses_it_and_it_goes_on_alive_or_started_again() {
     let brain = |seen: &Seen| match seen.turn {
-        turn @ ..6 => Turn::text(format!("run echo {turn} >> log")).output_tokens(1000),
+        turn @ ..6 => {
+            Turn::text(format!("run echo {turn} >> log; echo $PPID > pid")).output_tokens(1000)
+        }
         _ => "done".into(),
     };
     let limited = json!({"limits": {"tokens": 6000}, "coder": {"max_output_tokens": 1024}});
     let (stopped, alive) = (thinking(brain), thinking(brain));
 
     let paused = stopped.run(&file(limited.clone())).await;
+    assert!(!Path::new("/proc").join(stopped.read("pid").trim()).exists());
     let resumed = stopped.decide(&paused, Decision::answer("90000")).await;
     let (decided, _) = run_deciding(&alive, limited, Decision::answer("90000")).await;
 

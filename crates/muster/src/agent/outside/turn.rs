@@ -21,6 +21,7 @@ use crate::store::Change;
 use crate::store::records::OutsideRecord;
 use crate::team::Acp;
 use crate::types::{AgentState, Halt};
+use crate::workspace::Parked;
 
 const TICK: Duration = Duration::from_millis(250);
 /// An agent that has not ended its turn this long after a cancel is left to go on.
@@ -104,6 +105,7 @@ impl LiveAgent {
         self.turn.is_some()
     }
 
+    /// Its requests stay open until it is gone, or it would act on their failure and keep that in its session.
     pub async fn kill(self) {
         self.connection.kill().await;
     }
@@ -112,6 +114,12 @@ impl LiveAgent {
     fn is_being_cancelled(&self) -> bool {
         let since = self.turn.as_ref().and_then(|turn| turn.cancelled);
         since.is_some_and(|since| since.elapsed() < CANCEL_GRACE)
+    }
+}
+
+impl Parked for LiveAgent {
+    fn end(self: Box<Self>) -> BoxFuture<'static, ()> {
+        Box::pin(self.kill())
     }
 }
 
