@@ -69,15 +69,11 @@ impl Sandbox {
         })
     }
 
-    /// Whether a folder holds neither the user's home nor anything that is hidden from commands.
+    /// Whether a folder holds no place for credentials or settings, as the user's home and `~/.config` do.
     pub fn could_open(&self, folder: &Path) -> bool {
-        let mut guarded = self.policy.hidden_paths();
-        guarded.extend(
-            self.policy
-                .variable("HOME")
-                .and_then(|home| home.canonicalize().ok()),
-        );
-        !guarded.iter().any(|path| path.starts_with(folder))
+        let places = self.policy.hidden_places();
+        let mut guarded = places.iter().filter_map(|place| resolve(place));
+        !guarded.any(|(place, _)| place.starts_with(folder))
     }
 
     fn open_already_or_never(&self) -> Vec<PathBuf> {

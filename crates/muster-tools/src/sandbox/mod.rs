@@ -99,8 +99,8 @@ impl Policy {
         Ok(())
     }
 
-    /// Where the files that commands may not read really are.
-    fn hidden_paths(&self) -> Vec<PathBuf> {
+    /// The places that commands may not read, whether or not anything is there.
+    fn hidden_places(&self) -> Vec<PathBuf> {
         let mut paths = vec![self.state.clone()];
         if let Some(home) = self.variable("HOME") {
             paths.extend(CREDENTIALS.map(|name| home.join(name)));
@@ -110,6 +110,11 @@ impl Policy {
                 .map(|folder| folder.join("muster")),
         );
         paths
+    }
+
+    /// Where the files that commands may not read really are.
+    fn hidden_paths(&self) -> Vec<PathBuf> {
+        self.hidden_places()
             .iter()
             .filter_map(|path| path.canonicalize().ok())
             .collect()

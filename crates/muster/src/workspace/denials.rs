@@ -1,6 +1,6 @@
 //! What to say where a command's output shows that the sandbox refused it a write.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use muster_tools::reads_as_denial;
 
@@ -20,20 +20,25 @@ impl Workdir {
             ));
         }
         let path = self.sandbox.refused_write(output, self.root())?;
+        let (entry, caveat) = self.entry_for(&path);
         Some(format!(
             "the sandbox kept a command from writing {}, which is outside the workspace. \
-             Commands have $TMPDIR for scratch files. If the work needs that path, {WRITE_SETTING}{}]` in the team file allows it",
+             Commands have $TMPDIR for scratch files. If the work needs that path, {WRITE_SETTING}{}]` in the team file allows it{caveat}",
             path.display(),
-            self.path_to_open(&path).display(),
+            entry.display(),
         ))
     }
 
-    /// Its folder, unless that would open far too much, as a home folder would.
-    fn path_to_open<'a>(&self, path: &'a Path) -> &'a Path {
-        let folder = path.parent().filter(|folder| {
-            !path.is_dir() && !self.root().starts_with(folder) && self.sandbox.could_open(folder)
-        });
-        folder.unwrap_or(path)
+    /// What to open for `path`, and what else that takes. A home folder, for one, would be far too much.
+    fn entry_for(&self, path: &Path) -> (PathBuf, &'static str) {
+        let can_open =
+            |folder: &Path| !self.root().starts_with(folder) && self.sandbox.could_open(folder);
+        match path.parent() {
+            Some(folder) if !path.is_dir() && can_open(folder) => (folder.to_owned(), ""),
+            _ if !can_open(path) => (path.join("NAME"), ", with the name of a folder in there"),
+            _ if path.exists() => (path.to_owned(), ""),
+            _ => (path.to_owned(), ", once you have made that file or folder"),
+        }
     }
 }
 

@@ -259,6 +259,42 @@ async fn a_refused_write_earns_the_agent_a_hint_that_works_and_the_person_one_ri
 }
 
 #[tokio::test]
+async fn a_hint_names_nothing_that_muster_would_refuse_or_make_as_the_wrong_kind() {
+    // What the home folder has, the command, the entry, and what the person must make.
+    let cases = [
+        ("other", "touch ~/.history", ".history]", true),
+        ("other", "touch ~/out.txt", "out.txt]", true),
+        (
+            ".config/other",
+            "mkdir ~/.config/tool",
+            ".config/tool]",
+            true,
+        ),
+        ("other", "mkdir -p ~/.config/tool", ".config/NAME]", false),
+    ];
+    for (existing, command, entry, must_be_made) in cases {
+        let stage = Stage::doing([Turn::bash(command)]);
+        stage.write(&format!("../home/{existing}"), "");
+
+        let result = results_of(&stage, ONE_TASK).await.remove(0);
+
+        assert_has(&result, &format!("/home/{entry}"));
+        assert_eq!(result.contains("once you have made"), must_be_made);
+    }
+}
+
+#[tokio::test]
+async fn a_single_file_can_be_opened_to_commands() {
+    let stage = Stage::doing([Turn::bash("echo kept > ~/.history")]);
+    stage.write("../home/.history", "");
+
+    let opened = format!("sandbox: {{write: [~/.history]}}{ONE_TASK}");
+    results_of(&stage, &opened).await;
+
+    assert_eq!(stage.read("../home/.history"), "kept\n");
+}
+
+#[tokio::test]
 async fn a_check_that_fails_for_a_refused_write_says_so() {
     let stage = Stage::doing([]);
 
