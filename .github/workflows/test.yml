@@ -53,6 +53,12 @@ jobs:
           persist-credentials: false
       - name: Install Rust
         run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - name: Install GNU's stat and sed, which the tests use
+        run: |
+          brew install coreutils gnu-sed
+          for package in coreutils gnu-sed; do
+            echo "$(brew --prefix "$package")/libexec/gnubin" >>"$GITHUB_PATH"
+          done
       - id: build
         run: cargo build --locked
       # Each of these runs even if an earlier one fails, so that one run shows all that is wrong.

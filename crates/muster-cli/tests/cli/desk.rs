@@ -164,10 +164,11 @@ impl Desk {
 
     /// Whether any process whose id is in this file still runs.
     pub fn any_alive(&self, file: &str) -> bool {
-        let status = |id: &str| std::fs::read_to_string(format!("/proc/{id}/status"));
-        self.read(file)
-            .lines()
-            .any(|id| status(id).is_ok_and(|status| !status.contains("State:\tZ")))
+        self.read(file).lines().any(|id| {
+            let listed = Command::new("ps").args(["-o", "stat=", "-p", id]).output();
+            let state = listed.unwrap().stdout;
+            state.first().is_some_and(|letter| *letter != b'Z')
+        })
     }
 }
 

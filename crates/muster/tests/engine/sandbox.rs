@@ -1,5 +1,6 @@
 use muster::{Error, Job};
 use muster_testkit::Turn;
+use muster_tools::reads_as_denial;
 use serde_json::json;
 
 use crate::stage::{ONE_TASK, Stage, assert_has, results_of, team};
@@ -52,7 +53,10 @@ async fn commands_and_checks_write_only_where_they_may() {
     assert_eq!(
         (
             results[0].matches("wrote").count(),
-            results[0].matches("denied").count()
+            results[0]
+                .lines()
+                .filter(|line| reads_as_denial(line))
+                .count()
         ),
         (4, 3),
         "{results:?}"
@@ -112,6 +116,7 @@ async fn without_network_a_command_opens_no_connection() {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_background_process_lives_as_long_as_its_task_and_no_longer() {
     let start = "sleep 600 & echo $! > pids; (setsid sleep 600 >/dev/null 2>&1 & echo $! >> pids)";

@@ -170,6 +170,7 @@ async fn a_broken_task_check_is_only_a_risk_where_a_dependant_wrote() {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_check_that_needed_the_agents_server_is_only_a_risk_afterwards() {
     let (_, report) = run_commands(
