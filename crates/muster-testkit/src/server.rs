@@ -16,6 +16,7 @@ use crate::{Script, Seen};
 
 /// Serves a [`Script`] on loopback as Chat Completions, Responses and Messages, until it is dropped.
 ///
+/// Replies are streamed, unless a Chat request does not ask for that.
 /// It has a thread of its own, so tests with and without a runtime can use it.
 pub struct Server {
     address: SocketAddr,
@@ -85,6 +86,7 @@ async fn answer(
     let seen = Seen::over_http(uri.path(), headers.collect(), json, body.len());
     let input_tokens = seen.input_tokens;
     let number = seen.turn;
+    let may_be_whole = seen.body["stream"] != true;
     let turn = script.answer(seen).await;
 
     let outgoing = Outgoing {
@@ -92,7 +94,12 @@ async fn answer(
         input_tokens,
         number,
     };
+    let is_complete = matches!(turn.ending, Ending::Finished | Ending::Cut);
     let (events, last) = match uri.path().rsplit('/').next() {
+        Some("completions") if may_be_whole && is_complete => {
+            let body = outgoing.whole_chat().to_string();
+            return ([("content-type", "application/json")], body).into_response();
+        }
         Some("completions") => (outgoing.chat(), "data: [DONE]\n\n"),
         Some("messages") => (outgoing.messages(), ""),
         Some("responses") => (outgoing.responses(), ""),

@@ -1,4 +1,4 @@
-//! A turn as the events of each protocol.
+//! A turn as each protocol sends it.
 
 use serde_json::{Value, json};
 
@@ -79,6 +79,25 @@ impl Outgoing<'_> {
         );
         events.push(json!({"choices": [], "usage": {"prompt_tokens": self.input_tokens, "completion_tokens": self.turn.written_tokens()}}));
         events
+    }
+
+    /// For a Chat request that does not ask for a stream.
+    pub fn whole_chat(&self) -> Value {
+        let mut message = json!({"role": "assistant", "content": self.turn.text});
+        if !self.turn.calls.is_empty() {
+            let call = |(_, id, name, arguments)| json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}});
+            message["tool_calls"] = self.calls().map(call).collect();
+        }
+        let reason = self.stop_reason("length", "tool_calls", "stop");
+        let (input, output) = (self.input_tokens, self.turn.written_tokens());
+        json!({
+            "id": format!("chatcmpl_{input}"),
+            "object": "chat.completion",
+            "created": 0,
+            "model": "scripted",
+            "choices": [{"index": 0, "message": message, "finish_reason": reason}],
+            "usage": {"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output},
+        })
     }
 
     pub fn messages(&self) -> Vec<Value> {

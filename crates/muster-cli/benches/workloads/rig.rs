@@ -105,12 +105,12 @@ impl Workload {
         let mut bash = desk.program("bash", &[&["-c", timed, "bash"], command].concat());
         let ran = Ran::from(bash.output().unwrap());
         assert_eq!(
-            calls.load(SeqCst),
-            self.tasks * self.calls,
+            (ran.code, calls.load(SeqCst)),
+            (Some(0), self.tasks * self.calls),
             "{}",
             desk.read("../log")
         );
-        let printed = ran.exits(0).stderr + &desk.read("../peak");
+        let printed = ran.stderr + &desk.read("../peak");
         let used: Vec<f64> = printed
             .split_whitespace()
             .map(|figure| figure.parse().unwrap())

@@ -594,6 +594,28 @@ async fn calls_made_together_keep_to_max_turns() {
 }
 
 #[tokio::test]
+#[ignore = "needs Python and curl"]
+async fn a_call_that_is_not_streamed_comes_back_whole_and_is_metered() {
+    let call = r#"curl -s -H "authorization: Bearer $OPENAI_API_KEY" -d '{"model": "scripted"}' $OPENAI_BASE_URL/chat/completions"#;
+    let stage = thinking(move |seen| match (seen.prompt.is_empty(), seen.turn) {
+        (true, _) => "a title".into(),
+        (_, 0) => Turn::text(format!("run {call} > reply")),
+        _ => "done".into(),
+    });
+
+    let report = stage.run(&file(json!({}))).await;
+
+    let reply: Value = serde_json::from_str(&stage.read("reply")).unwrap();
+    assert_eq!(reply["choices"][0]["message"]["content"], "a title");
+    let billed = stage
+        .script
+        .requests()
+        .into_iter()
+        .map(|seen| seen.input_tokens);
+    assert_eq!(report.usage.input_tokens, billed.sum::<u64>());
+}
+
+#[tokio::test]
 #[ignore = "needs Python"]
 async fn an_unusual_request_meets_its_gate_with_all_that_it_says() {
     let stage = saying([
