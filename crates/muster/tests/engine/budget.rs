@@ -1,3 +1,5 @@
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use macro_rules_attribute::apply;
@@ -194,24 +196,29 @@ async fn missing_input_usage_is_estimated_and_the_reported_output_is_kept() {
 
 #[tokio::test(start_paused = true)]
 async fn a_call_that_waits_out_a_429_leaves_the_budget_to_other_providers() {
-    let stage = Stage::new(Script::in_order([
-        Turn::rate_limited(Duration::from_secs(300)),
-        Turn::text("done").after(Duration::from_secs(1)),
-    ]));
+    let has_refused = AtomicBool::new(false);
+    let stage = Stage::new(Script::new(move |seen| {
+        let is_limited = seen.prompt.starts_with("refused");
+        if is_limited && !has_refused.swap(true, SeqCst) {
+            return Turn::rate_limited(Duration::from_secs(300));
+        }
+        Turn::text("done").after(Duration::from_secs(1))
+    }));
     let engine = stage
         .builder()
         .model("other/model", stage.script.clone())
         .build()
         .unwrap();
-    // The budget has room for one call at a time.
+    // The budget has room for one large call at a time. `first` fits beside one, so either may start first.
     let yaml = "
 limits: {tokens: 6000}
 agents:
+  small: {max_output_tokens: 100, model: other/model}
   limited: {max_output_tokens: 4000}
   free: {max_output_tokens: 4000, model: other/model}
 tasks:
 - {id: refused, agent: limited}
-- {id: first, agent: free}
+- {id: first, agent: small}
 - {id: waiting, agent: limited, depends_on: first}
 - {id: second, agent: free, depends_on: first}
 - {id: third, agent: free, depends_on: second}
@@ -225,5 +232,6 @@ scheduler: round-robin";
         .iter()
         .map(|seen| seen.prompt.lines().next().unwrap())
         .collect();
-    assert_eq!(order[..4], ["refused", "first", "second", "third"]);
+    assert_eq!(order[2..4], ["second", "third"], "{order:?}");
+    assert_eq!(order.len(), 6, "{order:?}");
 }
