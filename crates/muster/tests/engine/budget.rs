@@ -232,6 +232,10 @@ scheduler: round-robin";
         .iter()
         .map(|seen| seen.prompt.lines().next().unwrap())
         .collect();
+    assert!(
+        matches!(order[..2], ["refused", "first"] | ["first", "refused"]),
+        "{order:?}"
+    );
     assert_eq!(order[2..4], ["second", "third"], "{order:?}");
     assert_eq!(order.len(), 6, "{order:?}");
 }
