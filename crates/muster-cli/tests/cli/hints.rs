@@ -1,8 +1,9 @@
 //! The flags and commands that the command adds to the library's errors.
 
 use muster_testkit::Turn;
+use serde_json::json;
 
-use crate::desk::{Desk, assert_has};
+use crate::desk::{Desk, REPOSITORY, assert_has};
 
 #[test]
 fn a_decision_with_several_gates_open_names_the_flag() {
@@ -30,6 +31,35 @@ fn doctor_sends_a_broken_team_to_check() {
     desk.write("muster.yaml", "model: xai/grok");
 
     assert_has(&desk.muster(&["doctor"]).exits(1).stdout, "`muster check`");
+}
+
+#[test]
+fn doctor_blames_the_team_file_only_where_it_is_at_fault() {
+    let mut desk = Desk::doing([]);
+    desk.variables.retain(|(name, _)| !name.ends_with("_KEY"));
+
+    for (team, remedy) in [
+        ("goal: Go", "set a provider's key, or name a local model"),
+        ("model: xai/grok", "set up that model, or name another"),
+        ("tasks: [{id: a, depends_on: b}]", "mend the team file"),
+    ] {
+        desk.write("muster.yaml", team);
+        assert_has(&desk.muster(&["doctor"]).exits(1).stdout, remedy);
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn doctor_says_so_where_every_agent_has_its_own_login() {
+    let desk = Desk::doing([]);
+    let agent = format!("{REPOSITORY}/crates/muster/tests/outside-agent.py");
+    let acp = json!({"command": "python3", "args": [agent], "own_login": true});
+    let team = json!({"agents": {"mine": {"acp": acp}}, "tasks": [{"id": "a"}]});
+    desk.write("muster.yaml", team.to_string());
+
+    let findings = desk.muster(&["doctor"]).exits(0).stdout;
+
+    assert_has(&findings, "valid, and muster itself calls no model");
 }
 
 #[cfg(feature = "cluster")]

@@ -82,14 +82,6 @@ impl Engine {
         } else {
             Ok(set.join(", "))
         };
-        let models = |found: Inspection| {
-            found
-                .models
-                .into_iter()
-                .map(|(model, _)| model)
-                .collect::<Vec<_>>()
-                .join(", ")
-        };
         let mut programs = Vec::new();
         // An invalid team has none.
         if let Ok(definition) = shared.define_for_any_goal(team.clone()).await {
@@ -111,7 +103,14 @@ impl Engine {
                 Finding::new("setting", Ok(setting.to_string()), FindingStatus::Works, "")
             })
             .collect();
-        let team = inspection.map(|found| format!("valid, on {}", models(found)));
+        let team_remedy = match (&configured, &inspection) {
+            (Err(_), _) => "mend that file",
+            (_, Err(Error::NoModel { .. })) => "set a provider's key, or name a local model",
+            (_, Err(Error::Model(_))) => "set up that model, or name another",
+            (_, Err(Error::Team(_))) => "mend the team file",
+            _ => "mend that",
+        };
+        let team = inspection.map(describe_valid_team);
         let mut findings = vec![
             Finding::new(
                 "store",
@@ -135,10 +134,7 @@ impl Engine {
                 "team",
                 team.map_err(|error| error.to_string()),
                 FindingStatus::Broken,
-                match configured {
-                    Ok(_) => "mend the team file",
-                    Err(_) => "mend that file",
-                },
+                team_remedy,
             ),
         ];
         findings.extend(settings);
@@ -170,6 +166,14 @@ impl Engine {
             .map(finding)
             .collect())
     }
+}
+
+fn describe_valid_team(team: Inspection) -> String {
+    let models: Vec<String> = team.models.into_iter().map(|(model, _)| model).collect();
+    if models.is_empty() {
+        return "valid, and muster itself calls no model".to_owned();
+    }
+    format!("valid, on {}", models.join(", "))
 }
 
 impl Shared {
