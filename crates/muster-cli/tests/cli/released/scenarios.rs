@@ -5,7 +5,7 @@
 use muster_testkit::{Seen, Turn};
 use serde_json::json;
 
-use crate::desk::{Desk, Ran, binary};
+use crate::desk::{Desk, REPOSITORY, Ran, binary};
 
 pub struct Scenario {
     /// Also its workspace's folder.
@@ -58,6 +58,9 @@ commit_all() {
     git init -q -b main
     git add .
     git -c user.name=test -c user.email=test@localhost commit -qm start
+}
+install_agent() {
+    cp "$REPOSITORY/crates/muster/tests/outside-agent.py" ..
 }
 deliver() {
     echo wrong > value
@@ -314,6 +317,21 @@ tasks:
         log: "first",
     },
     Scenario {
+        name: "outside-agent",
+        // A fixture does not have the agent's home, where it would keep its session.
+        team: "
+agents:
+  coder: {model: openai/coder, acp: {command: python3, args: [../outside-agent.py, --forgetful]}}
+tasks: [{id: work}]
+approve: bash",
+        start: "install_agent; muster run; muster approve",
+        state: "paused tool",
+        go_on: "install_agent; muster approve",
+        calls: &["coder 0", "coder 1"],
+        heard: &["echo two"],
+        log: "one two",
+    },
+    Scenario {
         name: "memory",
         team: "
 agents: {keeper: {model: anthropic/keeper, memory: true}}
@@ -347,7 +365,7 @@ impl Scenario {
     /// Runs commands in its workspace.
     pub fn shell(&self, desk: &Desk, commands: &str) -> Ran {
         desk.shell(&format!(
-            "MUSTER='{}'{FUNCTIONS}cd {} || exit; {commands}",
+            "MUSTER='{}' REPOSITORY='{REPOSITORY}'{FUNCTIONS}cd {} || exit; {commands}",
             binary(),
             self.name
         ))
@@ -370,6 +388,9 @@ pub fn reply(seen: &Seen) -> Turn {
         ("first", 1) => write_a_file,
         ("first", _) => "RISK: the herd moves\nfirst is done".into(),
         ("asker", 0) => Turn::call("ask_user", json!({"question": "Which beach?"})),
+        ("coder", 0) if seen.prompt.contains("echo two") => "run echo two | tee -a log".into(),
+        ("coder", 0) => "run echo one | tee -a log".into(),
+        ("coder", 1) if !seen.prompt.contains("[two]") => "run echo two | tee -a log".into(),
         ("counter", _) => r#"{"walruses": 7}"#.into(),
         ("coordinator", _) if !seen.prompt.contains("first is done") => {
             r#"[{"id": "work", "description": "Count the walruses", "agent": "first"}]"#.into()
