@@ -6,7 +6,7 @@ use muster_testkit::{Script, Seen, Turn};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::desk::{REPOSITORY, Ran, assert_has, signal, until};
+use crate::desk::{OUTSIDE_AGENT, Ran, assert_has, signal, until};
 use crate::services::Cluster;
 
 const TASKS: usize = 200;
@@ -425,8 +425,8 @@ fn an_outside_agent_on_workers_is_metered_and_waits_at_its_gate() {
         false => "run echo x >> log; wc -l < log".into(),
     };
     let cluster = Cluster::start(Script::new(brain), 2, 1);
-    let agent = format!("{REPOSITORY}/crates/muster/tests/outside-agent.py");
-    let coder = json!({"acp": {"command": "python3", "args": [agent]}, "model": "openai/scripted"});
+    let coder =
+        json!({"acp": {"command": "python3", "args": [OUTSIDE_AGENT]}, "model": "openai/scripted"});
     let team = json!({"agents": {"coder": coder}, "tasks": [{"id": "a"}], "approve": "bash", "limits": {"tokens": 90_000}});
     cluster.desk.write("muster.yaml", team.to_string());
 

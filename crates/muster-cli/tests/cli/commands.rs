@@ -120,7 +120,7 @@ fn a_failure_exits_1_and_bad_usage_exits_2_with_what_to_type() {
         &desk.muster(&["show", "nothing"]).exits(2).stderr,
         "muster runs",
     );
-    desk.variables.retain(|(name, _)| !name.ends_with("_KEY"));
+    desk.remove_keys();
     assert_has(
         &desk.muster(&["run", "Go"]).exits(2).stderr,
         "there is no model",

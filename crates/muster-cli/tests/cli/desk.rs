@@ -10,6 +10,10 @@ use tempfile::TempDir;
 
 pub const MUSTER: &str = env!("CARGO_BIN_EXE_muster");
 pub const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+pub const OUTSIDE_AGENT: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/../muster/tests/outside-agent.py"
+);
 
 /// `scripts/package-test` puts an installed binary in its place.
 pub fn binary() -> String {
@@ -108,6 +112,10 @@ impl Desk {
     /// A model that takes these turns and then says `done`.
     pub fn doing(turns: impl IntoIterator<Item = Turn>) -> Self {
         Self::new(Script::turns(turns.into_iter().chain([Turn::text("done")])))
+    }
+
+    pub fn remove_keys(&mut self) {
+        self.variables.retain(|(name, _)| !name.ends_with("_KEY"));
     }
 
     /// Relative to the workspace; `../home` and `../state` are beside it.

@@ -3,7 +3,7 @@
 use muster_testkit::Turn;
 use serde_json::json;
 
-use crate::desk::{Desk, REPOSITORY, assert_has};
+use crate::desk::{Desk, OUTSIDE_AGENT, assert_has};
 
 #[test]
 fn a_decision_with_several_gates_open_names_the_flag() {
@@ -36,7 +36,7 @@ fn doctor_sends_a_broken_team_to_check() {
 #[test]
 fn doctor_blames_the_team_file_only_where_it_is_at_fault() {
     let mut desk = Desk::doing([]);
-    desk.variables.retain(|(name, _)| !name.ends_with("_KEY"));
+    desk.remove_keys();
 
     for (team, remedy) in [
         ("goal: Go", "set a provider's key, or name a local model"),
@@ -52,8 +52,7 @@ fn doctor_blames_the_team_file_only_where_it_is_at_fault() {
 #[ignore = "needs Python"]
 fn doctor_says_so_where_every_agent_has_its_own_login() {
     let desk = Desk::doing([]);
-    let agent = format!("{REPOSITORY}/crates/muster/tests/outside-agent.py");
-    let acp = json!({"command": "python3", "args": [agent], "own_login": true});
+    let acp = json!({"command": "python3", "args": [OUTSIDE_AGENT], "own_login": true});
     let team = json!({"agents": {"mine": {"acp": acp}}, "tasks": [{"id": "a"}]});
     desk.write("muster.yaml", team.to_string());
 

@@ -5,7 +5,7 @@
 use muster_testkit::{Seen, Turn};
 use serde_json::json;
 
-use crate::desk::{Desk, REPOSITORY, Ran, binary};
+use crate::desk::{Desk, OUTSIDE_AGENT, Ran, binary};
 
 pub struct Scenario {
     /// Also its workspace's folder.
@@ -60,7 +60,7 @@ commit_all() {
     git -c user.name=test -c user.email=test@localhost commit -qm start
 }
 install_agent() {
-    cp "$REPOSITORY/crates/muster/tests/outside-agent.py" ..
+    cp "$OUTSIDE_AGENT" ..
 }
 deliver() {
     echo wrong > value
@@ -365,7 +365,7 @@ impl Scenario {
     /// Runs commands in its workspace.
     pub fn shell(&self, desk: &Desk, commands: &str) -> Ran {
         desk.shell(&format!(
-            "MUSTER='{}' REPOSITORY='{REPOSITORY}'{FUNCTIONS}cd {} || exit; {commands}",
+            "MUSTER='{}' OUTSIDE_AGENT='{OUTSIDE_AGENT}'{FUNCTIONS}cd {} || exit; {commands}",
             binary(),
             self.name
         ))
