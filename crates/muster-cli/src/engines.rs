@@ -4,13 +4,13 @@ use std::sync::OnceLock;
 
 use muster::{Engine, EngineBuilder, Environment, Error};
 
+use crate::commands::FleetFlags;
 use crate::failure::Failure;
 
 pub static JOURNAL: OnceLock<String> = OnceLock::new();
 
-/// With `temporal`, new runs go to that server's workers.
-fn builder(temporal: Option<&str>) -> Result<EngineBuilder, Error> {
-    if temporal.is_some() && !cfg!(feature = "cluster") {
+fn builder(fleet: &FleetFlags) -> Result<EngineBuilder, Error> {
+    if fleet.temporal.is_some() && !cfg!(feature = "cluster") {
         return Err(Error::NoCluster);
     }
     let mut builder = Engine::builder().personal_config();
@@ -18,19 +18,22 @@ fn builder(temporal: Option<&str>) -> Result<EngineBuilder, Error> {
         builder = builder.postgres(url);
     }
     #[cfg(feature = "cluster")]
-    let builder = builder.fleet(muster_temporal::Temporal::new(temporal.map(str::to_owned)));
+    let builder = builder.fleet(
+        muster_temporal::Temporal::new(fleet.temporal.clone()),
+        fleet.remote.clone(),
+    );
     Ok(builder)
 }
 
 /// For commands that run no agent.
 pub fn for_reading() -> Result<Engine, Error> {
-    builder(None)?.build()
+    builder(&FleetFlags::default())?.build()
 }
 
 /// For commands that may own runs.
-pub fn for_running(temporal: Option<&str>) -> Result<EngineBuilder, Failure> {
-    let builder = builder(temporal)?;
-    if temporal.is_some() {
+pub fn for_running(fleet: &FleetFlags) -> Result<EngineBuilder, Failure> {
+    let builder = builder(fleet)?;
+    if fleet.temporal.is_some() {
         require_postgres()?;
     }
     Ok(crate::traces::traced(builder))

@@ -4,13 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster::RunStatus;
-use muster::cluster::{Order, Progress, Worker};
+use muster::cluster::{Order, Progress, Setback, Worker};
+use temporalio_common::error::ApplicationFailure;
 use temporalio_macros::activities;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 
 use crate::connection::Queue;
 
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(3);
+/// How soon work that a worker has declined is offered again.
+const PASS_ON: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
 pub struct Activities {
@@ -44,17 +47,25 @@ impl Activities {
         ctx: ActivityContext,
         order: Order,
     ) -> Result<Progress, ActivityError> {
-        self.beside_a_heartbeat(&ctx, &order.run, self.worker.perform(&order))
+        self.beside_a_heartbeat(&ctx, &order.run, self.worker.perform(&order, &self.queue))
             .await
     }
 }
 
 impl Activities {
+    fn passed_on(&self, run: &str, why: Option<String>) -> ActivityError {
+        if let Some(why) = why {
+            (self.log)(&format!("run {run} is left to other workers: {why}"));
+        }
+        let failure = ApplicationFailure::builder("declined; the worker's log says why");
+        ActivityError::application(failure.next_retry_delay(PASS_ON).build())
+    }
+
     async fn beside_a_heartbeat<T>(
         &self,
         ctx: &ActivityContext,
         run: &str,
-        work: impl Future<Output = Result<T, muster::Error>>,
+        work: impl Future<Output = Result<T, Setback>>,
     ) -> Result<T, ActivityError> {
         let beating = async {
             loop {
@@ -65,7 +76,8 @@ impl Activities {
         let why = tokio::select! {
             result = work => match result {
                 Ok(value) => return Ok(value),
-                Err(error) => error.to_string(),
+                Err(Setback::Stopped(error)) => error.to_string(),
+                Err(Setback::Declined(why)) => return Err(self.passed_on(run, why)),
             },
             () = ctx.cancelled() => "it was taken from this worker".to_owned(),
             never = beating => never,

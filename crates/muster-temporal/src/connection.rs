@@ -5,17 +5,23 @@ use std::time::Duration;
 
 use muster::Environment;
 use muster::cluster::{Dispatcher, Fleet, Order, Progress};
+use temporalio_client::tonic::Request;
 use temporalio_client::{
-    Client, ClientOptions, Connection, ConnectionOptions, WorkflowIdConflictPolicy,
-    WorkflowStartOptions,
+    Client, ClientOptions, Connection, ConnectionOptions, NamespacedClient,
+    WorkflowIdConflictPolicy, WorkflowStartOptions,
 };
 use temporalio_common::envconfig::{LoadClientConfigProfileOptions, load_client_config_profile};
+use temporalio_common::protos::temporal::api::enums::v1::TaskQueueType;
+use temporalio_common::protos::temporal::api::taskqueue::v1::{PollerInfo, TaskQueue};
+use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeTaskQueueRequest;
 
-use crate::workflows::{ConversationWorkflow, RunWorkflow};
+use crate::workflows::{ConversationWorkflow, RunWorkflow, conductors_of};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// About two minutes of a server that is away. After that the conductor's own activity is tried again.
 const DISPATCH_TRIES: u32 = 60;
+/// A living worker asks for work at least every 70 s.
+const LONGEST_POLL_SECONDS: i64 = 90;
 
 /// A task queue, with a connection to its server.
 #[derive(Clone)]
@@ -114,6 +120,32 @@ impl Dispatcher for Queue {
             tokio::time::sleep(Duration::from_secs(2)).await;
         }
         Err(format!("Temporal cannot be used: {problem}"))
+    }
+
+    /// A worker always has room for a conductor, so it asks that queue however busy it is.
+    async fn workers(&self) -> Result<Vec<String>, String> {
+        let request = DescribeTaskQueueRequest {
+            namespace: self.client.namespace(),
+            task_queue: Some(TaskQueue {
+                name: conductors_of(&self.name),
+                ..TaskQueue::default()
+            }),
+            task_queue_type: TaskQueueType::Activity.into(),
+            ..DescribeTaskQueueRequest::default()
+        };
+        let described = self
+            .client
+            .connection()
+            .workflow_service()
+            .describe_task_queue(Request::new(request))
+            .await;
+        let described = described.map_err(|error| format!("Temporal cannot be used: {error}"))?;
+        let mut pollers = described.into_inner().pollers;
+        let seconds = |poller: &PollerInfo| poller.last_access_time.map_or(0, |time| time.seconds);
+        // By the server's clock, since this machine's may differ.
+        let newest = pollers.iter().map(seconds).max().unwrap_or(0);
+        pollers.retain(|poller| newest - seconds(poller) < LONGEST_POLL_SECONDS);
+        Ok(pollers.into_iter().map(|poller| poller.identity).collect())
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster::cluster::WorkerSettings;
 use muster::{Engine, Error};
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use temporalio_sdk::{Runtime, Worker, WorkerOptions};
@@ -34,10 +35,12 @@ pub async fn work(
     engine: Engine,
     server: Option<&str>,
     conversations: usize,
+    settings: WorkerSettings,
     log: fn(&str),
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
-    let worker = Arc::new(muster::cluster::Worker::new(engine).await?);
+    let identity = settings.name.clone();
+    let worker = Arc::new(muster::cluster::Worker::new(engine, settings).await?);
     let queue = Queue::connect(server.unwrap_or_default())
         .await
         .map_err(Error::Fleet)?;
@@ -50,6 +53,7 @@ pub async fn work(
     // A cached workflow is tied to its worker, and would wait for a dead one. These are too short to gain from it.
     let options = |name: String, at_once, drain| {
         let options = WorkerOptions::new(name)
+            .client_identity_override(identity.clone())
             .tuner(slots(at_once))
             .max_cached_workflows(0)
             .graceful_shutdown_period(drain);
@@ -79,7 +83,7 @@ pub async fn work(
         Ok(())
     };
     log(&format!(
-        "ready with {conversations} slot(s) on {}",
+        "{identity} is ready with {conversations} slot(s) on {}",
         queue.address
     ));
     tokio::try_join!(performer.run(), conductor.run(), draining)

@@ -37,7 +37,7 @@ pub use root_union::without_root_union;
 pub use sandbox::{
     Denial, FoundUrl, Hosts, Network, Policy, Refusal, Sandbox, Support, credential_places,
     git_settings_without_secrets, holds_a_secret, hosts_in_settings, is_a_host_pattern,
-    reads_as_denial, sandbox_support, sounds_secret, urls_in,
+    reads_as_denial, sandbox_support, sounds_secret, urls_in, without_logins,
 };
 pub use schema::schema_for;
 pub use session::{FileVersion, Session};

@@ -1,7 +1,7 @@
 //! What the engine itself costs, on a scripted model. It needs GNU time.
 //!
 //! `cargo bench -p muster-cli [-- NAME...]`. `rig`, `queue`, `proof`, `large-repository`, `snapshots`, `copies`, `page` and `sandbox` run only when they are named.
-//! With `--features cluster`, the names `scaling` and `large` use workers.
+//! With `--features cluster`, the names `scaling`, `large`, `checks` and `checkpoints` use workers.
 #![allow(
     clippy::unwrap_used,
     reason = "a benchmark that cannot be set up should stop at once"
@@ -17,6 +17,7 @@ mod proof;
 mod rig;
 mod sandbox;
 #[cfg(feature = "cluster")]
+#[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/cli/services.rs"]
 mod services;
 mod worktrees;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::desk::Desk;
 
 pub const COMMIT: &str = "git init -q; git add .; git -c user.name=b -c user.email=b@localhost -c gc.auto=0 commit -qm start";
-const FILES: usize = 50_000;
+pub const FILES: usize = 50_000;
 const SLOTS: usize = 2;
 
 /// When each task's first request came, and when the last answer was given.
@@ -58,13 +58,17 @@ fn queue() {
     );
 }
 
-fn commit_many_files(desk: &Desk) {
+pub fn write_many_files(desk: &Desk) {
     for file in 0..FILES {
         desk.write(
             &format!("{}/{file}.txt", file / 100),
             format!("{file}\n").repeat(100),
         );
     }
+}
+
+fn commit_many_files(desk: &Desk) {
+    write_many_files(desk);
     desk.shell(COMMIT).exits(0);
 }
 

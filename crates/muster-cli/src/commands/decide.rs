@@ -44,7 +44,7 @@ struct GateFlags {
 
 impl Decide {
     pub async fn run(self, decision: Decision) -> Outcome {
-        let follower = Follower::new(None, self.flags.output)?;
+        let follower = Follower::new(&Default::default(), self.flags.output)?;
         let run = self.run.id(&follower.engine).await?;
         let decision = decision.with_message(self.message.unwrap_or_default());
         self.flags.decide(&follower, run, decision).await
@@ -53,7 +53,7 @@ impl Decide {
 
 impl Answer {
     pub async fn run(self) -> Outcome {
-        let follower = Follower::new(None, self.flags.output)?;
+        let follower = Follower::new(&Default::default(), self.flags.output)?;
         let (run, message) = self.words.read(&follower.engine).await?;
         self.flags
             .decide(&follower, run, Decision::answer(message))

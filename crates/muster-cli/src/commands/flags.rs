@@ -101,14 +101,34 @@ pub struct RunFlags {
     pub team: TeamFlags,
     #[command(flatten)]
     pub limits: LimitFlags,
-    /// Have the workers on this Temporal server do the work
-    #[arg(long, value_name = "HOST:PORT")]
-    pub temporal: Option<String>,
+    #[command(flatten)]
+    pub fleet: FleetFlags,
 }
 
 impl RunFlags {
     pub fn load_team(&self, engine: &Engine) -> Result<Team, Failure> {
-        Ok(self.limits.add_to(self.team.load(engine)?))
+        let team = self.limits.add_to(self.team.load(engine)?);
+        Ok(self.fleet.add_to(team))
+    }
+}
+
+/// Which machines do the work.
+#[derive(Args, Clone, Default)]
+pub struct FleetFlags {
+    /// Have the workers on this Temporal server do the work
+    #[arg(long, value_name = "HOST:PORT")]
+    pub temporal: Option<String>,
+    /// Have them fetch the repository from this git remote, by its name or URL, so that they share no folder; implies --worktrees
+    #[arg(long, value_name = "URL", requires = "temporal")]
+    pub remote: Option<String>,
+}
+
+impl FleetFlags {
+    pub fn add_to(&self, team: Team) -> Team {
+        match self.remote {
+            Some(_) => team.worktrees(),
+            None => team,
+        }
     }
 }
 

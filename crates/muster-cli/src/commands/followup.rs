@@ -22,7 +22,7 @@ pub struct Followup {
 
 impl Followup {
     pub async fn run(self) -> Outcome {
-        let follower = Follower::new(None, self.output)?;
+        let follower = Follower::new(&Default::default(), self.output)?;
         let engine = &follower.engine;
         let (run, message) = self.words.read(engine).await?;
         let adapt = |team| {

@@ -36,6 +36,7 @@ mod worker;
 use clap::{Args, CommandFactory, Subcommand};
 use muster::{Decision, Engine};
 
+pub use self::flags::FleetFlags;
 use crate::failure::{Failure, Outcome};
 
 #[derive(Subcommand)]

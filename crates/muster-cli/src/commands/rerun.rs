@@ -39,7 +39,7 @@ pub struct Rerun {
 impl Rerun {
     pub async fn run(self) -> Outcome {
         let flags = &self.flags;
-        let follower = Follower::new(flags.temporal.as_deref(), self.output)?;
+        let follower = Follower::new(&flags.fleet, self.output)?;
         let engine = &follower.engine;
         let run = self.run.id(engine).await?;
         let mut team = engine
@@ -47,7 +47,7 @@ impl Rerun {
             .await?;
         team = flags.limits.add_to(flags.team.add_to(team));
         team = self.worktrees.add_to(self.checks.add_to(team));
-        team = self.backlog.add_to(team)?;
+        team = self.backlog.add_to(flags.fleet.add_to(team))?;
         let mut rerun = muster::Rerun::default();
         rerun = self.tasks.iter().fold(rerun, muster::Rerun::task);
         rerun = flags.team.model.iter().fold(rerun, muster::Rerun::model);

@@ -40,7 +40,7 @@ impl Resume {
         if let Some(dollars) = self.max_cost {
             changes = changes.max_cost(dollars);
         }
-        let follower = Follower::new(None, self.output)?;
+        let follower = Follower::new(&Default::default(), self.output)?;
         let run = self.run.id(&follower.engine).await?;
         let engine = &follower.engine;
         let resuming = async {

@@ -22,7 +22,7 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self) -> Outcome {
-        let engine = crate::engines::for_running(self.flags.temporal.as_deref())?.build()?;
+        let engine = crate::engines::for_running(&self.flags.fleet)?.build()?;
         // A bad team is better reported now than at the first run.
         let _team = self.flags.load_team(&engine)?;
         let mut signals = StopSignals::take_over()?;

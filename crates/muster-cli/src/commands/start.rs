@@ -45,7 +45,7 @@ impl StartFlags {
         adapt: impl FnOnce(Team) -> Result<Team, Failure>,
         present: impl FnOnce(Report) -> Result<Report, Failure>,
     ) -> Outcome {
-        let follower = Follower::new(self.flags.temporal.as_deref(), self.output)?;
+        let follower = Follower::new(&self.flags.fleet, self.output)?;
         let engine = &follower.engine;
         let mut team = adapt(self.flags.load_team(engine)?)?;
         if terminal::is_interactive() {

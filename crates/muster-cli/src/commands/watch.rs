@@ -53,10 +53,14 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Watch {
-    pub async fn run(self) -> Outcome {
+    pub async fn run(mut self) -> Outcome {
+        let fleet = &mut self.flags.fleet;
+        if fleet.temporal.is_some() {
+            fleet.remote.get_or_insert_with(|| "origin".to_owned());
+        }
         let mut signals = StopSignals::take_over()?;
         let token = Token::find(&Environment::inherited(), Path::new(".")).await?;
-        let builder = crate::engines::for_running(self.flags.temporal.as_deref())?;
+        let builder = crate::engines::for_running(&self.flags.fleet)?;
         let engine = token
             .secret()
             .into_iter()

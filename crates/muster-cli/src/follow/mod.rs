@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use tokio::time::MissedTickBehavior;
 
 pub use self::signals::StopSignals;
+use crate::commands::FleetFlags;
 use crate::failure::{FAILED, Failure, INTERRUPTED, Outcome, PAUSED};
 use crate::terminal::{self, Messages, Progress, is_interactive, note, print, print_json};
 
@@ -45,9 +46,9 @@ pub struct Follower {
 }
 
 impl Follower {
-    pub fn new(temporal: Option<&str>, output: OutputFlags) -> Result<Self, Failure> {
+    pub fn new(fleet: &FleetFlags, output: OutputFlags) -> Result<Self, Failure> {
         let view = watch::Sender::new(RunView::new(""));
-        let mut builder = crate::engines::for_running(temporal)?;
+        let mut builder = crate::engines::for_running(fleet)?;
         if is_interactive() {
             let view = view.subscribe();
             builder = builder.on_gate(move |gate| terminal::ask_at_gate(gate, view.clone()));

@@ -29,6 +29,8 @@ mod presets;
 mod random_checkouts;
 mod real_agents;
 mod released;
+#[cfg(feature = "cluster")]
+mod remote_cluster;
 mod repositories;
 #[cfg(feature = "cluster")]
 mod services;

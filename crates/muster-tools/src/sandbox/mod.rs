@@ -46,7 +46,7 @@ pub use self::settings_files::{git_settings_without_secrets, holds_a_secret, hos
 use self::setup::Confinement;
 pub(crate) use self::setup::Setup;
 pub(crate) use self::spawner::Spawner;
-pub use self::urls::{FoundUrl, urls_in};
+pub use self::urls::{FoundUrl, urls_in, without_logins};
 pub use self::variables::sounds_secret;
 use crate::lock;
 

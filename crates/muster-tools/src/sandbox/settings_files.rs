@@ -64,6 +64,20 @@ pub fn hosts_in_settings(text: &str) -> Vec<String> {
         .collect()
 }
 
+/// Whether it holds or fetches a secret, or leads to a file that may.
+pub(super) fn is_a_private_git_setting(key: &str, value: &str) -> bool {
+    let key = key.to_lowercase();
+    let (section, name) = (
+        key.split('.').next(),
+        key.rsplit('.').next().unwrap_or_default(),
+    );
+    matches!(
+        section,
+        Some("include" | "includeif" | "credential" | "sendemail")
+    ) || ["proxy", "cookiefile", "extraheader", "pass"].contains(&name)
+        || sets_a_secret(&format!("{name}={}", without_logins(value)))
+}
+
 /// A file for git with the settings that `git config --list -z` printed, less those that hold or fetch a secret.
 pub fn git_settings_without_secrets(listing: &str) -> String {
     let quoted = |text: &str| {
@@ -80,10 +94,7 @@ pub fn git_settings_without_secrets(listing: &str) -> String {
             Some((subsection, name)) => (format!(" {}", quoted(subsection)), name),
             None => (String::new(), rest),
         };
-        let is_left_out = ["include", "includeif", "credential", "sendemail"].contains(&section)
-            || ["proxy", "cookiefile", "extraheader", "pass"].contains(&name)
-            || sets_a_secret(&format!("{name}={}", without_logins(value)));
-        if !is_left_out {
+        if !is_a_private_git_setting(key, value) {
             file.push_str(&format!(
                 "[{section}{subsection}]\n{name} = {}\n",
                 quoted(value)

@@ -64,7 +64,7 @@ pub fn urls_in(text: &str) -> Vec<FoundUrl<'_>> {
 }
 
 /// The text with no login in any URL that has a password.
-pub(super) fn without_logins(text: &str) -> Cow<'_, str> {
+pub fn without_logins(text: &str) -> Cow<'_, str> {
     let Some(pattern) = text.contains('@').then(|| PATTERN.as_ref()).flatten() else {
         return text.into();
     };

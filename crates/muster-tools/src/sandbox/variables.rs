@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 
-use super::settings_files::is_a_package_setting;
+use super::settings_files::{is_a_package_setting, is_a_private_git_setting};
 use super::urls::{FoundUrl, urls_in, without_logins};
 use super::{Network, Policy, caches};
 use crate::toolchains::toolchains;
@@ -80,6 +80,38 @@ fn drop_logins_from_settings(policy: &Policy, variables: &mut [(OsString, OsStri
     }
 }
 
+/// This is how a server often gives git a token, as a header or a helper. Git fails on a gap in the numbers, so another
+/// setting takes the place of each.
+fn drop_private_git_settings(policy: &Policy, variables: &mut Vec<(OsString, OsString)>) {
+    let is_passed = |name: &str| policy.passed.iter().any(|passed| passed == name);
+    let text_of = |wanted: &str| {
+        let found = variables.iter().rfind(|(name, _)| name == wanted);
+        found.map(|(_, value)| value.to_string_lossy().into_owned())
+    };
+    let mut replacements: Vec<(OsString, OsString)> = Vec::new();
+    for number in 0.. {
+        let [key, value] = ["KEY", "VALUE"].map(|part| format!("GIT_CONFIG_{part}_{number}"));
+        let Some(setting) = text_of(&key) else {
+            break;
+        };
+        if !is_passed(&value)
+            && is_a_private_git_setting(&setting, &text_of(&value).unwrap_or_default())
+        {
+            replacements.extend([
+                (key.into(), "muster.withheld".into()),
+                (value.into(), "true".into()),
+            ]);
+        }
+    }
+    // What `git -c` passes on to the programs that it starts.
+    let is_from_git =
+        |name: &OsString| name == "GIT_CONFIG_PARAMETERS" && !is_passed("GIT_CONFIG_PARAMETERS");
+    variables.retain(|(name, _)| {
+        !is_from_git(name) && replacements.iter().all(|(replaced, _)| replaced != name)
+    });
+    variables.extend(replacements);
+}
+
 pub(super) fn lead_to_the_proxy(port: u16, variables: &mut Vec<(OsString, OsString)>) {
     let names = toolchains().flat_map(|tool| &tool.proxy_variables);
     variables.retain(|(name, _)| !names.clone().any(|own| name.eq_ignore_ascii_case(own)));
@@ -105,6 +137,7 @@ pub fn sounds_secret(name: &str) -> bool {
 pub(super) fn for_commands(policy: &Policy) -> Vec<(OsString, OsString)> {
     let mut variables = policy.variables.clone();
     drop_logins_from_settings(policy, &mut variables);
+    drop_private_git_settings(policy, &mut variables);
     variables.retain(|(name, value)| !is_secret(policy, name, value));
     variables.push(("TMPDIR".into(), policy.temp.clone().into()));
     variables.extend(UNATTENDED.map(|(name, value)| (name.into(), value.into())));

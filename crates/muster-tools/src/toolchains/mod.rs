@@ -171,6 +171,8 @@ pub struct Install {
     pub sign: String,
     /// `{file}` stands for the manifest, and `{folder}` for its folder.
     pub command: String,
+    /// The command that has to come first where the sign is missing.
+    pub makes_the_sign: Option<String>,
     /// Whether any other sign outranks it, however far up. Each member of a workspace has a `node_modules`.
     #[serde(default)]
     pub is_a_last_resort: bool,

@@ -84,6 +84,12 @@ impl Conversation<'_> {
         };
         match self.dispatch(&pending).await {
             Ok(()) => {}
+            // It was cut, and may have changed files before that.
+            Err(Stopped::With(output))
+                if self.read(|transcript| transcript.open.intents.contains_key(&index)) =>
+            {
+                self.record_result_with_files(&pending, output).await?
+            }
             Err(Stopped::With(output)) => {
                 self.record_result(&pending, output, WriteBatch::default())
             }
@@ -209,7 +215,10 @@ impl Conversation<'_> {
                 .text
                 .push_str(&self.tooling.tamper_watch.end_action(watch));
         }
-        self.record_result(pending, output, WriteBatch::default());
+        match tool.effect {
+            Effect::ReadOnly => self.record_result(pending, output, WriteBatch::default()),
+            _ => self.record_result_with_files(pending, output).await?,
+        }
         // The file was locked until here, so that the next writer's intent is stored after this result.
         drop(prepared.guard);
         if watch.is_some() {

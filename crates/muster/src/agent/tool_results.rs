@@ -1,5 +1,6 @@
 //! What becomes of a tool call's result: what the model is shown, and the event for people.
 
+use std::mem::take;
 use std::path::PathBuf;
 
 use muster_model::{Image, ToolCall};
@@ -12,11 +13,50 @@ use super::project_notes::nested_notes;
 use crate::store::WriteBatch;
 use crate::store::records::ConversationRecord;
 use crate::team::AddedTask;
+use crate::types::Halt;
+use crate::workspace::Taken;
 
 const RESULT_BYTES: usize = 64_000;
 const LEAST_RESULT_BYTES: usize = 1000;
 
 impl Conversation<'_> {
+    /// `None` unless the folder's files travel in the journal. Hold it until its writes are recorded.
+    pub(super) async fn checkpoint(&self) -> Result<Option<Taken<'_>>, Halt> {
+        match &self.ask.workdir.checkpoints {
+            // Boxed, so that work on one machine does not have room for it.
+            Some(checkpoints) => Box::pin(checkpoints.take()).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// For a checkpoint that goes with no result of muster's own, so that only a person can hear of a refusal.
+    pub(super) fn writes_of(&self, files: &mut Option<Taken<'_>>) -> WriteBatch {
+        let Some(files) = files else {
+            return WriteBatch::default();
+        };
+        if let Some(refusal) = &files.refusal {
+            self.run
+                .risks
+                .record(&format!("in {}, {refusal}", self.ask.task));
+        }
+        take(&mut files.writes)
+    }
+
+    /// Stores the result of a call that may have changed files, together with those changes.
+    pub(super) async fn record_result_with_files(
+        &self,
+        pending: &Pending<'_>,
+        mut output: Output,
+    ) -> Result<(), Halt> {
+        let mut files = self.checkpoint().await?;
+        if let Some(refusal) = files.as_mut().and_then(|files| files.refusal.take()) {
+            output.text.push_str(&format!("\n[Refused: {refusal}.]"));
+            output.is_error = true;
+        }
+        self.record_result(pending, output, self.writes_of(&mut files));
+        Ok(())
+    }
+
     pub(super) fn record_result(&self, pending: &Pending<'_>, output: Output, writes: WriteBatch) {
         self.record_result_with_tasks(pending, output, Vec::new(), writes);
     }

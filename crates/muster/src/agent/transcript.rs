@@ -80,6 +80,7 @@ pub(super) struct Transcript {
     /// Whether its commands had left processes running, when its last call ended.
     pub has_background: bool,
     pub must_hear_of_lost_background: bool,
+    pub must_hear_of_relocation: bool,
     /// Each message that brought a person's words. Each earns a turn.
     pub guidance: Vec<String>,
     pub guidance_ids: HashSet<String>,
@@ -146,6 +147,10 @@ impl Transcript {
                 self.has_background = false;
                 self.must_hear_of_lost_background = true;
             }
+            ConversationRecord::Relocated => {
+                self.has_background = false;
+                self.must_hear_of_relocation = true;
+            }
             ConversationRecord::Compacted {
                 prompt,
                 kept,
@@ -201,6 +206,9 @@ impl Transcript {
         }
         if why == Why::BackgroundLost {
             self.must_hear_of_lost_background = false;
+        }
+        if why == Why::Relocated {
+            self.must_hear_of_relocation = false;
         }
         self.messages.push(Message::User(text));
     }

@@ -31,10 +31,14 @@ const WHEN_REPEATING: &str = "Warning: you made the same call three times and go
 const AFTER_BACKGROUND_LOST: &str = "The run was paused or stopped, and that ended the processes that you \
     had left in the background. Start again any that you still need.";
 
+const AFTER_RELOCATION: &str = "It has the files as your last finished call left them. Ignored files that you made, \
+    $TMPDIR, your own commits and the processes that you had left in the background are gone.";
+
 enum Next {
     RunTools,
     CallModel,
     Tell(&'static str, Why),
+    TellOfRelocation,
     ReadAnswer,
     /// It has added tasks, which stands for an answer.
     HandOver,
@@ -76,7 +80,9 @@ impl Conversation<'_> {
                 if self.ask.agent.acp.is_some() {
                     Box::pin(self.dismiss_outside_agent()).await;
                 }
-                self.end(outcome);
+                // A call that was cut, or a process in the background, may have written since the last result.
+                let mut files = self.checkpoint().await?;
+                self.end(outcome, self.writes_of(&mut files));
             }
             Err(Halt(Reason::Paused(_))) => {
                 self.move_to(AgentState::Waiting);
@@ -97,8 +103,13 @@ impl Conversation<'_> {
         self.failed(format!("timed out after {:?}", clock.limit))
     }
 
-    fn announce(&self, status: TaskStatus, verdict: Option<String>) -> WriteBatch {
-        WriteBatch::default().event(EventKind::Agent {
+    fn announce(
+        &self,
+        writes: WriteBatch,
+        status: TaskStatus,
+        verdict: Option<String>,
+    ) -> WriteBatch {
+        writes.event(EventKind::Agent {
             task: self.ask.task.to_owned(),
             agent: self.ask.agent.name.clone(),
             conversation: self.ask.key.to_string(),
@@ -115,7 +126,18 @@ impl Conversation<'_> {
                 prompt,
                 extras: self.read(|transcript| transcript.extras.clone()),
             };
-            self.record(opening, self.announce(TaskStatus::Running, None));
+            self.record(
+                opening,
+                self.announce(WriteBatch::default(), TaskStatus::Running, None),
+            );
+        } else if self
+            .ask
+            .workdir
+            .checkpoints
+            .as_ref()
+            .is_some_and(|files| files.is_restored)
+        {
+            self.note(ConversationRecord::Relocated);
         }
         if self.read(|transcript| transcript.has_background) && !self.session_was_open {
             self.note(ConversationRecord::BackgroundLost);
@@ -126,6 +148,13 @@ impl Conversation<'_> {
                 Next::RunTools => self.run_tools().await?,
                 Next::CallModel => ended = self.take_turn().await?,
                 Next::Tell(text, why) => self.tell(text, why),
+                Next::TellOfRelocation => {
+                    let folder = self.ask.workdir.root().display();
+                    let text = format!(
+                        "Your work has moved to another worktree, and your folder is now {folder}. {AFTER_RELOCATION}"
+                    );
+                    self.tell(&text, Why::Relocated);
+                }
                 Next::ReadAnswer => {
                     // The commit also brings in what a person said during the call.
                     self.run.recorder.flush().await;
@@ -167,6 +196,7 @@ impl Conversation<'_> {
                 Next::Tell(WHEN_REPEATING, Why::Warning)
             }
             _ if let Some(why) = self.lack_of_turns(transcript) => Next::Fail(why),
+            _ if transcript.must_hear_of_relocation => Next::TellOfRelocation,
             _ if transcript.must_hear_of_lost_background => {
                 Next::Tell(AFTER_BACKGROUND_LOST, Why::BackgroundLost)
             }
@@ -259,7 +289,7 @@ impl Conversation<'_> {
         Some(outcome)
     }
 
-    fn end(&self, outcome: &Outcome) {
+    fn end(&self, outcome: &Outcome, files: WriteBatch) {
         let (state, status) = match outcome.failure {
             Some(_) => (AgentState::Error, TaskStatus::Failed),
             None => (AgentState::Idle, TaskStatus::Done),
@@ -267,7 +297,7 @@ impl Conversation<'_> {
         self.move_to(state);
         let structured = outcome.structured.as_ref();
         let verdict = structured.and_then(|value| value["verdict"].as_str());
-        let writes = self.announce(status, verdict.map(|verdict| brief(verdict, 40)));
+        let writes = self.announce(files, status, verdict.map(|verdict| brief(verdict, 40)));
         self.record(ConversationRecord::Ended(outcome.clone()), writes);
     }
 }

@@ -16,15 +16,19 @@ use crate::types::{Error, Event, Gate, RunStatus};
 const POLL: Duration = Duration::from_millis(100);
 
 impl EngineBuilder {
-    /// For `muster-temporal`.
+    /// For `muster-temporal`. With a `remote`, by its name or address, workers need no folder of this machine.
     #[doc(hidden)]
-    pub fn fleet(self, fleet: impl Fleet) -> Self {
-        self.launcher(FleetLauncher(Arc::new(fleet)))
+    pub fn fleet(self, fleet: impl Fleet, remote: Option<String>) -> Self {
+        let fleet = Arc::new(fleet);
+        self.launcher(FleetLauncher { fleet, remote })
     }
 }
 
 #[derive(Clone)]
-struct FleetLauncher(Arc<dyn Fleet>);
+struct FleetLauncher {
+    fleet: Arc<dyn Fleet>,
+    remote: Option<String>,
+}
 
 #[async_trait::async_trait]
 impl Launcher for FleetLauncher {
@@ -36,18 +40,26 @@ impl Launcher for FleetLauncher {
         mut definition: Definition,
         inherited: WriteBatch,
     ) -> Result<Run, Error> {
-        if let Some(address) = self.0.address().await.map_err(Error::Fleet)? {
+        if let Some(address) = self.fleet.address().await.map_err(Error::Fleet)? {
             row.fleet = address;
         }
         if row.fleet.is_empty() {
             return InProcess.start(engine, row, definition, inherited).await;
         }
         require_shared_store(engine)?;
-        if let Some(worktrees) = &mut definition.team.worktrees {
-            // The workspace is the one folder that every worker has.
-            worktrees.dir.get_or_insert_with(|| "runs".to_owned());
+        let of_the_parent = definition.remote.take().map(|remote| remote.url);
+        if let Some(remote) = self.remote.clone().or(of_the_parent) {
+            engine
+                .0
+                .create_for_remote(&remote, &row, definition, inherited)
+                .await?;
+        } else {
+            if let Some(worktrees) = &mut definition.team.worktrees {
+                // The workspace is the one folder that every worker has.
+                worktrees.dir.get_or_insert_with(|| "runs".to_owned());
+            }
+            engine.0.create(&row, &definition, inherited).await?;
         }
-        engine.0.create(&row, &definition, inherited).await?;
         self.wake(&row).await?;
         Ok(self.watch(engine, row))
     }
@@ -80,7 +92,7 @@ impl Launcher for FleetLauncher {
 
 impl FleetLauncher {
     async fn wake(&self, row: &RunRow) -> Result<(), Error> {
-        let woken = self.0.wake(&row.fleet, &row.id).await;
+        let woken = self.fleet.wake(&row.fleet, &row.id).await;
         woken.map_err(|why| {
             Error::Fleet(format!(
                 "{why}. Run {} is stored, and a resume sends it on",

@@ -6,12 +6,13 @@ use std::time::Duration;
 use muster_journal::JournalError;
 use tokio::sync::RwLock;
 
+use super::declines::nobody_can;
 use super::{Dispatcher, Order, Progress};
 use crate::agent::Ask;
 use crate::engine::{Lease, LiveRun};
 use crate::graph::{Assignment, Execute, Executed, LocalExecutor};
 use crate::runtime::{Models, RunContext};
-use crate::store::records::{AssignmentRecord, ConversationRecord};
+use crate::store::records::{AssignmentRecord, ConversationRecord, WorktreePurpose};
 use crate::store::{Log, WriteBatch};
 use crate::types::{Halt, Pause};
 use crate::workspace::Workdir;
@@ -53,6 +54,9 @@ impl Execute for RemoteExecutor {
                 halt = deletion_of(assignment.ask.workdir) => return Err(halt),
             }
         }
+        if let Some(packs) = &self.replayer.judge.source.packs {
+            packs.fetch().await?;
+        }
         self.replayer.execute(assignment).await
     }
 }
@@ -83,12 +87,11 @@ impl RemoteExecutor {
         if !assignment.checks.is_empty() {
             return Ok(false);
         }
-        let last = self
-            .run
-            .recorder
-            .store()
-            .last(&Log::conversation(&assignment.ask.key))
-            .await?;
+        let (store, Ask { key, workdir, .. }) = (self.run.recorder.store(), &assignment.ask);
+        if let Some(WorktreePurpose::Work(_)) = workdir.order.as_ref().map(|order| &order.purpose) {
+            return Ok(store.last(&Log::handed_in(key)).await?.is_some());
+        }
+        let last = store.last(&Log::conversation(key)).await?;
         Ok(matches!(last, Some(ConversationRecord::Ended(_))))
     }
 
@@ -111,6 +114,7 @@ impl RemoteExecutor {
                 .isolation
                 .as_ref()
                 .map(|isolation| isolation.slot),
+            worktree: ask.workdir.order.as_deref().cloned(),
             timeout: assignment.timeout,
             checks: assignment.checks.to_vec(),
             may_block: ask.may_block,
@@ -138,6 +142,7 @@ impl RemoteExecutor {
             assignment: id,
             term: self.term,
             is_alone: false,
+            is_a_trial: false,
         };
         let mut was_crowded = false;
         loop {
@@ -146,6 +151,7 @@ impl RemoteExecutor {
             let pause = match progress {
                 Progress::Finished => return Ok(()),
                 Progress::Unfinished => continue,
+                Progress::Declined => return Err(nobody_can(self.run.recorder.store()).await),
                 Progress::Crowded => {
                     // Those at work may well spend less than they hold, so it first only waits for them.
                     order.is_alone = std::mem::replace(&mut was_crowded, true);

@@ -92,9 +92,13 @@ impl Converse for FencedLoop {
                 return Ok(outcome);
             }
             let writes = WriteBatch::default().record(&log, next, &ConversationRecord::TakenOver);
-            if store.try_commit(writes, Durability::Process).await? {
-                return self.0.converse_among(ask, self).await;
+            match &ask.workdir.checkpoints {
+                // Filling the worktree takes time, in which this worker may have been given up.
+                Some(files) => files.commit_as_holder(&self.0.run.recorder, writes).await?,
+                None if store.try_commit(writes, Durability::Process).await? => {}
+                None => continue,
             }
+            return self.0.converse_among(ask, self).await;
         }
     }
 }

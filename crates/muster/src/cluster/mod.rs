@@ -6,18 +6,22 @@
 //! the journal, as a resume does. All of it implements traits of the other folders, which never ask
 //! whether they are on a cluster.
 
+mod bench;
 mod client;
 mod conductor;
 mod contention;
+mod declines;
 mod fence;
+mod ordered_worktree;
 mod performer;
+mod sites;
 mod worker;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::worker::Worker;
+pub use self::worker::{Setback, Worker, WorkerSettings};
 use crate::engine::Engine;
-use crate::types::Error;
+use crate::types::{Error, Halt, Reason};
 
 /// How a client reaches the workers.
 #[async_trait::async_trait]
@@ -33,6 +37,8 @@ pub trait Fleet: Send + Sync + 'static {
 pub trait Dispatcher: Send + Sync + 'static {
     /// Has the order performed, by as many workers in turn as it takes, or joins it where it is under way.
     async fn dispatch(&self, order: &Order) -> Result<Progress, String>;
+    /// The names of the workers that are alive.
+    async fn workers(&self) -> Result<Vec<String>, String>;
 }
 
 /// An assignment to work on. It has only ids: the rest is in the journal.
@@ -47,6 +53,9 @@ pub struct Order {
     pub term: u64,
     /// Whether no other conversation of the run is at work.
     pub is_alone: bool,
+    /// Whether it is for the judge's checks, and has no conversation.
+    #[serde(default)]
+    pub is_a_trial: bool,
 }
 
 /// How far a worker got.
@@ -69,6 +78,8 @@ pub enum Progress {
     Crowded,
     /// The worker is leaving, and another should go on.
     Unfinished,
+    /// No worker can do it, and the journal says why.
+    Declined,
 }
 
 fn require_shared_store(engine: &Engine) -> Result<(), Error> {
@@ -78,4 +89,12 @@ fn require_shared_store(engine: &Engine) -> Result<(), Error> {
     Err(Error::Usage(
         "workers need a store that they share, in PostgreSQL".to_owned(),
     ))
+}
+
+/// A store that is away is no fault of this worker's.
+fn error_of(halt: Halt) -> Error {
+    match halt.0 {
+        Reason::Store(error) => error.into(),
+        other => Error::Usage(other.to_string()),
+    }
 }

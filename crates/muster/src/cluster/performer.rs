@@ -11,20 +11,23 @@ use tokio::sync::watch;
 use super::Order;
 use super::contention::{SharedBudget, SharedMessages};
 use super::fence::{FencedCommitter, FencedLoop};
+use super::ordered_worktree::OrderedWorktree;
+use super::sites::OpenSite;
 use crate::agent::{AgentLoop, Ask};
 use crate::engine::{Engine, LiveRun, Wiring};
-use crate::graph::{Assignment, Execute};
-use crate::store::records::AssignmentRecord;
+use crate::graph::{Assignment, Execute, FAILED_SETUP};
+use crate::store::records::{AssignmentRecord, Outcome, WorktreeOrder, WorktreePurpose};
 use crate::store::{Log, StepKey, status_of};
 use crate::team::tool_names::SEND_MESSAGE;
 use crate::types::{Error, EventKind, Halt, RunStatus};
-use crate::workspace::{Sessions, Workdir};
+use crate::workspace::{Sessions, Site, Workdir};
 
 /// How long a running run's state and MCP servers are kept after its last assignment here.
 const IDLE_SECONDS: u32 = 120;
 
 pub(super) struct Performer {
     pub run: LiveRun,
+    pub site: Option<Arc<OpenSite>>,
     fence: Arc<FencedCommitter>,
     is_draining: Arc<AtomicBool>,
     /// Set when the recorder has stopped. Each assignment under way holds a receiver.
@@ -32,9 +35,9 @@ pub(super) struct Performer {
 }
 
 /// The conversation may go on elsewhere, so its processes end however it stops here.
-struct SessionGuard<'a> {
-    sessions: &'a Sessions,
-    step: &'a StepKey,
+pub(super) struct SessionGuard<'a> {
+    pub sessions: &'a Sessions,
+    pub step: &'a StepKey,
 }
 
 impl Drop for SessionGuard<'_> {
@@ -47,19 +50,19 @@ impl Performer {
     pub async fn load(
         engine: &Engine,
         row: &RunRow,
+        site: Option<Arc<OpenSite>>,
         is_draining: Arc<AtomicBool>,
     ) -> Result<Self, Error> {
         let fence = Arc::new(FencedCommitter::new(engine.0.store(&row.id)));
         // Every worker sees every event, so only the conductor reports them to hooks.
         let wiring = Wiring {
-            committer: fence.clone(),
-            hooks: Vec::new(),
-            decider: None,
-            notifies: false,
+            site: site.as_ref().map(|open| open.site.clone()),
+            ..Wiring::new(fence.clone())
         };
         let run = LiveRun::reopen(engine, row, wiring).await?;
         Ok(Self {
             run,
+            site,
             fence,
             is_draining,
             failure: watch::Sender::new(None),
@@ -115,15 +118,84 @@ impl Performer {
         self.run.agent_loop.tooling.toolbox.end_servers().await;
     }
 
-    pub async fn perform(&self, order: &Order) -> Result<(), Halt> {
-        let (recorder, team) = (&self.run.context.recorder, &self.run.context.team);
+    /// `worker` is this one's name.
+    pub async fn perform(&self, order: &Order, worker: &str) -> Result<(), Halt> {
+        let (recorder, judge) = (&self.run.context.recorder, &self.run.judge);
         recorder.sync().await;
+        if let Some(open) = &self.site {
+            open.site.packs.fetch().await?;
+            if order.is_a_trial {
+                return open.bench.perform(judge, &order.assignment).await;
+            }
+        }
         let stored = recorder
             .store()
             .last(&Log::assignment(&order.assignment))
             .await?;
         let record = stored.ok_or_else(|| Halt::failed("the journal has no such order"))?;
-        let workdir = self.workdir_of(&record).await?;
+        let key = record.key.clone();
+        let work = async {
+            match &self.site {
+                Some(open) => {
+                    self.converse_on_the_site(&open.site, order, record, worker)
+                        .await
+                }
+                None => {
+                    let workdir = self.workdir_of(&record).await?;
+                    self.converse(order, record, &workdir).await.map(drop)
+                }
+            }
+        };
+        self.fence.forget_losses(&key);
+        tokio::select! {
+            biased;
+            () = self.fence.loss_of(&key) => Err(JournalError::Conflict.into()),
+            performed = work => performed,
+        }
+    }
+
+    async fn converse_on_the_site(
+        &self,
+        site: &Site,
+        order: &Order,
+        mut record: AssignmentRecord,
+        worker: &str,
+    ) -> Result<(), Halt> {
+        let (judge, key) = (&self.run.judge, record.key.clone());
+        if judge
+            .run
+            .recorder
+            .store()
+            .last(&Log::handed_in(&key))
+            .await?
+            .is_some()
+        {
+            return Ok(());
+        }
+        // No agent gets the site's own checkout.
+        let wanted = record.worktree.take().unwrap_or_else(|| WorktreeOrder {
+            purpose: WorktreePurpose::Reading,
+            files: judge.source.base().to_owned(),
+            branch: "muster".to_owned(),
+            head: judge.source.base().to_owned(),
+        });
+        let mut worktree = OrderedWorktree::open(judge, site, &key, &record.task, &wanted).await?;
+        if let (Some(failure), WorktreePurpose::Work(_)) =
+            (worktree.failed_setup.take(), &wanted.purpose)
+        {
+            record.prompt = record.prompt.section(FAILED_SETUP, failure);
+        }
+        let outcome = self.converse(order, record, &worktree.workdir).await?;
+        worktree.close(&outcome, worker).await
+    }
+
+    async fn converse(
+        &self,
+        order: &Order,
+        record: AssignmentRecord,
+        workdir: &Workdir,
+    ) -> Result<Outcome, Halt> {
+        let team = &self.run.context.team;
         let AssignmentRecord {
             key,
             task,
@@ -153,7 +225,7 @@ impl Performer {
             may_block,
             is_retry,
             known_posts,
-            ..Ask::new(key.clone(), &task, agent, prompt, &workdir)
+            ..Ask::new(key.clone(), &task, agent, prompt, workdir)
         };
 
         let executor = self
@@ -163,12 +235,12 @@ impl Performer {
             sessions: &self.run.agent_loop.tooling.sessions,
             step: &key,
         };
-        self.fence.forget_losses(&key);
-        tokio::select! {
-            biased;
-            () = self.fence.loss_of(&key) => Err(JournalError::Conflict.into()),
-            executed = executor.execute(Assignment { ask, checks: &checks, timeout }) => executed.map(drop),
-        }
+        let assignment = Assignment {
+            ask,
+            checks: &checks,
+            timeout,
+        };
+        Ok(executor.execute(assignment).await?.outcome)
     }
 
     async fn workdir_of(&self, record: &AssignmentRecord) -> Result<Workdir, Halt> {

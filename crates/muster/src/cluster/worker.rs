@@ -4,19 +4,59 @@ use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use muster_journal::{Durability, JournalError};
+use muster_journal::{Durability, JournalError, RunRow};
 use muster_tools::lock;
 use tokio::sync::OnceCell;
 
+use super::bench::FleetBench;
 use super::conductor::{RemoteExecutor, WorkflowLease};
+use super::declines::{nobody_can, note_decline, read_declines, round_of};
 use super::performer::Performer;
-use super::{Dispatcher, Order, Progress, require_shared_store};
+use super::sites::{OpenSite, Sites};
+use super::{Dispatcher, Order, Progress, error_of, require_shared_store};
 use crate::engine::{Driver, Engine, LiveRun, Wiring};
 use crate::store::records::Ending;
 use crate::store::{ControlState, Transition, WriteBatch, status_of};
 use crate::team::{agents_in_use, spare_agents};
 use crate::types::{Deferral, Error, Halt, Pause, Reason, Risk, RunStatus};
+use crate::workspace::without_login;
+
+/// How long a worker that cannot take part in a run passes its work on without trying again.
+const STAYS_OUT: Duration = Duration::from_secs(60);
+
+/// What a worker is started with.
+pub struct WorkerSettings {
+    /// No other worker has it.
+    pub name: String,
+    /// The only remotes that it serves. With none it serves any, and runs in a mounted folder too.
+    pub remotes: Vec<String>,
+    /// The bytes that its clones, worktrees and caches may keep between runs.
+    pub disk_limit: u64,
+}
+
+/// Why work has to be tried again, here or elsewhere.
+#[derive(Debug)]
+pub enum Setback {
+    /// It began here.
+    Stopped(Error),
+    /// This worker cannot take part in the run. It has the reason the first time.
+    Declined(Option<String>),
+}
+
+impl<E: Into<Error>> From<E> for Setback {
+    fn from(error: E) -> Self {
+        Self::Stopped(error.into())
+    }
+}
+
+/// That this worker has declined a run.
+#[derive(Clone, Copy)]
+struct Absence {
+    since: Instant,
+    round: u32,
+}
 
 /// By run and term.
 type Performers = Mutex<HashMap<(String, u64), Arc<OnceCell<Arc<Performer>>>>>;
@@ -26,17 +66,35 @@ type Performers = Mutex<HashMap<(String, u64), Arc<OnceCell<Arc<Performer>>>>>;
 /// It needs a one-thread runtime, so that no work runs on while it is being fenced.
 pub struct Worker {
     engine: Engine,
+    name: String,
+    sites: Arc<Sites>,
+    /// By run.
+    absences: Mutex<HashMap<String, Absence>>,
     performers: Arc<Performers>,
     is_draining: Arc<AtomicBool>,
 }
 
 impl Worker {
     /// Fails where the engine's store is not one that machines can share, or does not answer.
-    pub async fn new(engine: Engine) -> Result<Self, Error> {
+    pub async fn new(engine: Engine, settings: WorkerSettings) -> Result<Self, Error> {
+        // Commands can read the arguments of any process.
+        if settings
+            .remotes
+            .iter()
+            .any(|url| without_login(url) != *url)
+        {
+            let advice = "a remote's address must have no login. Give that to git's credential helper, or use ssh";
+            return Err(Error::Usage(advice.to_owned()));
+        }
         require_shared_store(&engine)?;
         engine.0.journal.verify().await?;
+        let sites = Arc::new(Sites::new(engine.clone(), &settings));
+        sites.tidy().await;
         Ok(Self {
             engine,
+            name: settings.name,
+            sites,
+            absences: Mutex::default(),
             performers: Arc::default(),
             is_draining: Arc::default(),
         })
@@ -52,7 +110,7 @@ impl Worker {
         &self,
         id: &str,
         dispatcher: Arc<dyn Dispatcher>,
-    ) -> Result<RunStatus, Error> {
+    ) -> Result<RunStatus, Setback> {
         let shared = &self.engine.0;
         let row = match shared.find(id).await {
             Err(Error::UnknownRun(_)) => return Ok(RunStatus::Cancelled),
@@ -65,19 +123,51 @@ impl Worker {
         {
             return Ok(status);
         }
-        let wiring = Wiring {
-            committer: Arc::new(shared.store(id)),
-            hooks: shared.hooks.clone(),
-            decider: None,
-            notifies: true,
+        let conducted = match self.is_absent(id).await? {
+            true => Err(Setback::Declined(None)),
+            false => self.conduct_here(&row, dispatcher.clone()).await,
         };
-        let run = match LiveRun::reopen(&self.engine, &row, wiring).await {
+        match conducted {
+            Err(Setback::Declined(_)) if self.have_all_declined(id, &*dispatcher).await? => {
+                Ok(self
+                    .fail(id, nobody_can(&shared.store(id)).await.to_string())
+                    .await?)
+            }
+            conducted => conducted,
+        }
+    }
+
+    async fn conduct_here(
+        &self,
+        row: &RunRow,
+        dispatcher: Arc<dyn Dispatcher>,
+    ) -> Result<RunStatus, Setback> {
+        let (shared, id) = (&self.engine.0, &row.id);
+        let open = self.site_for(id).await?;
+        let mut wiring = Wiring {
+            hooks: shared.hooks.clone(),
+            notifies: true,
+            ..Wiring::new(Arc::new(shared.store(id)))
+        };
+        if let Some(open) = &open {
+            open.site.packs.take_over().await.map_err(error_of)?;
+            let bench = FleetBench::new(dispatcher.clone(), shared.store(id), row.last_event);
+            wiring.site = Some(open.site.clone());
+            wiring.remote_bench = Some(Arc::new(bench));
+        }
+        let run = match LiveRun::reopen(&self.engine, row, wiring).await {
             Ok(run) => run,
             // If another worker has managed before, the fault may be this one's alone.
-            Err(error) if row.last_event > 0 || matches!(error, Error::Store(_)) => {
-                return Err(self.reported(id, error).await);
+            Err(error)
+                if open.is_some() || row.last_event > 0 || matches!(error, Error::Store(_)) =>
+            {
+                return Err(self.setback(id, open.is_some(), error).await);
             }
-            Err(error) => return self.fail(id, &error).await,
+            Err(error) => {
+                return Ok(self
+                    .fail(id, format!("a worker cannot run it: {error}"))
+                    .await?);
+            }
         };
         // Stored before any worker needs them, so that all workers read the same ones.
         let team = &run.context.team;
@@ -91,16 +181,19 @@ impl Worker {
             run.agent_loop.setups.of(agent);
         }
         let executor = RemoteExecutor::new(&run, dispatcher, row.last_event);
-        let report = Driver::new(run, Arc::new(executor))
-            .drive(WorkflowLease, Transition::Continue)
-            .await?;
-        Ok(report.status)
+        let driver = Driver::new(run, Arc::new(executor));
+        let status = driver.drive(WorkflowLease, Transition::Continue).await?;
+        if open.map(drop).is_some() {
+            let sites = self.sites.clone();
+            tokio::spawn(async move { sites.tidy().await });
+        }
+        Ok(status)
     }
 
-    async fn fail(&self, run: &str, error: &Error) -> Result<RunStatus, Error> {
+    async fn fail(&self, run: &str, why: String) -> Result<RunStatus, Error> {
         let store = self.engine.0.store(run);
         let epoch = ControlState::read(&store).await?.epoch;
-        let ending = Ending::with_error(format!("a worker cannot run it: {error}"));
+        let ending = Ending::with_error(why);
         let writes = WriteBatch::default()
             .ending(epoch, ending)
             .status(Transition::Stop(RunStatus::Failed));
@@ -110,17 +203,43 @@ impl Worker {
         Ok(RunStatus::Failed)
     }
 
-    /// Works on one assignment. After an error it should be tried again, here or elsewhere.
-    pub async fn perform(&self, order: &Order) -> Result<Progress, Error> {
-        let performer = match self.performer_for(order).await {
-            Ok(performer) => performer,
-            Err(Error::UnknownRun(_)) => return Ok(Progress::Stopped),
-            Err(error) => return Err(self.reported(&order.run, error).await),
+    /// Works on one assignment.
+    pub async fn perform(
+        &self,
+        order: &Order,
+        dispatcher: &dyn Dispatcher,
+    ) -> Result<Progress, Setback> {
+        let performed = match self.is_absent(&order.run).await? {
+            true => Err(Setback::Declined(None)),
+            false => self.perform_here(order).await,
+        };
+        match performed {
+            Err(Setback::Stopped(Error::UnknownRun(_))) => Ok(Progress::Stopped),
+            Err(Setback::Declined(_)) if self.have_all_declined(&order.run, dispatcher).await? => {
+                Ok(Progress::Declined)
+            }
+            performed => performed,
+        }
+    }
+
+    async fn perform_here(&self, order: &Order) -> Result<Progress, Setback> {
+        let performer = self.performer_for(order).await?;
+        let work = async {
+            if let Some(open) = &performer.site {
+                open.bench.try_once(&performer.run.judge).await?;
+            }
+            self.take_part_again(&order.run).await?;
+            performer.perform(order, &self.name).await
         };
         let work = async {
-            let performed = performer.perform(order).await;
+            let performed = work.await;
             performer.run.context.recorder.flush().await;
-            self.progress_after(order, performed).await
+            match progress_after(performed) {
+                Ok(progress) => Ok(progress),
+                Err(error) => Err(self
+                    .setback(&order.run, performer.site.is_some(), error)
+                    .await),
+            }
         };
         tokio::select! {
             biased;
@@ -130,48 +249,95 @@ impl Worker {
         }
     }
 
-    async fn progress_after(
-        &self,
-        order: &Order,
-        performed: Result<(), Halt>,
-    ) -> Result<Progress, Error> {
-        let Err(Halt(reason)) = performed else {
-            return Ok(Progress::Finished);
+    /// `None` for a run in a mounted folder.
+    async fn site_for(&self, run: &str) -> Result<Option<Arc<OpenSite>>, Setback> {
+        let (definition, _) = self.engine.0.stored(run).await?;
+        let remote = definition.remote.map(|remote| remote.url);
+        let why = match remote
+            .as_deref()
+            .map(|url| (url, self.sites.address_for(url)))
+        {
+            None if self.sites.serves_all() => return Ok(None),
+            Some((_, Some(own))) => {
+                return match self.sites.open(run, own).await {
+                    Ok(open) => Ok(Some(open)),
+                    Err(error) => Err(self.setback(run, true, error).await),
+                };
+            }
+            None => {
+                "a worker that is started with remotes takes no run in a mounted folder".to_owned()
+            }
+            Some((url, None)) => {
+                format!("{url} is not among the remotes that a worker was started with")
+            }
         };
-        match reason {
-            Reason::Paused(Pause {
-                gates,
-                stalls_agent,
-            }) => Ok(Progress::Waiting {
-                gates,
-                stalls_agent,
-            }),
-            Reason::Deferred(Deferral::NoRoom) => Ok(Progress::Crowded),
-            Reason::Deferred(_) => Ok(Progress::Unfinished),
-            Reason::Store(error) => Err(error.into()),
-            other => Err(self
-                .reported(&order.run, Error::Usage(other.to_string()))
-                .await),
+        Err(self.decline(run, why).await)
+    }
+
+    /// Whoever watches the run has to know why a worker fails. One with a mounted folder keeps trying, since a mount
+    /// may come back.
+    async fn setback(&self, run: &str, has_a_remote: bool, error: Error) -> Setback {
+        if matches!(error, Error::Store(_) | Error::UnknownRun(_)) {
+            return error.into();
+        }
+        let text = match has_a_remote {
+            true => format!("the worker {} cannot take part: {error}", self.name),
+            false => format!("a worker cannot take part, and keeps trying: {error}"),
+        };
+        let (store, risk) = (self.engine.0.store(run), WriteBatch::risk(Risk::new(&text)));
+        let _ = store.try_commit(risk, Durability::Process).await;
+        match has_a_remote {
+            true => self.decline(run, error.to_string()).await,
+            false => error.into(),
         }
     }
 
-    /// The work will be tried again and again, so whoever watches the run has to know why.
-    async fn reported(&self, run: &str, error: Error) -> Error {
-        if !matches!(error, Error::Store(_)) {
-            let risk = WriteBatch::risk(Risk::new(&format!(
-                "a worker cannot take part, and keeps trying: {error}"
-            )));
-            let _ = self
-                .engine
-                .0
-                .store(run)
-                .try_commit(risk, Durability::Process)
-                .await;
-        }
-        error
+    async fn decline(&self, run: &str, why: String) -> Setback {
+        let store = self.engine.0.store(run);
+        let noting = async {
+            note_decline(&store, &self.name, Some(why.clone())).await?;
+            round_of(&store).await
+        };
+        let round = match noting.await {
+            Ok(round) => round,
+            Err(error) => return error.into(),
+        };
+        let since = Instant::now();
+        let earlier = lock(&self.absences).insert(run.to_owned(), Absence { since, round });
+        Setback::Declined(earlier.is_none().then_some(why))
     }
 
-    async fn performer_for(&self, order: &Order) -> Result<Arc<Performer>, Error> {
+    async fn is_absent(&self, run: &str) -> Result<bool, JournalError> {
+        let absence = lock(&self.absences).get(run).copied();
+        Ok(
+            match absence.filter(|absence| absence.since.elapsed() < STAYS_OUT) {
+                Some(absence) => absence.round == round_of(&self.engine.0.store(run)).await?,
+                None => false,
+            },
+        )
+    }
+
+    async fn take_part_again(&self, run: &str) -> Result<(), JournalError> {
+        if lock(&self.absences).contains_key(run) {
+            note_decline(&self.engine.0.store(run), &self.name, None).await?;
+            lock(&self.absences).remove(run);
+        }
+        Ok(())
+    }
+
+    /// A worker that is only busy is alive and has not declined, so the run waits for it.
+    async fn have_all_declined(
+        &self,
+        run: &str,
+        dispatcher: &dyn Dispatcher,
+    ) -> Result<bool, Error> {
+        let alive = dispatcher.workers().await.map_err(Error::Fleet)?;
+        let declines = read_declines(&self.engine.0.store(run)).await?;
+        // A server that has just restarted knows of no worker yet.
+        Ok(alive.contains(&self.name) && alive.iter().all(|worker| declines.contains_key(worker)))
+    }
+
+    async fn performer_for(&self, order: &Order) -> Result<Arc<Performer>, Setback> {
         let name = (order.run.clone(), order.term);
         let cell = lock(&self.performers)
             .entry(name.clone())
@@ -186,20 +352,45 @@ impl Worker {
         started.cloned()
     }
 
-    async fn start_performer(&self, name: (String, u64)) -> Result<Arc<Performer>, Error> {
+    async fn start_performer(&self, name: (String, u64)) -> Result<Arc<Performer>, Setback> {
         let row = self.engine.0.find(&name.0).await?;
         if status_of(&row).has_ended() {
-            return Err(Error::UnknownRun("it has ended".to_owned()));
+            return Err(Error::UnknownRun("it has ended".to_owned()).into());
         }
+        let site = self.site_for(&row.id).await?;
+        let has_a_remote = site.is_some();
         let performer =
-            Arc::new(Performer::load(&self.engine, &row, self.is_draining.clone()).await?);
-        let performers = self.performers.clone();
+            match Performer::load(&self.engine, &row, site, self.is_draining.clone()).await {
+                Ok(performer) => Arc::new(performer),
+                Err(error) => return Err(self.setback(&row.id, has_a_remote, error).await),
+            };
+        let (performers, sites) = (self.performers.clone(), self.sites.clone());
         let serving = performer.clone();
         tokio::spawn(async move {
             serving.keep_writing().await;
             lock(&performers).remove(&name);
             serving.close().await;
+            drop(serving);
+            if has_a_remote {
+                sites.tidy().await;
+            }
         });
         Ok(performer)
+    }
+}
+
+fn progress_after(performed: Result<(), Halt>) -> Result<Progress, Error> {
+    match performed {
+        Ok(()) => Ok(Progress::Finished),
+        Err(Halt(Reason::Paused(Pause {
+            gates,
+            stalls_agent,
+        }))) => Ok(Progress::Waiting {
+            gates,
+            stalls_agent,
+        }),
+        Err(Halt(Reason::Deferred(Deferral::NoRoom))) => Ok(Progress::Crowded),
+        Err(Halt(Reason::Deferred(_))) => Ok(Progress::Unfinished),
+        Err(other) => Err(error_of(other)),
     }
 }

@@ -12,12 +12,12 @@ use super::Launcher;
 use crate::flows::CustomFlow;
 use crate::git::Git;
 use crate::runtime::{GateCallback, MemoryStore, Notifier};
-use crate::store::records::Definition;
+use crate::store::records::{Definition, Project};
 use crate::store::{Hook, RunStore};
 use crate::team::{PersonalConfig, Team};
 use crate::types::text::quoted;
 use crate::types::{Error, TeamError};
-use crate::workspace::{Workdirs, temp_folders};
+use crate::workspace::{Workdirs, WorktreeSource, temp_folders};
 
 pub(crate) struct EngineCore {
     pub home: PathBuf,
@@ -64,24 +64,6 @@ impl EngineCore {
         Git::new(self.environment.clone(), workspace.as_ref().to_owned())
     }
 
-    /// `keys` are the values that must reach no command.
-    pub async fn workdirs(
-        &self,
-        run: &str,
-        root: &Path,
-        definition: &Definition,
-        keys: &[String],
-    ) -> Result<Workdirs, Error> {
-        let project = match &definition.project {
-            Some(project) => project.clone(),
-            None => self.survey(&definition.team, root).await,
-        };
-        let source = self.worktree_source(&definition.team, root);
-        let opened = Workdirs::open(run, &source, definition, project, keys).await;
-        let root = root.display();
-        opened.map_err(|why| Error::Usage(format!("the workspace {root} cannot be opened: {why}")))
-    }
-
     pub async fn find_store(&self, id_or_prefix: &str) -> Result<RunStore, Error> {
         Ok(self.store(&self.find(id_or_prefix).await?.id))
     }
@@ -111,6 +93,27 @@ impl EngineCore {
     pub fn store_error(&self, error: JournalError) -> Error {
         store_error(&self.home, &error)
     }
+}
+
+/// `keys` are the values that must reach no command.
+pub(super) async fn open_workdirs(
+    run: &str,
+    source: &WorktreeSource,
+    definition: &Definition,
+    keys: &[String],
+) -> Result<Workdirs, Error> {
+    // The stored one has the paths of the person's machine.
+    let project = match definition
+        .project
+        .clone()
+        .filter(|_| source.packs.is_none())
+    {
+        Some(project) => project,
+        None => Project::survey(&source.git, source.base()).await,
+    };
+    let opened = Workdirs::open(run, source, definition, project, keys).await;
+    let root = source.git.folder().display();
+    opened.map_err(|why| Error::Usage(format!("the workspace {root} cannot be opened: {why}")))
 }
 
 /// Commands can fill the store's disk through their temporary folders, where nobody would look.

@@ -81,6 +81,7 @@ impl Engine {
                 "run {run} is {status}; cancel it first"
             )));
         }
+        self.0.forget_fetches(&self.0.find(&run).await?).await;
         Ok(self.0.journal.delete(&run).await?)
     }
 }

@@ -11,8 +11,8 @@ use super::LiveRun;
 use crate::flows::{self, Steps};
 use crate::graph::Execute;
 use crate::store::records::Ending;
-use crate::store::{ControlState, Transition, WriteBatch};
-use crate::types::{Error, Event, EventKind, Halt, Reason, Report, RunStatus};
+use crate::store::{ControlState, Transition, WriteBatch, status_of};
+use crate::types::{Error, Event, EventKind, Halt, Reason, RunStatus};
 
 /// What keeps a second driver away from a run.
 pub(crate) trait Lease: Send + 'static {
@@ -45,7 +45,7 @@ impl Driver {
     }
 
     /// `start` moves the run to `running`.
-    pub async fn drive(self, lease: impl Lease, start: Transition) -> Result<Report, Error> {
+    pub async fn drive(self, lease: impl Lease, start: Transition) -> Result<RunStatus, Error> {
         let run = &self.run;
         let driven = self.own(lease, run.opening(start)).await;
         run.end_commands(false).await;
@@ -58,12 +58,11 @@ impl Driver {
                 run.id()
             )));
         }
-        let report = run.engine.report(run.id()).await?;
-        if report.status != RunStatus::Cancelled {
-            return Ok(report);
+        let status = status_of(&run.engine.0.find(run.id()).await?);
+        if status == RunStatus::Cancelled {
+            run.engine.warn_of_cut_calls(run.id()).await?;
         }
-        run.engine.warn_of_cut_calls(run.id()).await?;
-        run.engine.report(run.id()).await
+        Ok(status)
     }
 
     async fn own(

@@ -33,7 +33,11 @@ impl Run {
                 stop: driver.interrupt.clone(),
             },
             events,
-            driver: tokio::spawn(driver.drive(lease, start)),
+            driver: tokio::spawn(async move {
+                let (engine, id) = (driver.run.engine.clone(), driver.run.id().to_owned());
+                driver.drive(lease, start).await?;
+                engine.report(&id).await
+            }),
         }
     }
 

@@ -48,8 +48,13 @@ impl Launcher for InProcess {
     ) -> Result<Run, Error> {
         let core = &engine.0;
         row.fleet.clear();
+        definition.remote = None;
         let resources = core
-            .equip(&definition, &row, definition.team.budget())
+            .equip(
+                &definition,
+                row.workspace.as_ref(),
+                definition.team.budget(),
+            )
             .await?;
         // The file's text was kept only to give errors their line.
         definition.team.source = None;
@@ -82,7 +87,9 @@ impl Launcher for InProcess {
         budget
             .cost
             .take_if(|_| definition.team.limits.has_no_budget() && row.totals.cost > 0.0);
-        let resources = core.equip(&definition, &row, budget).await?;
+        let resources = core
+            .equip(&definition, row.workspace.as_ref(), budget)
+            .await?;
         core.amend(&row.id, amendment).await?;
         let row = core.find(&row.id).await?;
         let live = LiveRun::load(engine, &row, definition, resources, wiring(engine, &row)).await?;
@@ -92,10 +99,10 @@ impl Launcher for InProcess {
 
 fn wiring(engine: &Engine, row: &RunRow) -> Wiring {
     Wiring {
-        committer: Arc::new(engine.0.store(&row.id)),
         hooks: engine.0.hooks.clone(),
         decider: engine.0.on_gate.clone().map(Decider::new),
         notifies: true,
+        ..Wiring::new(Arc::new(engine.0.store(&row.id)))
     }
 }
 

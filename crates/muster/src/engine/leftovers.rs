@@ -43,6 +43,14 @@ impl Engine {
                 ));
             }
         }
+        if let Some(remote) = &run.definition.remote
+            && self.0.checkout_for(&run.row, remote).await.is_none()
+        {
+            work.push(
+                "only the journal may have its work, and its repository is not here to tell"
+                    .to_owned(),
+            );
+        }
         if !run.is_in_git().await? {
             return Ok(work);
         }
@@ -101,7 +109,7 @@ impl Engine {
 
 impl StoredRun {
     fn pool_folder(&self) -> PathBuf {
-        self.source.pools_folder().join(&self.row.id)
+        self.source.pool_folder(&self.row.id)
     }
 
     /// Does for a cancelled run what its process would have done as it ended. Each part can be done again.

@@ -1,17 +1,18 @@
 //! Puts a run's services together from what the journal holds. This is the one place that has them all.
 
 use std::mem::take;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use muster_journal::RunRow;
 
 use super::Engine;
+use super::core::open_workdirs;
 use super::prepare::Resources;
 use crate::agent::{AgentLoop, Converse, Providers, Setups, Surroundings, Teamwork, Tooling};
 use crate::flows::Steps;
 use crate::graph::{Execute, GraphRunner, LocalExecutor, MergeQueue, Place};
-use crate::judge::Judge;
+use crate::judge::{Judge, RemoteBench};
 use crate::runtime::{
     Account, Blackboard, Bus, ChangeTracker, Decider, DurableSteps, Gates, LocalMessages, Memories,
     Notifier, Risks, RunContext, Secrets, Steering, TamperWatch,
@@ -21,7 +22,7 @@ use crate::store::{Committer, ControlState, Hook, QueueState, Recorder, Transiti
 use crate::team::{Agent, Flow, Protection};
 use crate::types::{Error, EventKind, GateKind, RunStatus, TeamError};
 use crate::workspace::{
-    Sessions, Tripwire, Workdirs, agent_homes, check_scratch, remove_temporary_files,
+    Sessions, Site, Tripwire, Workdirs, agent_homes, check_scratch, remove_temporary_files,
 };
 
 /// How a process is connected to a run.
@@ -31,6 +32,28 @@ pub(crate) struct Wiring {
     pub decider: Option<Decider>,
     /// Of the processes that see a run's events, only the one that drives it runs `notify`.
     pub notifies: bool,
+    /// On a worker that shares no folder: what stands for the workspace.
+    pub site: Option<Arc<Site>>,
+    pub remote_bench: Option<Arc<dyn RemoteBench>>,
+}
+
+impl Wiring {
+    /// For a process that only writes to the run.
+    pub fn new(committer: Arc<dyn Committer>) -> Self {
+        Self {
+            committer,
+            hooks: Vec::new(),
+            decider: None,
+            notifies: false,
+            site: None,
+            remote_bench: None,
+        }
+    }
+
+    fn workspace(&self, row: &RunRow) -> PathBuf {
+        let site = self.site.as_ref();
+        site.map_or_else(|| row.workspace.clone().into(), |site| site.workspace())
+    }
 }
 
 pub(crate) struct LiveRun {
@@ -93,10 +116,17 @@ pub(super) async fn load_judge(
     mut secrets: Secrets,
     wiring: Wiring,
 ) -> Result<Judge, Error> {
-    let (core, root, team) = (&engine.0, Path::new(&row.workspace), &definition.team);
+    let (core, root, team) = (&engine.0, &wiring.workspace(row), &definition.team);
     let keys = &core.keys_kept_from_commands(&secrets, team);
-    let workdirs = core.workdirs(&row.id, root, &definition, keys).await?;
-    let source = core.worktree_source(team, workdirs.main.root());
+    let (site, remote_bench) = (wiring.site.clone(), wiring.remote_bench.clone());
+    let mut source = core.worktree_source(team, root);
+    let mut scratch = check_scratch(&core.home, &row.id);
+    if let Some(site) = &site {
+        source = site.adapt(source);
+        scratch = site.folder.join("checks");
+    }
+    let workdirs = open_workdirs(&row.id, &source, &definition, keys).await?;
+    source.git = source.git.at(workdirs.main.root());
     // What fails here fails again, and says so, when a worktree is saved.
     if team.worktrees.is_some()
         && let Ok(files) = source.private_files().await
@@ -121,7 +151,9 @@ pub(super) async fn load_judge(
         protection: Arc::new(protection),
         sessions,
         tamper_watch: Arc::new(tamper_watch),
-        scratch: check_scratch(&core.home, &row.id),
+        scratch,
+        site,
+        remote_bench,
         state: Default::default(),
         workdirs,
         run,
@@ -214,7 +246,10 @@ impl LiveRun {
     /// For a stored run that is not being changed.
     pub async fn reopen(engine: &Engine, row: &RunRow, wiring: Wiring) -> Result<Self, Error> {
         let (definition, budget) = engine.0.stored(&row.id).await?;
-        let resources = engine.0.equip(&definition, row, budget).await?;
+        let resources = engine
+            .0
+            .equip(&definition, &wiring.workspace(row), budget)
+            .await?;
         Self::load(engine, row, definition, resources, wiring).await
     }
 

@@ -57,10 +57,8 @@ impl Engine {
             &definition.team,
         );
         let wiring = Wiring {
-            committer: Arc::new(run.store.clone()),
             hooks: core.hooks.clone(),
-            decider: None,
-            notifies: false,
+            ..Wiring::new(Arc::new(run.store.clone()))
         };
         let judge = load_judge(self, &row, definition, secrets, wiring).await?;
         let branch = git.current_branch().await;

@@ -24,6 +24,7 @@ mod merging;
 mod outside_agents;
 mod prepare;
 mod reading;
+mod remote_work;
 mod rerun;
 mod reuse;
 mod run_branch;

@@ -5,6 +5,7 @@ use std::path::Path;
 use muster_model::Endpoint;
 
 use super::EngineCore;
+use super::core::open_workdirs;
 use crate::agent::outside;
 use crate::store::records::Definition;
 use crate::team::{Acp, Agent, Team, agents_in_use};
@@ -86,7 +87,8 @@ impl EngineCore {
                 if let Some(what) = self.lack_of_the_means(acp, team, &self.workspace) {
                     return Err(what);
                 }
-                let workdirs = self.workdirs(&run, &self.workspace, definition, keys).await;
+                let source = self.worktree_source(&definition.team, &self.workspace);
+                let workdirs = open_workdirs(&run, &source, definition, keys).await;
                 let workdir = workdirs.map_err(|error| error.to_string())?.main;
                 let home = agent_homes(&self.home, &run).join(results.len().to_string());
                 outside::greet(acp, &team.sandbox.env, &workdir, &home).await

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use muster_journal::RunRow;
 use muster_model::{Catalog, CatalogError, Endpoint, Environment, GOOGLE_KEY, Tariff};
 use muster_tools::{AnyTool, BUILTIN_TOOLS, FetchPolicy, WEB_FETCH, builtin_tool, web_fetch};
 
@@ -153,6 +152,7 @@ impl EngineCore {
             default_check: None,
             origin: None,
             project: None,
+            remote: None,
         })
     }
 
@@ -160,10 +160,9 @@ impl EngineCore {
     pub async fn equip(
         &self,
         definition: &Definition,
-        row: &RunRow,
+        workspace: &Path,
         budget: Budget,
     ) -> Result<Resources, Error> {
-        let workspace = Path::new(&row.workspace);
         let mut resources = self.resolve(definition, workspace, budget)?;
         let endpoints = resources.models.endpoints.values();
         futures_util::future::join_all(endpoints.map(Endpoint::learn_key)).await;

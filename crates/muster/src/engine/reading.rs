@@ -49,12 +49,11 @@ impl Engine {
         self.show_the_plan_as_edited(&row, &mut report.gates)
             .await?;
         if let Some(branch) = read_branch(&store, &row.flow).await? {
-            if report.status.has_ended() {
-                // The report outlives the repository.
-                let _ = StoredRun::read(self, &row.id)
-                    .await?
-                    .complete(&branch, &mut report)
-                    .await;
+            // The report outlives the repository.
+            if report.status.has_ended()
+                && let Ok(run) = StoredRun::read(self, &row.id).await
+            {
+                let _ = run.complete(&branch, &mut report).await;
             }
             (report.branch, report.commit) = (Some(branch.name), Some(branch.commit));
         }

@@ -129,10 +129,9 @@ impl Engine {
         let origin = definition.origin.get_or_insert_default();
         origin.warnings.extend(earlier_work.warning());
         origin.files_before = earlier_work.files_before;
-        origin.risks = match kept
-            .iter()
-            .any(|task| task.is_on_the_branch && task.commit.is_some())
-        {
+        let on_the_branch = kept.iter().filter(|task| task.is_on_the_branch);
+        origin.kept_tip = on_the_branch.rev().find_map(|task| task.commit.clone());
+        origin.risks = match origin.kept_tip.is_some() {
             true => parent.risks_to_hand_on(),
             false => parent.origin().risks,
         };

@@ -141,9 +141,10 @@ impl Engine {
     pub(super) async fn start_after(
         &self,
         parent: &RunRow,
-        definition: Definition,
+        mut definition: Definition,
         inherited: WriteBatch,
     ) -> Result<Run, Error> {
+        definition.remote = self.0.stored(&parent.id).await?.0.remote;
         let mut row = new_row(Self::new_run_id(), parent.workspace.as_ref(), &definition);
         row.fleet.clone_from(&parent.fleet);
         let record = ControlRecord::Parent(parent.id.clone());

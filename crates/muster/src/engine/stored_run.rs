@@ -3,6 +3,7 @@
 use muster_journal::{Durability, JournalError, RunRow};
 
 use super::Engine;
+use super::changes::repository_error;
 use super::run_branch::{Branch, read_branch};
 use crate::git::RunRefs;
 use crate::graph::{lapse_subject, left_processes_running};
@@ -27,13 +28,20 @@ pub(super) struct StoredRun {
 impl StoredRun {
     pub async fn read(engine: &Engine, run: &str) -> Result<Self, Error> {
         let status = engine.summary(run).await?.status;
-        let row = engine.0.find(run).await?;
+        let mut row = engine.0.find(run).await?;
         let store = engine.0.store(&row.id);
         let (definition, _) = engine.0.stored(&row.id).await?;
+        let mut to_fetch = None;
+        if let Some(remote) = &definition.remote
+            && let Some(checkout) = engine.0.checkout_for(&row, remote).await
+        {
+            row.workspace = checkout.to_string_lossy().into_owned();
+            to_fetch = Some(remote.clone());
+        }
         let source = engine.0.worktree_source(&definition.team, &row.workspace);
         let branch = read_branch(&store, &row.flow).await?;
         let tip_ref = branch.as_ref().map_or(RunRefs::TIP, |own| &own.tip_ref);
-        Ok(Self {
+        let run = Self {
             refs: RunRefs::new(source.git.clone(), &row.id).with_tip_ref(tip_ref),
             control: ControlState::read(&store).await?,
             row,
@@ -42,7 +50,11 @@ impl StoredRun {
             definition,
             branch,
             source,
-        })
+        };
+        if let Some(remote) = to_fetch {
+            run.fetch(&remote).await.map_err(repository_error)?;
+        }
+        Ok(run)
     }
 
     /// An error that says what is wrong with the run.

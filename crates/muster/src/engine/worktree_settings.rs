@@ -24,6 +24,7 @@ impl EngineCore {
             settings: team.worktrees.clone().unwrap_or_default(),
             home: self.home.clone(),
             private_files: Default::default(),
+            packs: None,
         }
     }
 

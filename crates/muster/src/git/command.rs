@@ -34,6 +34,13 @@ pub(crate) const REPOSITORY_VARIABLES: [&str; 4] = [
     "GIT_WORK_TREE",
     "GIT_INDEX_FILE",
 ];
+const NO_PROMPT: [(&str, &str); 5] = [
+    ("SSH_ASKPASS", "false"),
+    ("SSH_ASKPASS_REQUIRE", "force"),
+    ("GPG_TTY", ""),
+    ("DISPLAY", ""),
+    ("WAYLAND_DISPLAY", ""),
+];
 /// Long enough for a large checkout through LFS.
 const TIMEOUT: Duration = Duration::from_secs(20 * 60);
 /// Git has many wordings for a write that failed, and not all of them give the reason.
@@ -136,6 +143,13 @@ impl Git {
         setting.push(value);
         self.settings.push(setting);
         self
+    }
+
+    /// For a call that uses a key. Nobody is there to unlock it.
+    pub fn without_prompts(self) -> Self {
+        NO_PROMPT
+            .into_iter()
+            .fold(self, |git, (name, value)| git.with(name, value))
     }
 
     /// `command` is split at its spaces. What is not muster's own text goes into `operands`.

@@ -121,6 +121,17 @@ impl RunRefs {
         Ok(if is_in_the_way { "muster-" } else { "muster/" })
     }
 
+    /// The first name for a branch about `title` that none has.
+    pub async fn free_branch(&self, title: &str) -> Result<String, GitError> {
+        let wanted = format!("{}{}", self.branch_prefix().await?, slug_of(title));
+        let (mut name, mut number) = (wanted.clone(), 1);
+        while self.is_taken(&name).await? {
+            number += 1;
+            name = format!("{wanted}-{number}");
+        }
+        Ok(name)
+    }
+
     /// Also where branches are named as if it were their folder.
     pub async fn is_taken(&self, branch: &str) -> Result<bool, GitError> {
         let name = branch_ref(branch);

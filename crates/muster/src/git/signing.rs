@@ -6,13 +6,6 @@ use super::{Git, GitError};
 
 /// A key that takes longer is waiting for a touch, or for an answer in a window.
 const TIME_TO_SIGN: Duration = Duration::from_secs(20);
-const NO_PROMPT: [(&str, &str); 5] = [
-    ("SSH_ASKPASS", "false"),
-    ("SSH_ASKPASS_REQUIRE", "force"),
-    ("GPG_TTY", ""),
-    ("DISPLAY", ""),
-    ("WAYLAND_DISPLAY", ""),
-];
 
 impl Git {
     pub async fn signs_commits(&self) -> bool {
@@ -27,10 +20,10 @@ impl Git {
         let mut operands = vec![&*tree];
         operands.extend(parents.lines().flat_map(|parent| ["-p", parent]));
 
-        let mut git = self.clone().committing_as(&self.identity().await);
-        for (name, value) in NO_PROMPT {
-            git = git.with(name, value);
-        }
+        let git = self
+            .clone()
+            .committing_as(&self.identity().await)
+            .without_prompts();
         // The journal is about to name the commit.
         let git = git.with_setting("core.fsync", "committed");
         let signing = git.bytes("commit-tree -S", &operands, message.as_bytes());

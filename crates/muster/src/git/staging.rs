@@ -112,10 +112,41 @@ impl Git {
 
     /// Brings the index up to date, and adds the `new` files. One over `largest` bytes has to be in LFS.
     pub async fn stage(&self, new: Vec<PathBuf>, largest: u64) -> Result<Staged, GitError> {
-        let modified = self.paths("ls-files -z --modified", &[]).await?;
+        let mut changed = self.paths("ls-files -z --modified", &[]).await?;
+        changed.extend(new);
+        self.stage_changes(changed, largest).await
+    }
+
+    /// The files whose stamps differ from the index's. Git looks at them on several threads.
+    pub async fn modified(&self) -> Result<Vec<PathBuf>, GitError> {
+        self.paths("diff-files -z --name-only --ignore-submodules=all", &[])
+            .await
+    }
+
+    /// Those of `paths` that are kept in LFS.
+    pub async fn in_lfs_among(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>, GitError> {
+        let input = nul_separated(paths);
+        let output = self
+            .bytes("check-attr -z --stdin filter", &[], &input)
+            .await?;
+        let fields = Vec::from_iter(paths_in(&output));
+        let in_lfs = fields
+            .as_chunks()
+            .0
+            .iter()
+            .filter(|[_, _, filter]| filter == Path::new("lfs"));
+        Ok(in_lfs.map(|[path, ..]| path.clone()).collect())
+    }
+
+    /// As [`Self::stage`], where it is known which files have changed.
+    pub async fn stage_changes(
+        &self,
+        changed: Vec<PathBuf>,
+        largest: u64,
+    ) -> Result<Staged, GitError> {
         let (mut nested, mut left_out) = (Vec::new(), Vec::new());
         let (mut present, mut gone) = (Vec::new(), Vec::new());
-        for path in modified.into_iter().chain(new) {
+        for path in changed {
             let absolute = self.folder().join(&path);
             if !absolute.is_symlink() && absolute.join(".git").exists() {
                 nested.push(path.to_string_lossy().trim_end_matches('/').to_owned());

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 pub(crate) use self::executor::{Assignment, Execute, Executed, LocalExecutor};
 pub(crate) use self::history::left_processes_running;
-pub(crate) use self::queue::{MergeQueue, Work};
+pub(crate) use self::queue::{FAILED_SETUP, MergeQueue, Work};
 pub(crate) use self::task_graph::TaskGraph;
 pub(crate) use self::verification::lapse_subject;
 use crate::judge::Judge;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Assignment, GraphRunner};
 use crate::agent::{Ask, verdict};
 use crate::git::{DiffForm, halt_for};
-use crate::store::records::AnswerForm;
+use crate::store::records::{AnswerForm, WorktreePurpose};
 use crate::store::{Log, StepKey};
 use crate::team::{Agent, ReviewPolicy};
 use crate::types::{Assessment, Halt, Prompt, ReviewVerdict, TestEvidence};
@@ -135,15 +135,7 @@ impl GraphRunner {
             return self.ask(reviewer, submission, prompt, &workdir).await;
         };
         let pool = judge.pool().await?;
-        let (repository, copy) = (&pool.repository, pool.throwaway(submission.key.as_str()));
-        if !copy.exists() {
-            let head = repository.commit_of(base).await?;
-            let workdir = judge.open(&copy, files, submission.branch, &head).await?;
-            judge
-                .set_up(&copy, &workdir, files, submission.label)
-                .await?;
-        }
-        let git = &repository.git;
+        let git = &pool.repository.git;
         let (names, diff) = tokio::try_join!(
             git.changes(base, files),
             git.diff_text(base, files, DiffForm::ToRead)
@@ -156,14 +148,22 @@ impl GraphRunner {
             "The diff",
             excerpt(&self.run.secrets.redact(diff), DIFF_BYTES),
         );
-        let opinion = self
-            .ask(
-                reviewer,
-                submission,
-                prompt,
-                &judge.workdirs.of(&copy).await?,
-            )
-            .await?;
+        let (head, branch) = (&pool.repository.commit_of(base).await?, submission.branch);
+        if let Some(ordered) = judge
+            .order(WorktreePurpose::Review, files, branch, head)
+            .await?
+        {
+            return self.ask(reviewer, submission, prompt, &ordered).await;
+        }
+        let copy = pool.throwaway(submission.key.as_str());
+        if !copy.exists() {
+            let workdir = judge.open(&copy, files, branch, head).await?;
+            judge
+                .set_up(&copy, &workdir, files, submission.label)
+                .await?;
+        }
+        let workdir = judge.workdirs.of(&copy).await?;
+        let opinion = self.ask(reviewer, submission, prompt, &workdir).await?;
         copy.remove().await?;
         judge.workdirs.release_slot(&copy);
         Ok(opinion)

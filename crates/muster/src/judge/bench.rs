@@ -40,8 +40,24 @@ impl Judge {
         Ok((workdir, failed))
     }
 
+    /// On this machine's, or on that of whichever worker is free.
+    pub(super) async fn check_on_a_bench(
+        &self,
+        commit: &str,
+        branch: &str,
+        files: &str,
+        trial: &Trial<'_>,
+        is_warm: bool,
+    ) -> Result<Evidence, Halt> {
+        let Some(bench) = &self.remote_bench else {
+            return self.check_commit(commit, branch, trial, is_warm).await;
+        };
+        self.pool().await?.publish(commit).await?;
+        bench.check((commit, branch), files, trial, is_warm).await
+    }
+
     /// Runs every command, since a later one may need what an earlier one builds.
-    pub(super) async fn check_commit(
+    pub async fn check_commit(
         &self,
         commit: &str,
         branch: &str,
@@ -53,7 +69,7 @@ impl Judge {
             .await?;
         if let Some(FailedSetup {
             text,
-            is_inferred: false,
+            may_fail: false,
         }) = failed
         {
             let not_run =

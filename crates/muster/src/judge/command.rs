@@ -21,7 +21,7 @@ const SETUP_OUTPUT_BYTES: usize = 3000;
 pub(crate) struct FailedSetup {
     pub text: String,
     /// A guess may fail where the checks would pass all the same.
-    pub is_inferred: bool,
+    pub may_fail: bool,
 }
 
 /// Whether a check looks at its tests' failure itself, as one does that asks for a failing test.
@@ -102,6 +102,8 @@ impl Judge {
             return Ok(None);
         }
         let (session, is_inferred) = (StepKey::unique("setup"), setup.is_inferred);
+        // A worker has its dependencies from nowhere else.
+        let may_fail = is_inferred && self.site.is_none();
         let mut failure = None;
         for command in &setup.commands {
             let (ran, duration_ms) = self
@@ -117,12 +119,12 @@ impl Judge {
                     ),
                     false => format!("`{command}` of `worktrees.setup` failed:\n{output}"),
                 };
-                failure = Some(FailedSetup { text, is_inferred });
+                failure = Some(FailedSetup { text, may_fail });
                 break;
             }
         }
         self.sessions.end(&session).await;
-        let must_run_again = failure.is_some() && !is_inferred;
+        let must_run_again = failure.is_some() && !may_fail;
         worktree.after_setup(files, must_run_again).await?;
         Ok(failure)
     }

@@ -24,7 +24,7 @@ use crate::store::{Log, StepKey, WriteBatch};
 use crate::team::Protection;
 use crate::types::text::brief;
 use crate::types::{Check, CheckOutcome, Evidence, Halt, Risk, RiskKind, TestResults};
-use crate::workspace::{Pool, Sessions, Workdir, Workdirs, WorktreeSource};
+use crate::workspace::{Pool, Sessions, Site, Workdir, Workdirs, WorktreeSource};
 
 /// A version of the work.
 #[derive(Clone, Copy)]
@@ -79,6 +79,19 @@ impl<'a> Trial<'a> {
     }
 }
 
+/// Has commits checked on other machines.
+#[async_trait::async_trait]
+pub(crate) trait RemoteBench: Send + Sync {
+    /// `files` names the commit's evidence. Unless the trial `is_warm`, nothing is left of earlier ones.
+    async fn check(
+        &self,
+        (commit, branch): (&str, &str),
+        files: &str,
+        trial: &Trial<'_>,
+        is_warm: bool,
+    ) -> Result<Evidence, Halt>;
+}
+
 pub(crate) struct Judge {
     pub run: Arc<RunContext>,
     pub protection: Arc<Protection>,
@@ -88,6 +101,10 @@ pub(crate) struct Judge {
     pub tamper_watch: Arc<TamperWatch>,
     /// Holds a folder for each trial's temporary files and caches.
     pub scratch: PathBuf,
+    /// Set on a worker that shares no folder with the others.
+    pub site: Option<Arc<Site>>,
+    /// Set on such a run's conductor, which fills no worktree itself.
+    pub remote_bench: Option<Arc<dyn RemoteBench>>,
     pub state: JudgeState,
 }
 
@@ -141,11 +158,12 @@ impl Judge {
         }
         let evidence = match candidate {
             Candidate::Commit { commit, branch } if trial.is_aside => {
-                Box::pin(self.check_commit(commit, branch, trial, true)).await?
+                Box::pin(self.check_on_a_bench(commit, branch, &files, trial, true)).await?
             }
             Candidate::Commit { commit, branch } => {
                 let is_warm = std::mem::take(&mut *is_bench_trusted) && trial.is_incremental;
-                let evidence = Box::pin(self.check_commit(commit, branch, trial, is_warm)).await?;
+                let evidence =
+                    Box::pin(self.check_on_a_bench(commit, branch, &files, trial, is_warm)).await?;
                 self.note_flakes(&known, &evidence);
                 evidence
             }

@@ -23,14 +23,8 @@ impl Judge {
         let mut start = StartRecord::default();
         match candidate {
             Candidate::Commit { commit, branch } => {
-                if self.source.settings.setup.is_some() || !self.programs().is_empty() {
-                    let (bench, failed) = self
-                        .open_bench(commit, branch, label.as_str(), false)
-                        .await?;
-                    if let Some(failed) = failed.filter(|failed| !failed.is_inferred) {
-                        return Err(Halt::failed(failed.text));
-                    }
-                    self.require_programs(&bench).await?;
+                // Each worker tries its own.
+                if self.remote_bench.is_none() && self.try_the_bench(commit, branch).await? {
                     self.trust_bench().await;
                 }
                 if !commands.is_empty() {
@@ -57,6 +51,23 @@ impl Judge {
         Ok(start)
     }
 
+    /// Fails where `setup` does on the base, or a check lacks its program. Says whether it filled the bench.
+    pub async fn try_the_bench(&self, base: &str, branch: &str) -> Result<bool, Halt> {
+        let installs = self
+            .site
+            .as_ref()
+            .is_some_and(|site| !site.packs.remote.install.is_empty());
+        if !installs && self.source.settings.setup.is_none() && self.programs().is_empty() {
+            return Ok(false);
+        }
+        let label = StepKey::run_checks("start");
+        let (bench, failed) = self.open_bench(base, branch, label.as_str(), false).await?;
+        if let Some(failed) = failed.filter(|failed| !failed.may_fail) {
+            return Err(Halt::failed(failed.text));
+        }
+        self.require_programs(&bench).await.map(|()| true)
+    }
+
     /// What a person should know of how worktrees differ from their checkout.
     pub async fn warn_of_the_checkout(&self) -> Result<(), Halt> {
         let risks = &self.run.risks;
@@ -67,17 +78,7 @@ impl Judge {
         {
             risks.record(&warning);
         }
-        for hook in self.source.git.commit_hooks().await? {
-            if !self.run.checks.iter().any(|check| check.contains(hook)) {
-                risks.record(&format!(
-                    "your {hook} hook does not see this run's commits, since muster runs no hook. A check can run what it runs"
-                ));
-            }
-        }
-        if self.source.leaves_changes_behind().await? {
-            risks
-                .record("your uncommitted changes are not in the worktrees, which start from HEAD");
-        }
+        risks.record_all(self.source.warnings(&self.run.checks).await?);
         Ok(())
     }
 
@@ -96,7 +97,14 @@ impl Judge {
     fn programs(&self) -> IndexMap<String, &String> {
         let team = &self.run.team;
         let of_tasks = team.tasks.iter().flat_map(|task| &task.checks);
-        let commands: IndexSet<&String> = team.checks().iter().chain(of_tasks).collect();
+        let mut commands: IndexSet<&String> = team.checks().iter().chain(of_tasks).collect();
+        // If one worker could not run it on the base, its failures on all others would be forgiven.
+        commands.extend(
+            self.run
+                .default_check
+                .as_ref()
+                .filter(|_| self.site.is_some()),
+        );
         let workspace = self.workdirs.main.root();
         let is_the_persons = |program: &String| {
             let found = workspace.join(program).metadata();

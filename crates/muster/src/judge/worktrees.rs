@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Judge;
+use crate::store::records::{WorktreeOrder, WorktreePurpose};
 use crate::types::Halt;
 use crate::workspace::{Pool, Workdir, Worktree};
 
@@ -11,7 +12,11 @@ const LISTED_FILES: usize = 20;
 impl Judge {
     pub async fn pool(&self) -> Result<&Pool, Halt> {
         let open = || Pool::open(&self.source, self.run.id());
-        Ok(self.state.pool.get_or_try_init(open).await?)
+        let pool = self
+            .site
+            .as_ref()
+            .map_or(&self.state.pool, |site| &site.pool);
+        Ok(pool.get_or_try_init(open).await?)
     }
 
     /// Makes a worktree hold `files`, with its own git on `branch` at `head`.
@@ -28,6 +33,25 @@ impl Judge {
             .write_private_git(private_git, branch, head)
             .await?;
         self.workdirs.of(worktree).await
+    }
+
+    /// What stands for such a worktree, where it is for a worker to fill.
+    pub async fn order(
+        &self,
+        purpose: WorktreePurpose,
+        files: &str,
+        branch: &str,
+        head: &str,
+    ) -> Result<Option<Workdir>, Halt> {
+        if self.remote_bench.is_none() {
+            return Ok(None);
+        }
+        Ok(Some(self.workdirs.ordered(WorktreeOrder {
+            purpose,
+            files: self.pool().await?.publish_files(files, head).await?,
+            branch: branch.to_owned(),
+            head: head.to_owned(),
+        })))
     }
 
     pub fn warn_of_empty_submodules(&self, paths: &[String]) {
@@ -59,8 +83,8 @@ impl Judge {
 
     /// For a run that has ended. Work that never landed stays under the run's refs.
     pub async fn remove_worktrees(&self) {
-        let folder = self.source.pools_folder().join(self.run.id());
-        if !folder.exists() {
+        let folder = self.source.pool_folder(self.run.id());
+        if self.site.is_some() || !folder.exists() {
             return;
         }
         let closed = async { Ok::<_, Halt>(self.pool().await?.close().await?) };

@@ -10,11 +10,11 @@ use muster_tools::digest;
 use serde::{Deserialize, Serialize};
 
 use super::records::{
-    AgentSetup, AssignmentRecord, ControlRecord, ConversationRecord, Definition, EvidenceRecord,
-    GraphRecord, InputsRecord, KeptTask, OpenedWorktree, PeriodRecord, QueueRecord, SavedWork,
-    SentMail, StartRecord,
+    AgentSetup, AssignmentRecord, Checkpoint, ControlRecord, ConversationRecord, Decline,
+    Definition, EvidenceRecord, GraphRecord, InputsRecord, KeptTask, OpenedWorktree, Pack,
+    PeriodRecord, QueueRecord, RefRecord, SavedWork, SentMail, StartRecord, TrialOrder,
 };
-use crate::types::{Check, GateKind, Link, Post, Risk, TestResults};
+use crate::types::{Check, Evidence, GateKind, Link, Post, Risk, TestResults};
 
 /// Longer text would not fit an index, so its digest stands for it.
 const LONGEST_SEGMENT: usize = 200;
@@ -315,6 +315,11 @@ impl Log<SavedWork> {
     pub fn saved_work(conversation: &StepKey) -> Self {
         Self::named(format!("saved/{conversation}"))
     }
+
+    /// As a worker saved it, before the conductor gave the commit its message.
+    pub fn handed_in(conversation: &StepKey) -> Self {
+        Self::named(format!("handed-in/{conversation}"))
+    }
 }
 
 impl Log<InputsRecord> {
@@ -397,6 +402,37 @@ impl Log<Post> {
 impl Log<AssignmentRecord> {
     pub fn assignment(id: &str) -> Self {
         Self::named(format!("commission/{id}"))
+    }
+}
+
+impl Log<TrialOrder> {
+    pub fn trial(id: &str) -> Self {
+        Self::named(format!("trial/{id}"))
+    }
+}
+impl Log<Evidence> {
+    pub fn trial_result(id: &str) -> Self {
+        Self::named(format!("trial/{id}/result"))
+    }
+}
+impl Log<Pack> {
+    pub fn pack(commit: &str) -> Self {
+        Self::named(format!("packs/{commit}"))
+    }
+}
+impl Log<RefRecord> {
+    pub fn refs() -> Self {
+        Self::named("refs")
+    }
+}
+impl Log<Checkpoint> {
+    pub fn checkpoints(conversation: &StepKey) -> Self {
+        Self::named(format!("files/{conversation}"))
+    }
+}
+impl Log<Decline> {
+    pub fn new_decline(epoch: u32) -> Self {
+        Self::named(format!("declined/{epoch}/{}", unique_segment()))
     }
 }
 
@@ -488,6 +524,21 @@ impl Logs<()> {
     }
 }
 
+impl Logs<Pack> {
+    pub fn packs() -> Self {
+        Self(Log::named("packs/"))
+    }
+}
+impl Logs<AssignmentRecord> {
+    pub fn assignments() -> Self {
+        Self(Log::named("commission/"))
+    }
+}
+impl Logs<Decline> {
+    pub fn declines(epoch: u32) -> Self {
+        Self(Log::named(format!("declined/{epoch}/")))
+    }
+}
 impl Logs<Post> {
     pub fn posts() -> Self {
         Self(Log::named("blackboard/"))

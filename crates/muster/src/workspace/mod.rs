@@ -7,6 +7,7 @@ mod generated;
 mod git_guard;
 mod policy;
 mod project;
+mod remote;
 mod sessions;
 mod shared_folder;
 mod slots;
@@ -19,6 +20,10 @@ mod worktrees;
 pub(crate) use self::environment::{Isolation, is_a_manifest};
 pub(crate) use self::git_guard::GitGuard;
 pub(crate) use self::policy::absolute_paths;
+pub(crate) use self::remote::{
+    Checkpoints, Packs, Site, SlotLease, Taken, catch_branch_up, is_the_same_remote, keep_within,
+    pack_for_workers, survey_for_workers, unpack_checkpoints, without_login,
+};
 pub(crate) use self::sessions::{IdleAgent, Sessions};
 pub(crate) use self::shared_folder::{Backup, Mark, SharedFolder, was_undone};
 pub use self::test_command::test_command;

@@ -9,9 +9,9 @@ use tokio::sync::OnceCell;
 
 use super::policy::policy_for;
 use super::slots::Slots;
-use super::{GitGuard, Worktree, WorktreeSource};
+use super::{Checkpoints, GitGuard, Worktree, WorktreeSource};
 use crate::git::{Git, halt_for};
-use crate::store::records::{Definition, Project};
+use crate::store::records::{Definition, Project, WorktreeOrder};
 use crate::types::Halt;
 use crate::types::disk::remove_folder;
 use crate::workspace::environment::{Checkout, Isolation};
@@ -56,6 +56,10 @@ pub(crate) struct Workdir {
     /// Set in a worktree.
     pub isolation: Option<Arc<Isolation>>,
     pub sandbox: Arc<Sandbox>,
+    /// Set where it only stands for a worktree that some worker is to fill.
+    pub order: Option<Arc<WorktreeOrder>>,
+    /// Set on that worker.
+    pub checkpoints: Option<Arc<Checkpoints>>,
 }
 
 impl Workdir {
@@ -76,6 +80,8 @@ impl Workdir {
             writable: writable.to_owned(),
             isolation: isolation.map(Arc::new),
             sandbox: Arc::new(Sandbox::new(policy)),
+            order: None,
+            checkpoints: None,
         })
     }
 
@@ -129,7 +135,11 @@ impl Workdirs {
         keys: &[String],
     ) -> io::Result<Self> {
         let (workspace, home) = (&source.git, &source.home);
-        let policy = policy_for(run, workspace, home, definition, &project, keys).await;
+        let mut policy = policy_for(run, workspace, home, definition, &project, keys).await;
+        if source.packs.is_some() {
+            // So that they count toward the worker's limit on disk, and go with its worktrees.
+            policy.cache = source.pools_folder().with_file_name("caches");
+        }
         let main = Workdir::open(workspace.folder(), workspace.folder(), &policy, None)?;
         Ok(Self {
             git: workspace.at(main.root()),
@@ -158,6 +168,14 @@ impl Workdirs {
     /// A workdir in `root` whose commands can write `writable`, and not the rest of the workspace.
     pub fn narrowed(&self, root: &Path, writable: &Path) -> io::Result<Workdir> {
         Workdir::open(root, writable, &self.policy, None)
+    }
+
+    /// Its commits must have been published.
+    pub fn ordered(&self, order: WorktreeOrder) -> Workdir {
+        Workdir {
+            order: Some(Arc::new(order)),
+            ..self.main.clone()
+        }
     }
 
     pub async fn of(&self, worktree: &Worktree) -> Result<Workdir, Halt> {

@@ -17,6 +17,7 @@ use super::proxy::{EarlierCalls, Ending, LastCall, Served, protocol_at};
 use super::tool_call::ReportedCall;
 use super::{permission, team_server};
 use crate::agent::conversation::Conversation;
+use crate::store::WriteBatch;
 use crate::store::records::OutsideRecord;
 use crate::team::Acp;
 use crate::types::{AgentState, Halt};
@@ -324,7 +325,7 @@ impl<'e, 'c> Exchange<'e, 'c> {
             Ok(Some(objection)) => {
                 connection.answer(&id, permission::refusal(&params["options"]));
                 turn.objections.push(objection.clone());
-                self.end_tool_call(&call_id, objection, true);
+                self.end_tool_call(&call_id, objection, true, WriteBatch::default());
             }
             Err(halt) => {
                 self.agent.held.push_front(Held::Permission { id, params });

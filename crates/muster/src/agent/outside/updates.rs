@@ -57,7 +57,10 @@ impl Exchange<'_, '_> {
         let Some((has_failed, result)) = self.open_call(&id).and_then(ending) else {
             return Ok(());
         };
-        self.end_tool_call(&id, result, has_failed);
+        let conversation = self.conversation;
+        let mut files = conversation.checkpoint().await?;
+        self.end_tool_call(&id, result, has_failed, conversation.writes_of(&mut files));
+        drop(files);
         // muster sees no model call of such an agent, but one follows each tool call.
         if self.acp.own_login {
             self.conversation.note_outside(OutsideRecord::Called);
@@ -115,18 +118,23 @@ impl Exchange<'_, '_> {
         Some(id)
     }
 
-    pub(super) fn end_tool_call(&mut self, id: &str, result: String, is_error: bool) {
+    pub(super) fn end_tool_call(
+        &mut self,
+        id: &str,
+        result: String,
+        is_error: bool,
+        files: WriteBatch,
+    ) {
         self.store_text();
         let conversation = self.conversation;
-        let Some(turn) = &mut self.agent.turn else {
-            return;
-        };
         let stored = conversation.progress(|progress| {
             let mut open = progress.open_tools.iter();
             open.find(|call| call.id == id).cloned()
         });
-        let Some((reported, stored)) = turn.tools.remove(id).zip(stored) else {
-            return;
+        let turn = self.agent.turn.as_mut();
+        let ended = turn.and_then(|turn| Some((turn.tools.remove(id)?, stored?, turn)));
+        let Some((reported, stored, turn)) = ended else {
+            return conversation.run.recorder.record(files);
         };
         turn.has_used_a_tool = true;
         let event = conversation.call_ended(&stored, is_error, reported.started);
@@ -137,8 +145,7 @@ impl Exchange<'_, '_> {
             text,
             is_error,
         };
-        let writes = WriteBatch::default().event(event);
-        conversation.record(ConversationRecord::Outside(record), writes);
+        conversation.record(ConversationRecord::Outside(record), files.event(event));
         self.show_state();
     }
 }

@@ -231,7 +231,7 @@ impl Steps {
         let _git = worktree.lend_private_git().map_err(unwritable)?;
         let failed = judge.set_up(&files, &workdir, &tip, "setup").await?;
         Ok(failed
-            .filter(|failed| !failed.is_inferred)
+            .filter(|failed| !failed.may_fail)
             .map(|failed| failed.text))
     }
 

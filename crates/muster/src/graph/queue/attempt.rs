@@ -7,7 +7,9 @@ use super::landing::Decision;
 use crate::agent::Ask;
 use crate::git::{DiffForm, RunRefs, SUBJECT_REQUEST, commit_message};
 use crate::graph::{Assignment, Executed, GraphRunner};
-use crate::store::records::{Conflict, LandingRefusal, OpenedWorktree, Outcome, SavedWork};
+use crate::store::records::{
+    Conflict, LandingRefusal, OpenedWorktree, Outcome, SavedWork, WorktreeOrder, WorktreePurpose,
+};
 use crate::store::{Log, StepKey};
 use crate::team::is_the_built_in_reviewer;
 use crate::team::tool_names::WRITING;
@@ -18,6 +20,7 @@ use crate::workspace::{Pool, Worktree};
 /// A fresh conflict is no fault of the work, and is sent back even after that.
 const MOST_TIMES_BACK: u32 = 2;
 const SHOWN_BYTES: usize = 40_000;
+pub(crate) const FAILED_SETUP: &str = "Setting your folder up failed";
 const CONFLICT: &str = "Your work conflicts with what teammates have landed meanwhile. The two are now merged in your folder, \
     as far as git could. Keep the intent of both sides, remove every conflict marker, and run the tests.";
 const BROKEN_BY_MERGE: &str = "Your work passed alone, and fails together with what teammates have landed meanwhile. \
@@ -126,13 +129,15 @@ impl WorktreeAttempt<'_> {
             }
             let opened = self.open(&key).await?;
             let briefing = self.briefing(prompt, &opened, times_back == 0);
-            let Some(Executed { outcome, error, .. }) = self.converse(&key, briefing).await? else {
+            let Some(Executed { outcome, error, .. }) =
+                self.converse(&key, &opened, briefing).await?
+            else {
                 return Ok(None);
             };
             let first_answer = first_answer.get_or_insert_with(|| outcome.text.clone());
             let saved = self.save(&key, &opened, &outcome, first_answer).await?;
             let outcome = with_later_answer(report, outcome);
-            let decision: Decision = match self.fault_in(&key, &saved)?.or(error) {
+            let decision: Decision = match self.fault_in(&key, &opened, &saved)?.or(error) {
                 Some(error) => Err(LandingRefusal::Failed(error)),
                 None => {
                     self.submit(
@@ -148,8 +153,7 @@ impl WorktreeAttempt<'_> {
             let refusal = match decision {
                 Ok(assessment) => {
                     self.pool
-                        .refs
-                        .set(&RunRefs::work_of(&self.work.owner), None)
+                        .keep(&RunRefs::work_of(&self.work.owner), None)
                         .await?;
                     let assessment = assessment.map(Box::new);
                     return Ok(Some(Executed {
@@ -207,6 +211,10 @@ impl WorktreeAttempt<'_> {
                 });
                 files = merged.tree;
             }
+            if queue.judge.remote_bench.is_some() {
+                opened.files = Some(pool.publish_files(&files, &opened.start).await?);
+                return Ok(opened);
+            }
             let workdir = queue
                 .judge
                 .open(&worktree, &files, &queue.branch(), &opened.start)
@@ -260,7 +268,7 @@ impl WorktreeAttempt<'_> {
                 "Conflicts that are in your folder now",
                 conflict.unwrap_or_default(),
             )
-            .section("Setting your folder up failed", failed_setup)
+            .section(FAILED_SETUP, failed_setup)
             .section("What has landed since this work began", &opened.landed)
             .section(
                 "The earlier work on this task, which is in your folder",
@@ -282,7 +290,12 @@ impl WorktreeAttempt<'_> {
             .filter(Worktree::exists)
     }
 
-    async fn converse(&self, key: &StepKey, prompt: Prompt) -> Result<Option<Executed>, Halt> {
+    async fn converse(
+        &self,
+        key: &StepKey,
+        opened: &OpenedWorktree,
+        prompt: Prompt,
+    ) -> Result<Option<Executed>, Halt> {
         let workdirs = &self.queue.judge.workdirs;
         let saved = self
             .queue
@@ -294,6 +307,12 @@ impl WorktreeAttempt<'_> {
         let workdir = match (saved, self.worktree()) {
             // The conversation has ended, and is only read.
             (Some(_), _) => workdirs.main.clone(),
+            (None, _) if let Some(files) = &opened.files => workdirs.ordered(WorktreeOrder {
+                purpose: WorktreePurpose::Work(self.work.owner.clone()),
+                files: files.clone(),
+                branch: self.queue.branch(),
+                head: opened.start.clone(),
+            }),
             (None, Some(worktree)) => workdirs.of(&worktree).await?,
             (None, None) => return Ok(None),
         };
@@ -332,38 +351,77 @@ impl WorktreeAttempt<'_> {
                 ))
             };
             let (owner, start) = (&self.work.owner, &opened.start);
-            let worktree = self.pool.lease(owner);
-            let saved = self.pool.save(&worktree, owner, start, message).await?;
+            let saved = if opened.files.is_some() {
+                self.take_what_was_handed_in(key, start, message).await?
+            } else {
+                let worktree = self.pool.lease(owner);
+                let saved = self.pool.save(&worktree, owner, start, message).await?;
+                self.queue
+                    .judge
+                    .warn_of_unsaved(&worktree, &outcome.written)
+                    .await?;
+                saved
+            };
             if let Some(conflict) = &opened.conflict {
                 let files = saved.commit.as_ref().unwrap_or(start);
                 self.queue
                     .keep_what_was_dropped(task, conflict, start, files)
                     .await?;
             }
-            self.queue
-                .judge
-                .warn_of_unsaved(&worktree, &outcome.written)
-                .await?;
             Ok(saved)
         };
         run.durable.once(&Log::saved_work(key), saving).await
     }
 
-    fn fault_in(&self, key: &StepKey, saved: &SavedWork) -> Result<Option<String>, Halt> {
+    /// The work that a worker has saved, with its message and under its owner's ref.
+    async fn take_what_was_handed_in(
+        &self,
+        key: &StepKey,
+        start: &str,
+        message: impl FnOnce(&[String]) -> String,
+    ) -> Result<SavedWork, Halt> {
+        let handed_in = self
+            .queue
+            .run
+            .recorder
+            .store()
+            .last(&Log::handed_in(key))
+            .await?;
+        let mut saved =
+            handed_in.ok_or_else(|| Halt::failed("no worker has handed this work in"))?;
+        if let Some(draft) = saved.commit.take() {
+            let (repository, git) = (&self.pool.repository, &self.pool.repository.git);
+            let (tree, files) =
+                tokio::try_join!(git.tree_of(&draft), git.files_touched(start, &draft))?;
+            saved.commit = repository.commit(&tree, start, &message(&files)).await?;
+        }
+        let name = RunRefs::work_of(&self.work.owner);
+        self.pool.keep(&name, saved.commit.as_deref()).await?;
+        Ok(saved)
+    }
+
+    fn fault_in(
+        &self,
+        key: &StepKey,
+        opened: &OpenedWorktree,
+        saved: &SavedWork,
+    ) -> Result<Option<String>, Halt> {
         if saved.left_out.is_empty() {
             return Ok(None);
         }
+        let files = self
+            .queue
+            .run
+            .secrets
+            .redact_for_others(saved.left_out.join(", "));
+        let fault = format!("no commit can hold the changes in {}", brief(&files, 1000));
+        if opened.files.is_some() {
+            // The worker has said where it keeps them.
+            return Ok(Some(fault));
+        }
         let kept = self.pool.set_aside(&self.work.owner, key.as_str())?;
         Ok(Some(format!(
-            "no commit can hold the changes in {}. The worktree is kept in {}",
-            brief(
-                &self
-                    .queue
-                    .run
-                    .secrets
-                    .redact_for_others(saved.left_out.join(", ")),
-                1000
-            ),
+            "{fault}. The worktree is kept in {}",
             kept.display()
         )))
     }

@@ -5,7 +5,6 @@ use muster_tools::lock;
 use super::MergeQueue;
 use crate::store::records::QueueRecord;
 use crate::types::Halt;
-use crate::types::text::slug_of;
 
 impl MergeQueue {
     /// Makes the branch, or has it catch up.
@@ -18,18 +17,8 @@ impl MergeQueue {
             // The run's refs are gone, and its commits may still be there.
             return self.move_branch().await;
         }
-        let wanted = format!("{}{}", refs.branch_prefix().await?, slug_of(&self.title));
-        let mut number = 1;
         loop {
-            let name = if number == 1 {
-                wanted.clone()
-            } else {
-                format!("{wanted}-{number}")
-            };
-            number += 1;
-            if refs.is_taken(&name).await? {
-                continue;
-            }
+            let name = refs.free_branch(&self.title).await?;
             self.store(QueueRecord::Branch {
                 name: name.clone(),
                 base: self.base().to_owned(),

@@ -124,7 +124,7 @@ impl MergeQueue {
             return Ok(());
         }
         let name = format!("before-conflict/{:.12}", conflict.work);
-        pool.refs.set(&name, Some(&conflict.work)).await?;
+        pool.keep(&name, Some(&conflict.work)).await?;
         self.run.risks.record(&format!(
             "task {} left the conflict in {} as git had it, with one side alone. Its own side is kept in {}",
             quoted(task),

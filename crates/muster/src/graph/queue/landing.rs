@@ -169,6 +169,7 @@ impl MergeQueue {
                 assessment: Some(assessment),
             };
             let tasks = rest.into_iter().map(landed).collect();
+            self.pool().await?.publish(&tip).await?;
             self.store(QueueRecord::Landed { tip, tasks }).await;
             return self.move_branch().await.map(|()| Vec::new());
         }

@@ -15,12 +15,12 @@ use std::sync::{Arc, Mutex};
 use muster_tools::lock;
 use tokio::sync::Semaphore;
 
-pub(crate) use self::attempt::Work;
+pub(crate) use self::attempt::{FAILED_SETUP, Work};
 use self::conflicts::FileClaims;
 use self::landing::Entry;
 use crate::judge::Judge;
 use crate::runtime::{ChangeTracker, RunContext};
-use crate::store::records::QueueRecord;
+use crate::store::records::{QueueRecord, WorktreePurpose};
 use crate::store::{Log, QueueState, WriteBatch};
 use crate::types::{Assessment, Halt};
 use crate::workspace::{Pool, Workdir};
@@ -110,8 +110,18 @@ impl MergeQueue {
     /// A worktree with the branch's files, which is `reader`'s until it is released. Nothing lands from it.
     pub async fn view(&self, reader: &str) -> Result<Workdir, Halt> {
         let _turn = self.turn.lock().await;
-        let (worktree, tip) = (self.pool().await?.lease(reader), self.tip());
-        self.judge.open(&worktree, &tip, &self.branch(), &tip).await
+        let (judge, branch, tip) = (&self.judge, &self.branch(), &self.tip());
+        match judge
+            .order(WorktreePurpose::Reading, tip, branch, tip)
+            .await?
+        {
+            Some(ordered) => Ok(ordered),
+            None => {
+                judge
+                    .open(&self.pool().await?.lease(reader), tip, branch, tip)
+                    .await
+            }
+        }
     }
 
     pub async fn release_view(&self, reader: &str) -> Result<(), Halt> {

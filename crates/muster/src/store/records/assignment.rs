@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::WorktreeOrder;
 use crate::store::StepKey;
 use crate::types::{Prompt, TaskStatus};
 
@@ -25,6 +26,9 @@ pub(crate) struct AssignmentRecord {
     /// Set where `writable` is a worktree.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slot: Option<u32>,
+    /// In place of those three, where workers share no folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<WorktreeOrder>,
     pub timeout: Option<Duration>,
     pub checks: Vec<String>,
     #[serde(default)]

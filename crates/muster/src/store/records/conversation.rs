@@ -72,6 +72,8 @@ pub(crate) enum ConversationRecord {
     },
     /// The process that held the conversation's background processes is gone, and so are they.
     BackgroundLost,
+    /// It goes on in another worktree, which has only the files that were stored.
+    Relocated,
     /// A fresh start from `prompt`, followed by the last `kept` messages.
     Compacted {
         prompt: String,
@@ -117,6 +119,7 @@ pub(crate) enum Why {
     Warning,
     Mail,
     BackgroundLost,
+    Relocated,
     /// An outside agent was refused something, or was stopped and started again.
     Notice,
     CallInText,

@@ -10,6 +10,7 @@ mod origin;
 mod outside;
 mod project;
 mod queue;
+mod remote;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -32,6 +33,10 @@ pub(crate) use self::outside::{Asked, OutsideRecord};
 pub(crate) use self::project::Project;
 pub(crate) use self::queue::{
     Conflict, LandedTask, LandingRefusal, OpenedWorktree, QueueRecord, SavedWork,
+};
+pub(crate) use self::remote::{
+    Checkpoint, Decline, LeftOut, Pack, RefRecord, Remote, TrialOrder, WorktreeOrder,
+    WorktreePurpose,
 };
 pub(crate) use self::steps::{InputsRecord, RunFolderRecord, WorktreeRecord};
 pub(crate) use self::verification::{Baseline, EvidenceRecord, StartRecord};
@@ -61,6 +66,9 @@ pub(crate) struct Definition {
     /// `None` until the run starts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub project: Option<Project>,
+    /// Set where its workers share no folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remote: Option<Remote>,
 }
 
 impl Definition {

@@ -46,6 +46,9 @@ pub(crate) struct Origin {
     /// The commit before that work, as things stood when this run began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub root: Option<String>,
+    /// The last of the commits that a rerun keeps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept_tip: Option<String>,
     /// Of the earlier runs whose work it keeps.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub risks: Vec<Risk>,

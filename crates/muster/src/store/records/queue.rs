@@ -56,6 +56,9 @@ pub(crate) struct OpenedWorktree {
     pub landed: String,
     pub conflict: Option<Conflict>,
     pub failed_setup: Option<String>,
+    /// Where a worker fills the worktree: a commit with its files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files: Option<String>,
 }
 
 /// A task's earlier work did not merge with the tip.

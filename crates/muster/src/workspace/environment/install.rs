@@ -41,16 +41,24 @@ impl InstallCommands {
     pub fn inferred(top: &Path, workspace: &Path, changed: &[PathBuf]) -> Self {
         let commands: IndexSet<String> = changed
             .iter()
-            .filter_map(|file| command_for(top, workspace, file))
+            .filter_map(|file| command_for(top, workspace, file, false))
             .collect();
         Self {
             commands: Vec::from_iter(commands),
             is_inferred: true,
         }
     }
+
+    /// Those that give a worktree with no ignored files what the checkout `top` has installed for these files.
+    pub fn from_scratch(top: &Path, workspace: &Path, files: &[PathBuf]) -> Vec<String> {
+        let commands = files
+            .iter()
+            .filter_map(|file| command_for(top, workspace, file, true));
+        Vec::from_iter(IndexSet::<_>::from_iter(commands))
+    }
 }
 
-fn command_for(top: &Path, workspace: &Path, file: &Path) -> Option<String> {
+fn command_for(top: &Path, workspace: &Path, file: &Path, from_scratch: bool) -> Option<String> {
     let tool = tool_of_manifest(file).or_else(|| tool_of_immovable(file))?;
     let family = toolchains().filter(|other| other.family() == tool.family());
     let installs = family.flat_map(|member| &member.installs);
@@ -68,10 +76,16 @@ fn command_for(top: &Path, workspace: &Path, file: &Path) -> Option<String> {
     if names_the_manifest && !top.join(file).exists() {
         return None;
     }
-    let command = install
+    let mut command = install
         .command
         .replace("{file}", &path_from(folder, file))
         .replace("{folder}", &path_from(folder, file.parent()?));
+    if let Some(first) = install.makes_the_sign.as_ref().filter(|_| from_scratch) {
+        command = format!(
+            "{{ test -e {} || {first}; }} && {{ {command}; }}",
+            install.sign
+        );
+    }
     Some(match folder == workspace {
         true => command,
         false => format!("cd {} && {{ {command}; }}", path_from(workspace, folder)),

@@ -11,6 +11,7 @@ use super::run_folder::mark_of;
 use super::{Repository, Worktree, WorktreeSource};
 use crate::git::{GitError, RunRefs};
 use crate::store::records::SavedWork;
+use crate::types::Halt;
 use crate::types::disk::{entries_of, name_of, remove_entry, remove_folder};
 
 /// Beside a worktree's other notes, for as long as it may hold work that no ref does.
@@ -35,7 +36,7 @@ pub(crate) struct Pool {
 
 impl Pool {
     pub async fn open(source: &WorktreeSource, run: &str) -> Result<Self, GitError> {
-        let folder = source.pools_folder().join(run);
+        let folder = source.pool_folder(run);
         std::fs::create_dir_all(&folder)?;
         let folder = folder.canonicalize()?;
         std::fs::write(folder.join(".gitignore"), mark_of(run))?;
@@ -54,15 +55,21 @@ impl Pool {
         Ok(pool)
     }
 
-    fn worktree(&self, slot: u32) -> Worktree {
+    pub(in crate::workspace) fn worktree(&self, slot: u32) -> Worktree {
         let folder = self.folder.join(slot.to_string());
         let notes = self.folder.join(format!("notes/{slot}"));
         Worktree::new(self.repository.clone(), folder, notes, slot)
     }
 
-    fn worktrees(&self) -> Vec<Worktree> {
+    pub(in crate::workspace) fn slots_in_use(&self) -> Vec<u32> {
         let notes = entries_of(&self.folder.join("notes"));
-        let slots = notes.filter_map(|folder| name_of(&folder).parse().ok());
+        notes
+            .filter_map(|folder| name_of(&folder).parse().ok())
+            .collect()
+    }
+
+    fn worktrees(&self) -> Vec<Worktree> {
+        let slots = self.slots_in_use().into_iter();
         slots.map(|slot| self.worktree(slot)).collect()
     }
 
@@ -125,6 +132,34 @@ impl Pool {
         self.refs.set(&name, Some(object)).await
     }
 
+    /// Makes sure that other machines can have this commit, where they have repositories of their own.
+    pub async fn publish(&self, commit: &str) -> Result<(), Halt> {
+        match &self.repository.source.packs {
+            Some(packs) => packs.publish(commit).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Gives a commit on top of `head` that has `files`, and that other machines can have.
+    pub async fn publish_files(&self, files: &str, head: &str) -> Result<String, Halt> {
+        let tree = self.repository.git.tree_of(files).await?;
+        let commit = self
+            .repository
+            .commit(&tree, head, "Files to start from")
+            .await?;
+        let commit = commit.unwrap_or_else(|| head.to_owned());
+        self.publish(&commit).await?;
+        Ok(commit)
+    }
+
+    /// Sets or removes one of the run's refs that may have the only copy of some work.
+    pub async fn keep(&self, name: &str, commit: Option<&str>) -> Result<(), Halt> {
+        if let Some(packs) = &self.repository.source.packs {
+            packs.note_ref(name, commit).await?;
+        }
+        Ok(self.refs.set(name, commit).await?)
+    }
+
     /// Commits an owner's work on top of `start`, and keeps it under the owner's ref.
     pub async fn save(
         &self,
@@ -144,9 +179,13 @@ impl Pool {
 
     /// Moves the worktree with an owner's work that no commit can hold out of its slot. Gives its new place.
     pub fn set_aside(&self, owner: &str, name: &str) -> Result<PathBuf, GitError> {
+        self.move_aside(self.leased_to(owner).as_ref(), name)
+    }
+
+    pub fn move_aside(&self, worktree: Option<&Worktree>, name: &str) -> Result<PathBuf, GitError> {
         let kept = format!("{KEPT}{:.8}", muster_tools::digest(name));
         let kept = self.folder.join(kept);
-        if let Some(worktree) = self.leased_to(owner).filter(Worktree::exists)
+        if let Some(worktree) = worktree.filter(|worktree| worktree.exists())
             && !kept.exists()
         {
             std::fs::rename(&worktree.folder, &kept)?;

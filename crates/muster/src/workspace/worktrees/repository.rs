@@ -43,6 +43,7 @@ pub(crate) struct Repository {
     pub layout: Layout,
     pub identity: Identity,
     signs_commits: bool,
+    pub uses_lfs: bool,
     pub source: WorktreeSource,
     /// The repository's own settings for git, with no secret.
     pub git_settings: String,
@@ -95,6 +96,7 @@ impl Repository {
             lfs_storage: Some(layout.common_dir.join("lfs")),
             ..GitFolder::new(&layout, &identity, &excludes)
         };
+        let uses_lfs = folder.attributes.contains("filter=lfs");
         let path = git_dir.to_owned();
         off_thread(move || folder.write(&path)).await?;
 
@@ -112,6 +114,7 @@ impl Repository {
             layout,
             identity,
             signs_commits,
+            uses_lfs,
             source: source.clone(),
             git_settings,
             submodules: contents.submodules,

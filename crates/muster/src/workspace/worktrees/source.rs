@@ -9,6 +9,7 @@ use super::repository::worktree_bytes;
 use crate::git::{Git, GitError, Head};
 use crate::team::WorktreeSettings;
 use crate::types::disk::free_bytes;
+use crate::workspace::Packs;
 use crate::workspace::environment::{IgnoredFiles, PrivateFiles};
 
 #[derive(Clone)]
@@ -19,6 +20,8 @@ pub(crate) struct WorktreeSource {
     /// muster's state folder.
     pub home: PathBuf,
     pub private_files: Arc<OnceCell<Arc<PrivateFiles>>>,
+    /// Set on a worker that shares no folder with the others.
+    pub packs: Option<Arc<Packs>>,
 }
 
 impl WorktreeSource {
@@ -48,6 +51,14 @@ impl WorktreeSource {
         }
     }
 
+    /// That of one run. A worker's are not named after it, since the next run takes them over.
+    pub fn pool_folder(&self, run: &str) -> PathBuf {
+        match self.packs {
+            Some(_) => self.pools_folder(),
+            None => self.pools_folder().join(run),
+        }
+    }
+
     /// The hash of the commit to start from.
     pub async fn resolve_base(&self) -> Result<String, GitError> {
         let folder = self.git.folder().display();
@@ -64,6 +75,28 @@ impl WorktreeSource {
             },
         };
         Err(GitError::Unusable(problem))
+    }
+
+    /// What a person should know of how worktrees differ from their checkout, in a run with these `checks`.
+    pub async fn warnings(&self, checks: &[String]) -> Result<Vec<String>, GitError> {
+        if let Some(packs) = &self.packs {
+            return Ok(packs.remote.warnings.clone());
+        }
+        let mut warnings = Vec::new();
+        for hook in self.git.commit_hooks().await? {
+            if !checks.iter().any(|check| check.contains(hook)) {
+                warnings.push(format!(
+                    "your {hook} hook does not see this run's commits, since muster runs no hook. A check can run what it runs"
+                ));
+            }
+        }
+        if self.leaves_changes_behind().await? {
+            warnings.push(
+                "your uncommitted changes are not in the worktrees, which start from HEAD"
+                    .to_owned(),
+            );
+        }
+        Ok(warnings)
     }
 
     /// Whether the worktrees start from the checkout's HEAD, and the checkout differs from that.

@@ -55,7 +55,7 @@ impl Worktree {
     }
 
     /// Only muster uses the index, so a lock on it is from a git that was killed.
-    fn git(&self) -> Git {
+    pub(in crate::workspace) fn git(&self) -> Git {
         let _ = std::fs::remove_file(self.index.with_extension("lock"));
         self.repository
             .git
@@ -206,14 +206,37 @@ impl Worktree {
         Ok(())
     }
 
-    /// The tree of its files as they are now. An environment that git does not ignore is no part of it.
-    pub async fn stage(&self) -> Result<Staged, GitError> {
-        let git = self.git();
+    /// The files that the index of `git` lacks. An environment that git does not ignore has none.
+    pub(in crate::workspace) async fn new_files(
+        &self,
+        git: &Git,
+    ) -> Result<Vec<PathBuf>, GitError> {
         let mut new = git.untracked().await?;
         let environments = git.environments_among(&new).await?;
         new.retain(|file| !environments.iter().any(|folder| file.starts_with(folder)));
         new.retain(|file| !self.repository.ignored.has(file));
-        let mut staged = git.stage(new, LARGEST_FILE).await?;
+        Ok(new)
+    }
+
+    /// Leaves the files as they are, and has git take their differences from `files` for an agent's changes.
+    pub async fn track_only(&self, files: &str) -> Result<(), GitError> {
+        self.git()
+            .text("read-tree --reset", &[files])
+            .await
+            .map(drop)
+    }
+
+    /// The tree of its files as they are now.
+    pub async fn stage(&self) -> Result<Staged, GitError> {
+        let git = self.git();
+        let staged = git.stage(self.new_files(&git).await?, LARGEST_FILE).await?;
+        self.with_repositories_left_out(staged).await
+    }
+
+    pub(in crate::workspace) async fn with_repositories_left_out(
+        &self,
+        mut staged: Staged,
+    ) -> Result<Staged, GitError> {
         let submodules = &self.repository.submodules;
         let is_a_submodule = |path: &String| submodules.iter().any(|known| known.path == *path);
         let nested = staged.nested.iter().filter(|path| !is_a_submodule(path));
@@ -279,7 +302,17 @@ impl Worktree {
         Ok(match given {
             Some(commands) if !changed.is_empty() => InstallCommands::given(commands),
             Some(_) => InstallCommands::default(),
-            None => InstallCommands::inferred(&self.folder, repository.prefix.as_ref(), &changed),
+            None => {
+                let mut inferred =
+                    InstallCommands::inferred(&self.folder, repository.prefix.as_ref(), &changed);
+                if let (Some(packs), None) = (&repository.source.packs, last) {
+                    // On a worker, no ignored files came along.
+                    let first = &packs.remote.install;
+                    inferred.commands.retain(|command| !first.contains(command));
+                    inferred.commands.splice(..0, first.iter().cloned());
+                }
+                inferred
+            }
         })
     }
 
