@@ -6,7 +6,8 @@ use muster_tools::CommandPatterns;
 
 use super::Shape;
 use super::lenient::MOST_TASKS;
-use super::{Agent, Problem, Protection, Task, Team, quoted, suggestion};
+use super::{Agent, OutputSchema, Problem, Protection, Task, Team, quoted, suggestion};
+use crate::types::text::brief;
 
 /// Enough for a model to mend its plan in one go, and few enough to stay quick on a huge file.
 const MOST_PROBLEMS: usize = 5;
@@ -141,8 +142,8 @@ fn check_agent(team: &Team, agent: &Agent, path: &[&str], tools: &[&str]) -> Res
         let what = format!("disallows {}, which is of no MCP server", quoted(tool));
         return Err(problem(&["disallowed_tools", tool], &what));
     }
-    if let Some(Err(error)) = agent.output_schema.as_ref().map(jsonschema::validator_for) {
-        let why = quoted(&error.to_string());
+    if let Some(Err(error)) = agent.output_schema.as_ref().map(OutputSchema::compile) {
+        let why = brief(&error, 400);
         let what = format!("has an invalid `output_schema`: {why}");
         return Err(problem(&["output_schema"], &what));
     }

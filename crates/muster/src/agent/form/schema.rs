@@ -1,17 +1,17 @@
 //! Answers that must be JSON and fit a schema.
 
-use jsonschema::Validator;
 use muster_tools::unquote;
 use serde_json::Value;
 
 use super::json::json_values;
 use super::{Expect, Misfit};
+use crate::team::OutputSchema;
 use crate::types::text::brief;
 
 const LISTED_ERRORS: usize = 8;
 
 pub(super) fn expect(schema: &Value) -> Expect<'static> {
-    let validator = jsonschema::validator_for(schema).map_err(|error| error.to_string());
+    let validator = OutputSchema::compile(schema);
     let wanted = schema.clone();
     let read = move |text: &str| {
         let read = validator
@@ -31,20 +31,19 @@ pub(super) fn expect(schema: &Value) -> Expect<'static> {
     }
 }
 
-fn last_that_fits(text: &str, schema: &Value, validator: &Validator) -> Result<Value, String> {
+fn last_that_fits(text: &str, schema: &Value, validator: &OutputSchema) -> Result<Value, String> {
     let mut values = json_values(text);
     values.iter_mut().for_each(|value| unquote(value, schema));
-    if let Some(index) = values.iter().rposition(|value| validator.is_valid(value)) {
+    if let Some(index) = values
+        .iter()
+        .rposition(|value| validator.faults(value).is_empty())
+    {
         return Ok(values.swap_remove(index));
     }
     let last = values.last().ok_or("Your answer is not JSON.")?;
     let mut what = "Your answer does not fit the schema:".to_owned();
-    for error in validator.iter_errors(last).take(LISTED_ERRORS) {
-        what.push_str(&format!(
-            "\n- at `{}`: {}",
-            error.instance_path(),
-            brief(&error.to_string(), 200)
-        ));
+    for fault in validator.faults(last).iter().take(LISTED_ERRORS) {
+        what.push_str(&format!("\n- {}", brief(fault, 300)));
     }
     Err(what)
 }
