@@ -1,11 +1,12 @@
 //! The engine's own git calls, which run no hook, have a time limit, and end when muster does.
 
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use muster_journal::JournalError;
@@ -40,6 +41,15 @@ const NO_PROMPT: [(&str, &str); 5] = [
     ("GPG_TTY", ""),
     ("DISPLAY", ""),
     ("WAYLAND_DISPLAY", ""),
+];
+/// These read a few small files and start no other program, so they need no watchdog to end them.
+const QUICK: [&str; 6] = [
+    "config",
+    "for-each-ref",
+    "rev-parse",
+    "symbolic-ref",
+    "var",
+    "version",
 ];
 /// Long enough for a large checkout through LFS.
 const TIMEOUT: Duration = Duration::from_secs(20 * 60);
@@ -93,6 +103,8 @@ pub(crate) struct Git {
     folder: PathBuf,
     variables: Vec<(&'static str, OsString)>,
     settings: Vec<OsString>,
+    /// By the hash of a commit or a tree. All that derive from one `Git` share it.
+    pub(super) trees: Arc<Mutex<HashMap<String, String>>>,
 }
 
 pub(crate) struct Output {
@@ -115,6 +127,7 @@ impl Git {
             folder,
             variables: Vec::new(),
             settings: SETTINGS.map(OsString::from).into(),
+            trees: Arc::default(),
         }
     }
 
@@ -201,7 +214,16 @@ impl Git {
         let subcommand = arguments.first().copied().unwrap_or_default().to_owned();
         let cut = |why: &str| GitError::Cut(format!("git {subcommand} {why}"));
         let folder = self.folder.display();
-        let (group, mut child) = ProcessGroup::spawn(&mut self.command(arguments))
+        let mut command = self.command(arguments);
+        let started = match QUICK.contains(&&*subcommand) {
+            true => command
+                .process_group(0)
+                .kill_on_drop(true)
+                .spawn()
+                .map(|child| (None, child)),
+            false => ProcessGroup::spawn(&mut command).map(|(group, child)| (Some(group), child)),
+        };
+        let (group, mut child) = started
             .map_err(|why| GitError::Unusable(format!("git did not start in {folder}: {why}")))?;
         let stdin = child.stdin.take();
         let feed = async move {
@@ -216,7 +238,9 @@ impl Git {
             return Err(cut(&format!("did not end in {limit}")));
         };
         let output = output?;
-        group.release().await;
+        if let Some(group) = group {
+            group.release().await;
+        }
         tracing::debug!(subcommand, status = output.status.code(), "git ended");
         let stderr = String::from_utf8_lossy(&output.stderr).trim().to_owned();
         let refusal = match output.status.code() {

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
+use muster_tools::lock;
+
 use super::{Git, GitError};
 
 /// GitHub refuses a push with a larger one, and git needs gigabytes for its patch.
@@ -214,7 +216,17 @@ impl Git {
     }
 
     pub async fn tree_of(&self, commit: &str) -> Result<String, GitError> {
-        self.text("rev-parse", &[&format!("{commit}^{{tree}}")])
-            .await
+        if let Some(known) = lock(&self.trees).get(commit) {
+            return Ok(known.clone());
+        }
+        let tree = self
+            .text("rev-parse", &[&format!("{commit}^{{tree}}")])
+            .await?;
+        let is_a_hash =
+            commit.len() == tree.len() && commit.bytes().all(|digit| digit.is_ascii_hexdigit());
+        if is_a_hash {
+            lock(&self.trees).insert(commit.to_owned(), tree.clone());
+        }
+        Ok(tree)
     }
 }

@@ -112,13 +112,20 @@ impl Git {
 
     /// Brings the index up to date, and adds the `new` files. One over `largest` bytes has to be in LFS.
     pub async fn stage(&self, new: Vec<PathBuf>, largest: u64) -> Result<Staged, GitError> {
-        let mut changed = self.paths("ls-files -z --modified", &[]).await?;
-        changed.extend(new);
+        let changed = [self.paths("ls-files -z --modified", &[]).await?, new].concat();
         self.stage_changes(changed, largest).await
     }
 
-    /// The files whose stamps differ from the index's. Git looks at them on several threads.
+    /// The tracked files whose contents or modes differ from the index's, or that are gone.
     pub async fn modified(&self) -> Result<Vec<PathBuf>, GitError> {
+        match self.touched().await?.is_empty() {
+            true => Ok(Vec::new()),
+            false => self.paths("ls-files -z --modified", &[]).await,
+        }
+    }
+
+    /// The files whose stamps differ from the index's. Git looks at them on several threads.
+    pub async fn touched(&self) -> Result<Vec<PathBuf>, GitError> {
         self.paths("diff-files -z --name-only --ignore-submodules=all", &[])
             .await
     }

@@ -108,6 +108,7 @@ impl<'a> Schedule<'a> {
             {
                 self.start(task)?;
             }
+            self.tell_the_queue_what_is_left();
             if !self.in_progress.is_empty() {
                 tokio::select! {
                     biased;
@@ -124,6 +125,25 @@ impl<'a> Schedule<'a> {
                 return Ok(());
             }
         }
+    }
+
+    fn tell_the_queue_what_is_left(&self) {
+        let Some(queue) = &self.place.queue else {
+            return;
+        };
+        let is_left = |task: &usize| {
+            matches!(
+                self.graph.status(*task),
+                TaskStatus::Pending | TaskStatus::Running
+            )
+        };
+        let most = self.runner.run.team.limits.tasks_at_once();
+        let left = (0..self.tasks.len())
+            .rev()
+            .filter(is_left)
+            .take(most.saturating_add(1));
+        let left = Vec::from_iter(left.map(|task| self.tasks[task].id.clone()));
+        queue.expect((1..=most).contains(&left.len()).then_some(left));
     }
 
     fn may_start_another(&self) -> bool {

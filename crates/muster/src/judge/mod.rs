@@ -156,12 +156,14 @@ impl Judge {
         if let Some(record) = known.iter().rfind(serves) {
             return Ok(record.evidence.clone());
         }
+        let mut is_fresh = false;
         let evidence = match candidate {
             Candidate::Commit { commit, branch } if trial.is_aside => {
                 Box::pin(self.check_on_a_bench(commit, branch, &files, trial, true)).await?
             }
             Candidate::Commit { commit, branch } => {
                 let is_warm = std::mem::take(&mut *is_bench_trusted) && trial.is_incremental;
+                is_fresh = !is_warm;
                 let evidence =
                     Box::pin(self.check_on_a_bench(commit, branch, &files, trial, is_warm)).await?;
                 self.note_flakes(&known, &evidence);
@@ -178,6 +180,7 @@ impl Judge {
         let record = EvidenceRecord {
             purpose: trial.purpose.clone(),
             label: trial.label.to_owned(),
+            is_fresh,
             evidence,
         };
         let writes =

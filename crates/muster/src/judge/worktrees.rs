@@ -35,6 +35,17 @@ impl Judge {
         self.workdirs.of(worktree).await
     }
 
+    /// The one that the first task will get. Whatever fails here fails again, and says so, when that opens it.
+    pub async fn fill_a_worktree_ahead(&self) {
+        if self.site.is_none()
+            && let Ok(pool) = self.pool().await
+            && let Some(worktree) = pool.first_if_unmade()
+        {
+            let filled = worktree.check_out(self.source.base()).await;
+            self.warn_of_empty_submodules(&filled.unwrap_or_default());
+        }
+    }
+
     /// What stands for such a worktree, where it is for a worker to fill.
     pub async fn order(
         &self,

@@ -7,6 +7,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
+
 const LISTED_FILES: usize = 8;
 
 /// Hashes, syncs or deletes off the thread that serves the other agents.
@@ -174,9 +176,21 @@ pub(crate) fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
     if !original.is_file() {
         return Err(ErrorKind::InvalidInput.into());
     }
-    // On Linux and macOS this is a reflink where the file system has them.
+    copy_with_its_time(from, &original, to)
+}
+
+/// For a plain file. On Linux and macOS the copy is a reflink where the file system has them.
+pub(crate) fn copy_with_its_time(from: &Path, original: &Metadata, to: &Path) -> io::Result<()> {
     std::fs::copy(from, to)?;
-    File::open(to)?.set_modified(original.modified()?)
+    let modified = Timespec {
+        tv_sec: original.mtime(),
+        tv_nsec: original.mtime_nsec(),
+    };
+    let times = Timestamps {
+        last_access: modified,
+        last_modification: modified,
+    };
+    Ok(rustix::fs::utimensat(CWD, to, &times, AtFlags::empty())?)
 }
 
 /// Removes the empty folders that lead to `path`, but none that leads to `kept`.

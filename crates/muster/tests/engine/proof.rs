@@ -354,9 +354,9 @@ async fn the_extra_runs_keep_to_the_changed_file_unless_it_could_reach_others() 
     );
     let shared_helper = format!("{BREAK}; sed -i 's/a == b/True/' test_helper.py");
     for (command, proof, runs_of_the_other) in [
-        (&feature("one"), Proof::Proven, 3),
-        (&patch, Proof::TestsChanged, 6),
-        (&shared_helper, Proof::TestsChanged, 6),
+        (&feature("one"), Proof::Proven, 2),
+        (&patch, Proof::TestsChanged, 5),
+        (&shared_helper, Proof::TestsChanged, 5),
     ] {
         let stage = calculator("APPROVED");
         let counter = stage.path("../counter");

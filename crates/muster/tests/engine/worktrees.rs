@@ -109,6 +109,28 @@ async fn the_planner_is_told_how_work_lands() {
 }
 
 #[tokio::test]
+async fn the_last_landing_is_checked_with_nothing_built_before_and_not_again_at_the_end() {
+    let stage = repository(&[(".gitignore", "built\n")]);
+    let tasks = json!([
+        doing("a", "touch a"),
+        {"id": "b", "description": "touch b", "depends_on": "a"},
+    ]);
+    let check = "echo x >> built; signal $(wc -l < built)-deep";
+
+    let report = stage
+        .run(&in_worktrees(json!({"checks": check, "tasks": tasks})))
+        .await;
+
+    assert_status(&report, RunStatus::Done);
+    assert!(report.checks[0].passed);
+    // The start and `b` found an empty worktree, and `a` what the start had built.
+    assert_eq!(
+        stage.shell("cd ../signals; wc -l *-deep | xargs"),
+        "2 1-deep 1 2-deep 3 total"
+    );
+}
+
+#[tokio::test]
 async fn setup_runs_for_a_new_worktree_and_again_when_a_manifest_changes() {
     let stage = repository(&[("requirements.txt", "one\n")]);
     let tasks = json!([
@@ -128,10 +150,10 @@ async fn setup_runs_for_a_new_worktree_and_again_when_a_manifest_changes() {
         files_on_the_branch(&stage, &report),
         "README plain requirements.txt"
     );
-    // The queue's worktree twice, the tasks' once, and the fresh one.
+    // The queue's worktree, the tasks', and the fresh one for the last landing.
     assert_eq!(
         stage.shell("head -3 ../signals/setups | xargs; wc -l < ../signals/setups"),
-        "0 1 0\n4"
+        "0 1 0\n3"
     );
 }
 

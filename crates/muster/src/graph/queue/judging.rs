@@ -21,7 +21,9 @@ impl MergeQueue {
             commit: self.base(),
             branch: &self.branch(),
         };
-        let start = self.judge.start(base).await?;
+        // Copying the ignored files is most of the wait for the first model call, and the bench needs them too.
+        let (start, ()) = tokio::join!(self.judge.start(base), self.judge.fill_a_worktree_ahead());
+        let start = start?;
         self.judge.warn_of_the_checkout().await?;
         Ok(start)
     }
@@ -115,7 +117,7 @@ impl MergeQueue {
         let trial = Trial {
             time_left: &time_left,
             tasks_behind: &tasks_behind,
-            is_incremental: true,
+            is_incremental: !self.is_the_last(entries),
             ..Trial::new(purpose, LABEL, &commands)
         };
         let evidence = self
@@ -147,6 +149,24 @@ impl MergeQueue {
             .await
     }
 
+    /// Says which tasks have not ended, or `None` where they are too many to land together.
+    pub fn expect(&self, tasks: Option<Vec<String>>) {
+        *lock(&self.expected) = tasks;
+    }
+
+    /// Whether no work is to come after this. It is then checked on an empty bench, which spares the final check.
+    fn is_the_last(&self, entries: &[&Entry]) -> bool {
+        let state = lock(&self.state);
+        let is_here = |task: &String| {
+            entries.iter().any(|entry| entry.task == *task)
+                || state.landed.iter().any(|landed| landed.task == *task)
+        };
+        lock(&self.expected)
+            .as_ref()
+            .is_some_and(|tasks| tasks.iter().all(is_here))
+    }
+
+    /// A tip that passed on an empty bench as it landed is not checked again, unless the run is being retried.
     pub async fn judge_the_tip(&self, trial: &Trial<'_>) -> Result<Evidence, Halt> {
         let _turn = self.turn.lock().await;
         if self.has_a_branch() {
@@ -155,7 +175,15 @@ impl MergeQueue {
         if trial.commands.is_empty() {
             return Ok(Evidence::default());
         }
-        self.judge_commit(&self.tip(), trial).await
+        let last = self.known_of(&self.tip()).await?.pop();
+        let as_it_landed =
+            last.filter(|record| record.is_fresh && record.label == LABEL && self.run.epoch == 0);
+        match as_it_landed.map(|record| record.evidence) {
+            Some(evidence) if evidence.passed() && evidence.covers(trial.commands) => {
+                Ok(evidence.only(trial.commands))
+            }
+            _ => self.judge_commit(&self.tip(), trial).await,
+        }
     }
 
     /// The task whose commit made `task`'s check fail, if that is one of its `dependants`.

@@ -33,6 +33,7 @@ pub(crate) struct MergeQueue {
     title: String,
     state: Mutex<QueueState>,
     waiting: Mutex<Vec<Entry>>,
+    expected: Mutex<Option<Vec<String>>>,
     /// Held by whoever judges for the branch or moves it.
     turn: tokio::sync::Mutex<()>,
     claims: FileClaims,
@@ -55,6 +56,7 @@ impl MergeQueue {
             title: title.to_owned(),
             state: Mutex::new(state),
             waiting: Mutex::default(),
+            expected: Mutex::default(),
             turn: Default::default(),
             claims: FileClaims::default(),
             room: Semaphore::new(at_once.min(Semaphore::MAX_PERMITS)),

@@ -49,5 +49,8 @@ pub(crate) struct EvidenceRecord {
     /// What events call the step that it was gathered in.
     #[serde(default)]
     pub label: String,
+    /// Whether it was gathered on an empty bench, with nothing that was built for earlier commits.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_fresh: bool,
     pub evidence: Evidence,
 }

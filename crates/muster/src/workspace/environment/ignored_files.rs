@@ -2,7 +2,7 @@
 //! packages, build output, `.env`. An environment that git does not ignore counts among them.
 
 use std::collections::VecDeque;
-use std::fs::{File, Metadata};
+use std::fs::Metadata;
 use std::io;
 use std::io::ErrorKind::{NotFound, PermissionDenied};
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use super::outside::OutsideEnvironment;
 use super::relocation::{names_the_checkout, relocate};
 use crate::git::{Git, GitError, is_bytecode};
 use crate::team::anchored;
-use crate::types::disk::{entries_of, name_of, normalised};
+use crate::types::disk::{copy_with_its_time, entries_of, name_of, normalised};
 use crate::workspace::generated::is_generated;
 use crate::workspace::{WorktreeSource, is_a_run_folder};
 
@@ -295,9 +295,7 @@ impl IgnoredFiles {
             std::fs::write(copy, moved)?;
             return std::fs::set_permissions(copy, metadata.permissions());
         }
-        // On Linux and macOS this is a reflink where the file system has them.
-        std::fs::copy(path, copy)?;
-        File::open(copy)?.set_modified(metadata.modified()?)
+        copy_with_its_time(path, metadata, copy)
     }
 
     /// A link into the checkout leads into the worktree. One that leads out still reaches its target.

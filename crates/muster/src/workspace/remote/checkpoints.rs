@@ -206,7 +206,7 @@ impl Checkpoints {
 
     async fn changed_files(&self, git: &Git) -> Result<Vec<PathBuf>, GitError> {
         let look = async || {
-            let (modified, new) = tokio::try_join!(git.modified(), self.worktree.new_files(git))?;
+            let (modified, new) = tokio::try_join!(git.touched(), self.worktree.new_files(git))?;
             Ok([modified, new].concat())
         };
         if let Ok(changed) = muster_clock::timeout(TIME_TO_LOOK, look()).await {

@@ -75,7 +75,7 @@ pub(super) async fn take_back_what_cannot_travel(
     // So far only stamps were compared, and some files may only have been touched.
     git.holds("update-index -q --ignore-submodules --refresh", &[])
         .await?;
-    *changed = [git.modified().await?, worktree.new_files(git).await?].concat();
+    *changed = [git.touched().await?, worktree.new_files(git).await?].concat();
     let unfit = Unfit::among(worktree, git, changed).await?;
     let mut reasons = unfit.reasons();
     if reasons.is_empty() {

@@ -55,13 +55,13 @@ impl Pool {
         Ok(pool)
     }
 
-    pub(in crate::workspace) fn worktree(&self, slot: u32) -> Worktree {
+    pub fn worktree(&self, slot: u32) -> Worktree {
         let folder = self.folder.join(slot.to_string());
         let notes = self.folder.join(format!("notes/{slot}"));
         Worktree::new(self.repository.clone(), folder, notes, slot)
     }
 
-    pub(in crate::workspace) fn slots_in_use(&self) -> Vec<u32> {
+    pub fn slots_in_use(&self) -> Vec<u32> {
         let notes = entries_of(&self.folder.join("notes"));
         notes
             .filter_map(|folder| name_of(&folder).parse().ok())
@@ -76,6 +76,10 @@ impl Pool {
     /// The worktree in which commits are checked. No agent is ever given it.
     pub fn bench(&self) -> Worktree {
         self.worktree(0)
+    }
+
+    pub fn first_if_unmade(&self) -> Option<Worktree> {
+        Some(self.worktree(1)).filter(|first| !first.exists() && lock(&self.leases).is_empty())
     }
 
     /// A worktree that no task is given, and that is the same for the same `name`.

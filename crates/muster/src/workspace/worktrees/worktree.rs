@@ -55,7 +55,7 @@ impl Worktree {
     }
 
     /// Only muster uses the index, so a lock on it is from a git that was killed.
-    pub(in crate::workspace) fn git(&self) -> Git {
+    pub fn git(&self) -> Git {
         let _ = std::fs::remove_file(self.index.with_extension("lock"));
         self.repository
             .git
@@ -207,10 +207,7 @@ impl Worktree {
     }
 
     /// The files that the index of `git` lacks. An environment that git does not ignore has none.
-    pub(in crate::workspace) async fn new_files(
-        &self,
-        git: &Git,
-    ) -> Result<Vec<PathBuf>, GitError> {
+    pub async fn new_files(&self, git: &Git) -> Result<Vec<PathBuf>, GitError> {
         let mut new = git.untracked().await?;
         let environments = git.environments_among(&new).await?;
         new.retain(|file| !environments.iter().any(|folder| file.starts_with(folder)));
@@ -229,14 +226,15 @@ impl Worktree {
     /// The tree of its files as they are now.
     pub async fn stage(&self) -> Result<Staged, GitError> {
         let git = self.git();
-        let staged = git.stage(self.new_files(&git).await?, LARGEST_FILE).await?;
+        let modified = git.paths("ls-files -z --modified", &[]);
+        let (modified, new) = tokio::try_join!(modified, self.new_files(&git))?;
+        let staged = git
+            .stage_changes([modified, new].concat(), LARGEST_FILE)
+            .await?;
         self.with_repositories_left_out(staged).await
     }
 
-    pub(in crate::workspace) async fn with_repositories_left_out(
-        &self,
-        mut staged: Staged,
-    ) -> Result<Staged, GitError> {
+    pub async fn with_repositories_left_out(&self, mut staged: Staged) -> Result<Staged, GitError> {
         let submodules = &self.repository.submodules;
         let is_a_submodule = |path: &String| submodules.iter().any(|known| known.path == *path);
         let nested = staged.nested.iter().filter(|path| !is_a_submodule(path));
@@ -250,7 +248,7 @@ impl Worktree {
 
     /// The tracked files that differ from the index.
     pub async fn modified_files(&self) -> Result<Vec<PathBuf>, GitError> {
-        self.git().paths("ls-files -z --modified", &[]).await
+        self.git().modified().await
     }
 
     /// Those of the workspace's `paths` that exist, and are not in the index.
