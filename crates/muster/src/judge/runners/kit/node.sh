@@ -9,7 +9,7 @@ for word in "$@"; do
     -- | --test-reporter* | --json | --outputFile* | --listTests | --showConfig | bench | list) exec "$REAL" "$@" ;;
     esac
 done
-# Runs the tests, or only those of the files that muster names. Jest takes patterns, and the others paths.
+# Runs the tests, or only those of the files that muster names. Jest takes patterns, and Node from 21 on globs.
 run_tests() {
     [ -n "${MUSTER_TEST_FILES:-}" ] || exec "$REAL" "$@"
     local file files=()
@@ -17,6 +17,7 @@ run_tests() {
         file=$MUSTER_TEST_ROOT/$file
         [ -f "$file" ] || continue
         [ "$runner" != jest ] || file=${file//[^A-Za-z0-9_\/-]/.}
+        [ -z "${takes_globs:-}" ] || file=${file//[][\{\}()*\\]/?}
         files+=("$file")
     done <<<"$MUSTER_TEST_FILES"
     [ ${#files[@]} = 0 ] || "$REAL" "$@" "${files[@]}"
@@ -37,6 +38,7 @@ node)
     version=${version%%.*}
     if [ "${version#v}" -ge 20 ] && [[ ${NODE_OPTIONS:-} != *--test-reporter* ]]; then
         claim_report jsonl
+        [ "${version#v}" -lt 21 ] || takes_globs=1
         # What it prints with no terminal.
         if [ "${version#v}" -ge 23 ]; then usual=spec; else usual=tap; fi
         run_tests "--test-reporter=$usual" --test-reporter-destination=stdout \
