@@ -5,6 +5,8 @@ mod budgets;
 mod follow_ups;
 mod issues;
 mod kills;
+#[cfg(feature = "cluster")]
+mod on_a_cluster;
 mod pull_request;
 mod server;
 mod service;

@@ -198,6 +198,37 @@ fn the_records_of_outside_agents_keep_their_names() {
 }
 
 #[test]
+fn the_records_of_workers_that_share_no_folder_keep_their_names() {
+    assert_kept::<Remote>(&[
+        r#"{"url":"u","needs":["c"],"prefix":"p/","author":["n","e"],"install":["i"],"path":["bin"],"warnings":["w"]}"#,
+    ]);
+    assert_kept::<RefRecord>(&[r#"{"set":{"name":"n","commit":null}}"#, r#""taken_over""#]);
+    assert_kept::<Checkpoint>(&[
+        r#"{"files":{"commit":"c","objects":"o"}}"#,
+        r#"{"left_out":{"present":["p"],"lost":["l"]}}"#,
+        r#""taken_over""#,
+    ]);
+    assert_kept::<WorktreeOrder>(&[
+        r#"{"purpose":{"work":"a"},"files":"f","branch":"b","head":"h"}"#,
+    ]);
+    assert_kept::<WorktreePurpose>(&[r#""review""#, r#""reading""#]);
+    assert_kept::<TrialOrder>(&[
+        r#"{"commit":"c","branch":"b","purpose":"p","label":"l","agent":"a","commands":["c"],"time_left":{"c":{"secs":1,"nanos":0}},"tasks_behind":{"c":["a"]},"is_incremental":true,"is_aside":false,"focus":null,"generation":1}"#,
+    ]);
+    assert_kept::<Decline>(&[r#"{"worker":"w","why":"y"}"#]);
+    assert_kept::<ConversationRecord>(&[
+        r#""relocated""#,
+        r#"{"said":{"text":"t","why":"relocated"}}"#,
+    ]);
+
+    let key = StepKey::new("k");
+    assert_eq!(Log::checkpoints(&key).name(), "files/k");
+    assert_eq!(Log::handed_in(&key).name(), "handed-in/k");
+    assert_eq!(Log::pack("c").name(), "packs/c");
+    assert_eq!(Log::trial_result("i").name(), "trial/i/result");
+}
+
+#[test]
 fn keys_keep_their_names() {
     let graph = StepKey::new("task");
     let attempt = graph.attempt("a/b", 2);
