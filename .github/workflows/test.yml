@@ -38,7 +38,7 @@ jobs:
           command -v javac || sudo apt-get install -y -qq default-jdk-headless
           # Ubuntu's chromium is a snap, and the runner has Chrome.
           sudo ln -sf "$(command -v google-chrome)" /usr/local/bin/chromium
-          # conda installs llama.cpp and Temporal.
+          # conda installs llama.cpp, Gitea and Temporal.
           echo "$CONDA/condabin" >>"$GITHUB_PATH"
       - name: Allow user namespaces, for the outside agents' tests and Chrome's sandbox
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0

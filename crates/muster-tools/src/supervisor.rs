@@ -193,6 +193,7 @@ mod tests {
     }
 
     #[tokio::test]
+    #[ignore = "needs /bin/ps"]
     async fn without_proc_what_a_command_left_is_found_and_killed() {
         let folder = tempfile::tempdir().unwrap();
         let tidy = run_without_proc("sleep 0 & wait", folder.path()).await;

@@ -173,6 +173,10 @@ impl Desk {
     /// Whether any process whose id is in this file still runs.
     pub fn any_alive(&self, file: &str) -> bool {
         self.read(file).lines().any(|id| {
+            if cfg!(target_os = "linux") {
+                let status = std::fs::read_to_string(format!("/proc/{}/stat", id.trim()));
+                return status.is_ok_and(|status| !status.contains(") Z "));
+            }
             let listed = Command::new("ps").args(["-o", "stat=", "-p", id]).output();
             let state = listed.unwrap().stdout;
             state.first().is_some_and(|letter| *letter != b'Z')
