@@ -29,7 +29,7 @@ fn run(workers: usize, slots: usize, tasks: usize, description: &str) -> (f64, C
     (started.elapsed().as_secs_f64(), cluster)
 }
 
-/// The seconds in which workers with one slot each, and no shared folder, finish eight runs of one task.
+/// The seconds in which workers with one slot each, and no shared folder, finish twelve runs of one task.
 fn checked_runs(workers: usize) -> f64 {
     let script = Script::turns([Turn::bash("echo $RANDOM > file"), "done".into()]);
     let mut cluster = Cluster::with_a_remote(script.forgetful());
@@ -38,7 +38,7 @@ fn checked_runs(workers: usize) -> f64 {
     (0..workers).for_each(|_| cluster.add_machine("", "--slots 1"));
     let started = Instant::now();
     std::thread::scope(|scope| {
-        for _ in 0..8 {
+        for _ in 0..12 {
             scope.spawn(|| {
                 cluster
                     .client("agent Go --check 'sleep 5' --temporal --remote origin --quiet")
@@ -94,7 +94,7 @@ pub fn measure(name: &str) {
     } else if name == "checks" {
         let [one, four] = [1, 4].map(checked_runs);
         println!(
-            "checks: 8 runs under a 5 s check take {one:.1} s on one worker and {four:.1} s on four: {:.2} of the time",
+            "checks: 12 runs under a 5 s check take {one:.1} s on one worker and {four:.1} s on four: {:.2} of the time",
             four / one
         );
     } else if name == "scaling" {

@@ -1,6 +1,8 @@
 //! What the engine itself costs, on a scripted model. It needs GNU time.
 //!
-//! `cargo bench -p muster-cli [-- NAME...]`. `rig`, `queue`, `proof`, `large-repository`, `snapshots`, `copies`, `page` and `sandbox` run only when they are named.
+//! `cargo bench -p muster-cli [-- NAME...]`. `rig`, `queue`, `proof`, `large-repository`, `snapshots`, `copies`, `first-call`, `backlog`,
+//! `page` and `sandbox` run only when they are named.
+//! `MUSTER_TEST_BINARY` names another binary to measure, such as an installed one.
 //! With `--features cluster`, the names `scaling`, `large`, `checks` and `checkpoints` use workers.
 #![allow(
     clippy::unwrap_used,
@@ -31,7 +33,7 @@ use muster::{Agent, Engine, Environment, Job, Team};
 use muster_testkit::{Script, Turn};
 use serde_json::{Value, json};
 
-use self::desk::{Background, Desk, MUSTER};
+use self::desk::{Background, Desk, binary};
 
 const REPEATS: usize = 3;
 
@@ -81,7 +83,8 @@ fn desk_with(script: Script, team: &str) -> Desk {
 fn measure(desk: &Desk, command: &str, code: i32) -> Figures {
     let started = Instant::now();
     desk.shell(&format!(
-        "ulimit -Sn 1024; exec time -q -o ../time -f '%U %S %M' {MUSTER} {command} >/dev/null"
+        "ulimit -Sn 1024; exec time -q -o ../time -f '%U %S %M' {} {command} >/dev/null",
+        binary()
     ))
     .exits(code);
     let wall = started.elapsed().as_secs_f64();
@@ -131,6 +134,7 @@ fn list_10000_runs() -> Figures {
         .block_on(async {
             let engine = Engine::builder()
                 .home(desk.path("../state"))
+                .workspace(desk.path(""))
                 .environment(Environment::default());
             let engine = engine
                 .model("test/model", Script::turns(["done"]).forgetful())

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use muster_testkit::Script;
 use serde_json::json;
 
-use crate::desk::{Background, MUSTER};
+use crate::desk::{Background, binary};
 use crate::{desk_with, team};
 
 pub fn measure() {
@@ -22,7 +22,7 @@ pub fn measure() {
         let mut output = BufReader::new(server.0.stdout.take().unwrap());
         output.read_line(&mut url).unwrap();
         let scenes = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/workloads/page.js");
-        let mut node = desk.program("node", &[scenes, ending, url.trim(), MUSTER]);
+        let mut node = desk.program("node", &[scenes, ending, url.trim(), &binary()]);
         let timed = node.output().unwrap();
         assert!(timed.status.success(), "{timed:?}");
         print!("{}", String::from_utf8_lossy(&timed.stdout));

@@ -10,7 +10,7 @@ use std::time::Duration;
 use muster_testkit::{Script, Seen, Turn};
 use serde_json::json;
 
-use crate::desk::{Desk, MUSTER, Ran};
+use crate::desk::{Desk, Ran, binary};
 
 const REPEATS: usize = 7;
 const FILES: usize = 100;
@@ -133,7 +133,7 @@ fn build_peer() -> PathBuf {
 pub fn compare() {
     let peer = build_peer();
     let commands: [&[&str]; 2] = [
-        &[MUSTER, "run", "-t", "team.json", "--json"],
+        &[&binary(), "run", "-t", "team.json", "--json"],
         &[peer.to_str().unwrap(), "team.json"],
     ];
     println!(

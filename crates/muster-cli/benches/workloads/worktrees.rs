@@ -111,6 +111,67 @@ fn copies() {
     );
 }
 
+/// The wait for a run's first model call, where each worktree needs a copy of many ignored files.
+fn first_call() {
+    let (desk, times) = writing(Duration::ZERO);
+    desk.write(".gitignore", "node_modules\n");
+    desk.shell(COMMIT).exits(0);
+    for file in 0..2 * FILES {
+        desk.write(
+            &format!("node_modules/{}/{file}.js", file / 100),
+            "export {};\n".repeat(50),
+        );
+    }
+    write_team(&desk, 1, "true", (0..1).map(|id| json!({"id": id})));
+    let tries = [1, 2, 3].map(|number| {
+        desk.shell("sync").exits(0);
+        let started = Instant::now();
+        desk.shell(&format!(
+            "cp -a --reflink=never node_modules ../copy-{number}"
+        ))
+        .exits(0);
+        let copy = started.elapsed();
+        desk.shell("sync").exits(0);
+        let started = Instant::now();
+        desk.shell("muster run -t ../team.yaml --worktrees --quiet")
+            .exits(0);
+        let first_call = times.lock().unwrap().starts.pop().unwrap() - started;
+        [first_call, copy].map(|time| time.as_secs_f64())
+    });
+    let [first_call, copy] = [0, 1].map(|which| crate::median(tries.map(|both| both[which])));
+    println!(
+        "first-call: with {} ignored files it comes after {first_call:.1} s, and `cp -a` takes {copy:.1} s: {:.2} times",
+        2 * FILES,
+        first_call / copy
+    );
+}
+
+/// Whether a backlog's cost grows as its items do. The time of git and of the commands counts.
+fn backlog() {
+    let [few, many] = [30, 300].map(|items| {
+        let desk = Desk::new(
+            Script::new(|seen| match seen.turn {
+                _ if seen.prompt.starts_with("Review the change") => "APPROVED".into(),
+                0 => Turn::bash("echo done > item-$RANDOM-$RANDOM"),
+                _ => "Do the item".into(),
+            })
+            .forgetful(),
+        );
+        let item = |number| format!("- [ ] Item {number}\n");
+        desk.write("TODO.md", (0..items).map(item).collect::<String>());
+        desk.shell(COMMIT).exits(0);
+        crate::measure(
+            &desk,
+            "run --backlog TODO.md --worktrees --check true --quiet",
+            0,
+        )[1]
+    });
+    println!(
+        "backlog: 30 items take {few:.1} s of CPU, and 300 take {many:.1} s: {:.1} times",
+        many / few
+    );
+}
+
 fn large_repository() {
     let (desk, times) = writing(Duration::ZERO);
     commit_many_files(&desk);
@@ -153,6 +214,8 @@ pub fn measure(name: &str) {
         "large-repository" => large_repository(),
         "snapshots" => snapshots(),
         "copies" => copies(),
+        "first-call" => first_call(),
+        "backlog" => backlog(),
         _ => {}
     }
 }
