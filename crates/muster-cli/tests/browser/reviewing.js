@@ -29,9 +29,9 @@ async function textAsPrinted() {
   };
   assert.equal(await cell.evaluate(linesIn), 1);
 
-  for (const name of ["Messages", "Blackboard"]) {
+  for (const [name, hasText] of Object.entries({ Messages: "everyone", Blackboard: "dev/k" })) {
     await tab(name).click();
-    await main.locator("article").first().waitFor();
+    await main.locator("article", { hasText }).first().waitFor();
     await assertShows(main, PRINTED);
   }
 }
