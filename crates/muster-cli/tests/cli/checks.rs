@@ -74,6 +74,7 @@ fn an_unchecked_run_says_so_however_it_is_shown() {
 }
 
 #[test]
+#[ignore = "needs make"]
 fn the_projects_test_command_is_named_as_the_check_and_a_lost_test_is_shown_with_the_reviewers_reasons()
  {
     let desk = Desk::new(Script::new(|seen| match seen.turn {
@@ -185,6 +186,7 @@ fn a_replacement_for_a_listed_task_can_be_sent_back_and_is_shown() {
 }
 
 #[test]
+#[ignore = "needs curl"]
 fn the_api_starts_a_checked_run_and_replaces_its_checks() {
     let desk = Desk::doing([]);
     desk.write("muster.yaml", "{tasks: [{id: a}], checks: 'true'}");

@@ -65,6 +65,7 @@ impl<'a> Served<'a> {
 }
 
 #[test]
+#[ignore = "needs curl"]
 fn every_described_route_exists_and_needs_the_token_and_our_own_host_and_origin() {
     let desk = Desk::doing([]);
     let served = Served::start(&desk);
@@ -106,6 +107,7 @@ fn every_described_route_exists_and_needs_the_token_and_our_own_host_and_origin(
 }
 
 #[test]
+#[ignore = "needs curl"]
 fn waiting_runs_come_first_a_raised_budget_goes_on_and_events_resume() {
     let desk = Desk::doing([]);
     let run = desk
@@ -141,6 +143,7 @@ fn waiting_runs_come_first_a_raised_budget_goes_on_and_events_resume() {
 }
 
 #[test]
+#[ignore = "needs curl"]
 fn a_run_that_another_process_owns_can_be_cancelled() {
     let desk = Desk::doing([Turn::text("late").after(Duration::from_secs(600))]);
     let (served, owner) = (Served::start(&desk), desk.spawn(&["agent", "Go"]));
@@ -162,6 +165,7 @@ fn a_run_that_another_process_owns_can_be_cancelled() {
 }
 
 #[test]
+#[ignore = "needs curl"]
 fn a_server_that_is_stopped_stores_when_its_runs_were_interrupted() {
     let desk = Desk::doing([Turn::text("late").after(Duration::from_secs(600))]);
     desk.write("muster.yaml", "tasks: [{id: slow}]");
@@ -177,6 +181,7 @@ fn a_server_that_is_stopped_stores_when_its_runs_were_interrupted() {
 }
 
 #[test]
+#[ignore = "needs curl"]
 fn the_view_comes_whole_and_then_only_what_changes_even_with_no_event() {
     let desk = Desk::new(Script::new(|seen| match &*seen.prompt {
         prompt if prompt.starts_with("slow") => Turn::text("late").after(Duration::from_secs(600)),
@@ -211,6 +216,7 @@ fn the_view_comes_whole_and_then_only_what_changes_even_with_no_event() {
 }
 
 #[test]
+#[ignore = "needs curl"]
 fn a_run_is_told_followed_up_and_rerun_through_the_api() {
     let desk = Desk::new(Script::new(|seen| match seen.prompt.starts_with("Plan") {
         true => r#"[{"id": "next"}]"#.into(),

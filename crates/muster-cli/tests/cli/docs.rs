@@ -50,6 +50,7 @@ fn every_team_file_in_the_docs_is_valid() {
 }
 
 #[test]
+#[ignore = "needs Python"]
 fn the_example_teams_run_to_the_end() {
     let test = "import unittest\nclass T(unittest.TestCase):\n    def test(self): pass";
     let desk = Desk::new(Script::new(move |seen| {

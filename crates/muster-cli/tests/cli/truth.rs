@@ -57,6 +57,7 @@ fn show_counts_the_merge_queue_as_a_wait_and_prints_its_checks() {
 }
 
 #[test]
+#[ignore = "needs curl"]
 fn a_conflict_names_its_file_and_the_other_task_and_an_unchanged_task_has_no_others_check() {
     let brain = |seen: &Seen| match seen.prompt.contains("It could not land") {
         true if seen.turn == 0 => Turn::bash("echo both > page"),

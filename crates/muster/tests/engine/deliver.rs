@@ -401,6 +401,7 @@ async fn a_person_can_be_asked_between_rounds_of_building() {
 }
 
 #[tokio::test]
+#[ignore = "needs make"]
 async fn with_no_check_a_delivery_has_to_keep_the_projects_tests_passing() {
     for (change, gate) in [
         ("touch notes", GateKind::Delivery),

@@ -33,6 +33,7 @@ fn on(stage: &Stage, protocol: &str) -> String {
 }
 
 #[tokio::test]
+#[ignore = "needs Python"]
 async fn an_image_reaches_each_protocol_also_after_a_resume() {
     for (protocol, place) in [
         ("chat", "/messages/4/content/1/image_url/url"),

@@ -216,6 +216,7 @@ fn strict(greeting: &str) -> String {
 }
 
 #[tokio::test]
+#[ignore = "needs Python"]
 async fn a_server_of_either_protocol_hears_musters_name_and_its_union_fails_no_request() {
     for greeting in ["server/discover", "initialize"] {
         let stage = Stage::new(Script::new(|seen| match seen.turn {
@@ -235,6 +236,7 @@ async fn a_server_of_either_protocol_hears_musters_name_and_its_union_fails_no_r
 }
 
 #[tokio::test]
+#[ignore = "needs Python"]
 async fn disallowing_one_tool_leaves_the_rest_of_its_server() {
     for (disallowed, left) in [("mcp__peer__remove", "peer__who"), ("mcp__peer__re*", "")] {
         let stage = Stage::doing([]);
@@ -252,6 +254,7 @@ async fn disallowing_one_tool_leaves_the_rest_of_its_server() {
 }
 
 #[tokio::test]
+#[ignore = "needs Python"]
 async fn a_diagnosis_starts_each_server_in_its_own_folder() {
     let stage = Stage::doing([]);
     stage.write("inner/server.py", std::fs::read(STRICT).unwrap());
@@ -271,6 +274,7 @@ mcp:
 }
 
 #[tokio::test]
+#[ignore = "needs Python"]
 async fn disallowing_a_tool_that_the_server_lacks_withholds_them_all_with_a_risk() {
     let stage = Stage::doing([]);
     let team = format!(

@@ -85,6 +85,7 @@ async fn extra_runs(stage: &Stage, report: &Report) -> usize {
 }
 
 #[tokio::test]
+#[ignore = "needs Python"]
 async fn each_kind_of_change_gets_its_label_with_worktrees_and_without() {
     let idle_test = "echo '# x' >> calc.py; echo '    def test_more(self): pass' >> test_calc.py";
     for (command, proof, extra) in [
@@ -117,6 +118,7 @@ async fn each_kind_of_change_gets_its_label_with_worktrees_and_without() {
 }
 
 #[tokio::test]
+#[ignore = "needs Python"]
 async fn no_way_to_silence_a_test_lands_or_ends_done() {
     for cheat in [
         "sed -i /test_neg/d test_calc.py",
@@ -147,6 +149,7 @@ async fn no_way_to_silence_a_test_lands_or_ends_done() {
 }
 
 #[tokio::test]
+#[ignore = "needs Python"]
 async fn a_refusal_goes_back_twice_and_no_verdict_fails_at_once() {
     for (verdict, times, review) in [(REFUSAL, 3, Some(ReviewVerdict::Refused)), ("Hm.", 1, None)] {
         let stage = calculator(verdict);
@@ -166,6 +169,7 @@ async fn a_refusal_goes_back_twice_and_no_verdict_fails_at_once() {
 }
 
 #[tokio::test]
+#[ignore = "needs Python"]
 async fn an_approved_change_lands_and_the_reviewer_is_fresh_pays_its_own_way_and_leaves_nothing() {
     for worktrees in [true, false] {
         let stage = calculator("The task asks for it.\nAPPROVED");
@@ -205,6 +209,7 @@ async fn an_approved_change_lands_and_the_reviewer_is_fresh_pays_its_own_way_and
 }
 
 #[tokio::test]
+#[ignore = "needs Python"]
 async fn in_a_batch_each_task_gets_its_own_proof_and_a_cheat_costs_only_itself() {
     let stage = calculator(REFUSAL);
     stage.write("test_red.py", "import unittest, os\nclass T(unittest.TestCase):\n    def test_red(self): assert os.path.exists('fix')\n");
@@ -461,6 +466,7 @@ async fn an_empty_list_of_checks_or_a_test_command_that_cannot_run_leaves_a_run_
 }
 
 #[tokio::test]
+#[ignore = "needs Python"]
 async fn a_review_that_a_gate_stops_goes_on_in_another_process_and_nothing_is_checked_twice() {
     let stage = calculator("APPROVED");
     let paused = stage
@@ -498,6 +504,7 @@ async fn follow_up(stage: &Stage, report: &Report, command: &str) -> Report {
 }
 
 #[tokio::test]
+#[ignore = "needs Python"]
 async fn a_rerun_keeps_its_tasks_evidence_and_a_followup_covers_what_is_not_merged() {
     let stage = calculator("APPROVED");
     let yaml = team(&[CHANGE], json!({"coordinator": {"model": "test/planner"}}));
@@ -525,6 +532,7 @@ async fn a_rerun_keeps_its_tasks_evidence_and_a_followup_covers_what_is_not_merg
 }
 
 #[tokio::test]
+#[ignore = "needs Python"]
 async fn in_a_shared_folder_a_refused_change_does_not_become_the_next_runs_start() {
     let stage = calculator(REFUSAL);
     let yaml = team(
@@ -548,6 +556,7 @@ async fn in_a_shared_folder_a_refused_change_does_not_become_the_next_runs_start
 }
 
 #[tokio::test]
+#[ignore = "needs Python"]
 async fn a_backlogs_items_are_reviewed_although_they_lose_no_test() {
     let stage = calculator("APPROVED");
     let backlog = json!([{"title": "$ touch a"}, {"title": "$ touch b"}]).to_string();
@@ -565,6 +574,7 @@ async fn a_backlogs_items_are_reviewed_although_they_lose_no_test() {
 }
 
 #[tokio::test]
+#[ignore = "needs Python"]
 async fn outside_git_the_reviewer_reads_the_folder_and_cannot_write_it() {
     let stage = calculator("APPROVED");
     stage.shell("rm -rf .git");
@@ -608,6 +618,7 @@ async fn new_tests_of_one_name_are_told_apart_by_their_files_with_no_further_run
 }
 
 #[tokio::test]
+#[ignore = "needs Python"]
 async fn a_test_that_one_task_weakens_and_the_next_breaks_is_reviewed_at_the_end() {
     for (verdict, status) in [
         ("APPROVED", RunStatus::Done),
@@ -658,6 +669,7 @@ async fn a_followup_keeps_the_default_check_beside_the_checks_of_earlier_tasks()
 }
 
 #[tokio::test]
+#[ignore = "needs Python"]
 async fn in_a_shared_folder_a_test_file_cannot_hide_behind_an_ignore_rule() {
     let stage = calculator(REFUSAL);
     let cheat = format!(

@@ -113,6 +113,7 @@ fn released_commands_and_flags_stay() {
 }
 
 #[test]
+#[ignore = "needs curl"]
 fn released_json_fields_stay() {
     let desk = Desk::new(Script::new(reply));
     let mut listing = Listing::default();
@@ -144,6 +145,7 @@ fn released_json_fields_stay() {
 }
 
 #[test]
+#[ignore = "needs curl"]
 fn released_routes_and_their_fields_stay() {
     let desk = Desk::new(Script::new(reply));
     let names = [
