@@ -1,6 +1,7 @@
 //! `watch` and `pr`, where workers that share no folder fetch from the forge.
 
 use muster_testkit::Script;
+use serde_json::json;
 
 use super::server::Server;
 use super::shop::{Shop, WATCH, obedient};
@@ -23,18 +24,26 @@ fn issues_are_spread_over_the_workers_and_a_conflict_is_settled_there() {
             .filter(of_the_cluster)
             .cloned(),
     );
-    shop.desk.write(
-        "muster.yaml",
-        "{model: claude-sonnet-5-6, agents: {dev: {tools: bash}}, checks: 'true'}",
-    );
+    let signals = shop.desk.path("../signals").canonicalize().unwrap();
+    let agents = json!({"dev": {"tools": "bash"}});
+    let team = json!({"model": "claude-sonnet-5-6", "agents": agents, "checks": "true", "sandbox": {"write": [signals]}});
+    shop.desk.write("muster.yaml", team.to_string());
     let on_workers = |command: &str| {
         shop.desk
             .shell(&format!("muster {command} --temporal $TEMPORAL_ADDRESS"))
             .exits(0)
     };
     let watch = format!("{} --once", WATCH.join(" "));
-    shop.issue("Add a page", "RUN sleep 4; echo $MACHINE > page");
-    shop.issue("Add another", "RUN sleep 4; echo $MACHINE > other");
+    // Each holds its worker's one slot until the other has begun.
+    for (own, other) in [("page", "other"), ("other", "page")] {
+        let folder = signals.display();
+        let meet =
+            format!("touch {folder}/{own}; until [ -e {folder}/{other} ]; do sleep 0.05; done");
+        shop.issue(
+            &format!("Add {own}"),
+            &format!("RUN {meet}; echo $MACHINE > {own}"),
+        );
+    }
 
     on_workers(&watch);
     let machines =
