@@ -262,8 +262,7 @@ fn a_successor_has_the_stored_files_and_is_told_what_is_gone() {
         .client(&format!("agent '<{commands}>>>' {ON_WORKERS}"))
         .exits(3);
     cluster.client("approve").exits(3);
-    signal(&cluster.workers[0].0, Signal::TERM);
-    cluster.workers[0].0.wait().unwrap();
+    cluster.stop_machine(0);
     cluster.add_machine("", "");
     let report = cluster.client("approve --json").exits(0).json();
 
@@ -462,10 +461,10 @@ fn a_worker_reuses_its_worktrees_within_its_disk_and_keeps_its_credentials_from_
             .stdout,
         "app/one\n"
     );
-    assert_has(&followup.stdout, "parent");
+    let followup = followup.exits(0).json();
+    assert_eq!(followup["parent"], first["run"]);
 
-    signal(&cluster.workers[0].0, Signal::TERM);
-    cluster.workers[0].0.wait().unwrap();
+    cluster.stop_machine(0);
     cluster.add_machine("", "--disk 0");
     cluster
         .client(&format!("agent '<touch two>>>' {ON_WORKERS}"))
@@ -501,8 +500,7 @@ fn a_rerun_keeps_landed_work_and_an_outside_agent_hands_its_files_in() {
     cluster.add_machine("", "");
 
     cluster.client(&format!("run {ON_WORKERS}")).exits(0);
-    signal(&cluster.workers[0].0, Signal::TERM);
-    cluster.workers[0].0.wait().unwrap();
+    cluster.stop_machine(0);
     cluster.add_machine("", "");
     let rerun = cluster.client("rerun --task b --json").exits(0).json();
     let elsewhere =
@@ -578,8 +576,7 @@ fn a_guessed_install_that_fails_and_a_repository_that_stayed_behind_pass_for_not
         .json();
     cluster.add_machine(&npm(0), "");
     cluster.client("resume --retry-failed").exits(3);
-    signal(&cluster.workers[1].0, Signal::TERM);
-    cluster.workers[1].0.wait().unwrap();
+    cluster.stop_machine(1);
     cluster.add_machine(&npm(0), "");
     let moved = cluster.client("approve --json").exits(1).json();
 

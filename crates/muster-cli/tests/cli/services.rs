@@ -3,9 +3,10 @@
 use std::process::{Command, Stdio};
 
 use muster_testkit::Script;
+use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::desk::{Background, Desk, MUSTER, REPOSITORY, Ran, until};
+use crate::desk::{Background, Desk, MUSTER, REPOSITORY, Ran, signal, until};
 
 pub struct Cluster {
     pub desk: Desk,
@@ -84,6 +85,13 @@ impl Cluster {
             .spawn();
         self.workers.push(Background(worker.unwrap()));
         until(|| self.log_of(number).contains("is ready"));
+    }
+
+    /// Asks it to leave, and waits until it has.
+    pub fn stop_machine(&mut self, machine: usize) {
+        let worker = &mut self.workers[machine].0;
+        signal(worker, Signal::TERM);
+        assert!(worker.wait().unwrap().success());
     }
 
     pub fn log_of(&self, machine: usize) -> String {

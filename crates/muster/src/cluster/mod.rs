@@ -3,8 +3,8 @@
 //!
 //! One worker conducts a run: it executes the flow and the graph as a lone process would. For each
 //! assignment it has some worker do the conversation and its checks, and then reads the result from
-//! the journal, as a resume does. All of it implements traits of the other folders, which never ask
-//! whether they are on a cluster.
+//! the journal, as a resume does. It implements traits of the other folders. Those ask only whether
+//! a run's workers share a folder, since that decides who fills a worktree.
 
 mod bench;
 mod client;

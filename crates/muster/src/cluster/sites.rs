@@ -8,6 +8,7 @@ use muster_tools::lock;
 use super::WorkerSettings;
 use super::bench::Bench;
 use crate::engine::Engine;
+use crate::store::records::Definition;
 use crate::types::Error;
 use crate::types::disk::off_thread;
 use crate::workspace::{Site, is_the_same_remote, keep_within};
@@ -52,7 +53,12 @@ impl Sites {
         self.remotes.is_empty()
     }
 
-    pub async fn open(&self, run: &str, url: &str) -> Result<Arc<OpenSite>, Error> {
+    pub async fn open(
+        &self,
+        run: &str,
+        url: &str,
+        definition: &Definition,
+    ) -> Result<Arc<OpenSite>, Error> {
         let slot = lock(&self.by_run)
             .entry(run.to_owned())
             .or_default()
@@ -62,13 +68,12 @@ impl Sites {
             return Ok(open);
         }
         let core = &self.engine.0;
-        let (definition, _) = core.stored(run).await?;
         let site = Site::open(
             &core.git(&core.home),
             &core.home,
             url,
             core.store(run),
-            &definition,
+            definition,
         )
         .await;
         let open = Arc::new(OpenSite {

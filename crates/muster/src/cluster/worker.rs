@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 use muster_journal::{Durability, JournalError, RunRow};
 use muster_tools::lock;
@@ -12,7 +11,7 @@ use tokio::sync::OnceCell;
 
 use super::bench::FleetBench;
 use super::conductor::{RemoteExecutor, WorkflowLease};
-use super::declines::{nobody_can, note_decline, read_declines, round_of};
+use super::declines::{Absences, nobody_can};
 use super::performer::Performer;
 use super::sites::{OpenSite, Sites};
 use super::{Dispatcher, Order, Progress, error_of, require_shared_store};
@@ -22,9 +21,6 @@ use crate::store::{ControlState, Transition, WriteBatch, status_of};
 use crate::team::{agents_in_use, spare_agents};
 use crate::types::{Deferral, Error, Halt, Pause, Reason, Risk, RunStatus};
 use crate::workspace::without_login;
-
-/// How long a worker that cannot take part in a run passes its work on without trying again.
-const STAYS_OUT: Duration = Duration::from_secs(60);
 
 /// What a worker is started with.
 pub struct WorkerSettings {
@@ -51,13 +47,6 @@ impl<E: Into<Error>> From<E> for Setback {
     }
 }
 
-/// That this worker has declined a run.
-#[derive(Clone, Copy)]
-struct Absence {
-    since: Instant,
-    round: u32,
-}
-
 /// By run and term.
 type Performers = Mutex<HashMap<(String, u64), Arc<OnceCell<Arc<Performer>>>>>;
 
@@ -68,8 +57,7 @@ pub struct Worker {
     engine: Engine,
     name: String,
     sites: Arc<Sites>,
-    /// By run.
-    absences: Mutex<HashMap<String, Absence>>,
+    absences: Absences,
     performers: Arc<Performers>,
     is_draining: Arc<AtomicBool>,
 }
@@ -92,9 +80,9 @@ impl Worker {
         sites.tidy().await;
         Ok(Self {
             engine,
+            absences: Absences::new(settings.name.clone()),
             name: settings.name,
             sites,
-            absences: Mutex::default(),
             performers: Arc::default(),
             is_draining: Arc::default(),
         })
@@ -123,15 +111,19 @@ impl Worker {
         {
             return Ok(status);
         }
-        let conducted = match self.is_absent(id).await? {
+        let store = shared.store(id);
+        let conducted = match self.absences.is_absent(&store).await? {
             true => Err(Setback::Declined(None)),
             false => self.conduct_here(&row, dispatcher.clone()).await,
         };
         match conducted {
-            Err(Setback::Declined(_)) if self.have_all_declined(id, &*dispatcher).await? => {
-                Ok(self
-                    .fail(id, nobody_can(&shared.store(id)).await.to_string())
-                    .await?)
+            Err(Setback::Declined(_))
+                if self
+                    .absences
+                    .have_all_declined(&store, &*dispatcher)
+                    .await? =>
+            {
+                Ok(self.fail(id, nobody_can(&store).await.to_string()).await?)
             }
             conducted => conducted,
         }
@@ -183,7 +175,8 @@ impl Worker {
         let executor = RemoteExecutor::new(&run, dispatcher, row.last_event);
         let driver = Driver::new(run, Arc::new(executor));
         let status = driver.drive(WorkflowLease, Transition::Continue).await?;
-        if open.map(drop).is_some() {
+        if let Some(site) = open {
+            drop(site);
             let sites = self.sites.clone();
             tokio::spawn(async move { sites.tidy().await });
         }
@@ -209,13 +202,16 @@ impl Worker {
         order: &Order,
         dispatcher: &dyn Dispatcher,
     ) -> Result<Progress, Setback> {
-        let performed = match self.is_absent(&order.run).await? {
+        let store = self.engine.0.store(&order.run);
+        let performed = match self.absences.is_absent(&store).await? {
             true => Err(Setback::Declined(None)),
             false => self.perform_here(order).await,
         };
         match performed {
             Err(Setback::Stopped(Error::UnknownRun(_))) => Ok(Progress::Stopped),
-            Err(Setback::Declined(_)) if self.have_all_declined(&order.run, dispatcher).await? => {
+            Err(Setback::Declined(_))
+                if self.absences.have_all_declined(&store, dispatcher).await? =>
+            {
                 Ok(Progress::Declined)
             }
             performed => performed,
@@ -228,7 +224,8 @@ impl Worker {
             if let Some(open) = &performer.site {
                 open.bench.try_once(&performer.run.judge).await?;
             }
-            self.take_part_again(&order.run).await?;
+            let store = performer.run.context.recorder.store();
+            self.absences.take_part_again(store).await?;
             performer.perform(order, &self.name).await
         };
         let work = async {
@@ -252,26 +249,22 @@ impl Worker {
     /// `None` for a run in a mounted folder.
     async fn site_for(&self, run: &str) -> Result<Option<Arc<OpenSite>>, Setback> {
         let (definition, _) = self.engine.0.stored(run).await?;
-        let remote = definition.remote.map(|remote| remote.url);
-        let why = match remote
-            .as_deref()
-            .map(|url| (url, self.sites.address_for(url)))
-        {
-            None if self.sites.serves_all() => return Ok(None),
-            Some((_, Some(own))) => {
-                return match self.sites.open(run, own).await {
-                    Ok(open) => Ok(Some(open)),
-                    Err(error) => Err(self.setback(run, true, error).await),
-                };
+        let Some(remote) = &definition.remote else {
+            if self.sites.serves_all() {
+                return Ok(None);
             }
-            None => {
-                "a worker that is started with remotes takes no run in a mounted folder".to_owned()
-            }
-            Some((url, None)) => {
-                format!("{url} is not among the remotes that a worker was started with")
-            }
+            let why = "a worker that is started with remotes takes no run in a mounted folder";
+            return Err(self.decline(run, why.to_owned()).await);
         };
-        Err(self.decline(run, why).await)
+        let Some(address) = self.sites.address_for(&remote.url) else {
+            let url = &remote.url;
+            let why = format!("{url} is not among the remotes that a worker was started with");
+            return Err(self.decline(run, why).await);
+        };
+        match self.sites.open(run, address, &definition).await {
+            Ok(open) => Ok(Some(open)),
+            Err(error) => Err(self.setback(run, true, error).await),
+        }
     }
 
     /// Whoever watches the run has to know why a worker fails. One with a mounted folder keeps trying, since a mount
@@ -294,47 +287,10 @@ impl Worker {
 
     async fn decline(&self, run: &str, why: String) -> Setback {
         let store = self.engine.0.store(run);
-        let noting = async {
-            note_decline(&store, &self.name, Some(why.clone())).await?;
-            round_of(&store).await
-        };
-        let round = match noting.await {
-            Ok(round) => round,
-            Err(error) => return error.into(),
-        };
-        let since = Instant::now();
-        let earlier = lock(&self.absences).insert(run.to_owned(), Absence { since, round });
-        Setback::Declined(earlier.is_none().then_some(why))
-    }
-
-    async fn is_absent(&self, run: &str) -> Result<bool, JournalError> {
-        let absence = lock(&self.absences).get(run).copied();
-        Ok(
-            match absence.filter(|absence| absence.since.elapsed() < STAYS_OUT) {
-                Some(absence) => absence.round == round_of(&self.engine.0.store(run)).await?,
-                None => false,
-            },
-        )
-    }
-
-    async fn take_part_again(&self, run: &str) -> Result<(), JournalError> {
-        if lock(&self.absences).contains_key(run) {
-            note_decline(&self.engine.0.store(run), &self.name, None).await?;
-            lock(&self.absences).remove(run);
+        match self.absences.decline(&store, &why).await {
+            Ok(is_news) => Setback::Declined(is_news.then_some(why)),
+            Err(error) => error.into(),
         }
-        Ok(())
-    }
-
-    /// A worker that is only busy is alive and has not declined, so the run waits for it.
-    async fn have_all_declined(
-        &self,
-        run: &str,
-        dispatcher: &dyn Dispatcher,
-    ) -> Result<bool, Error> {
-        let alive = dispatcher.workers().await.map_err(Error::Fleet)?;
-        let declines = read_declines(&self.engine.0.store(run)).await?;
-        // A server that has just restarted knows of no worker yet.
-        Ok(alive.contains(&self.name) && alive.iter().all(|worker| declines.contains_key(worker)))
     }
 
     async fn performer_for(&self, order: &Order) -> Result<Arc<Performer>, Setback> {

@@ -52,7 +52,7 @@ impl Engine {
     ) -> Result<Vec<String>, Error> {
         let run = StoredRun::read(self, run).await?;
         let (team, tasks) = (&run.definition.team, run.graph().await?.tasks);
-        let of_the_run = team.checks().iter().chain(&run.definition.default_check);
+        let of_the_run = run.definition.checks();
         let commands = of_the_run.chain(tasks.iter().flat_map(|task| &task.checks));
         let side = TestSide::new(
             &team.tests,

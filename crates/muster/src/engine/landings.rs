@@ -88,14 +88,7 @@ impl Engine {
                 let own = graph.tasks.iter().filter(|own| own.id == task);
                 let mut commands = Vec::from_iter(own.flat_map(|own| &own.checks));
                 if landed.commit.is_some() {
-                    let definition = &run.definition;
-                    commands.extend(
-                        definition
-                            .team
-                            .checks()
-                            .iter()
-                            .chain(&definition.default_check),
-                    );
+                    commands.extend(run.definition.checks());
                 }
                 let tree = run.source.git.tree_of(tip).await?;
                 let mut known = run.store.read(&Log::evidence(&tree)).await?;

@@ -79,6 +79,7 @@ async fn load_context(
     wiring: Wiring,
 ) -> Result<RunContext, Error> {
     let backlog = definition.backlog().cloned();
+    let checks = definition.checks().cloned().collect();
     let (store, team) = (engine.0.store(&row.id), definition.team);
     let mut control = ControlState::read(&store).await?;
     let epoch = control.epoch;
@@ -94,7 +95,7 @@ async fn load_context(
     Ok(RunContext {
         durable: DurableSteps::load(epoch, recorder.clone(), gates.clone()).await?,
         subject: definition.flow.subject().map(str::to_owned),
-        checks: [team.checks(), definition.default_check.as_slice()].concat(),
+        checks,
         default_check: definition.default_check,
         backlog,
         origin: definition.origin.unwrap_or_default(),

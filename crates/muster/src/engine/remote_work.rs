@@ -46,11 +46,7 @@ impl EngineCore {
             .await
             .map_err(unusable)?;
         writes = writes.record(&Log::pack(newest), 0, &pack);
-        let checks = [
-            definition.team.checks(),
-            definition.default_check.as_slice(),
-        ]
-        .concat();
+        let checks = Vec::from_iter(definition.checks().cloned());
         remote.warnings = source.warnings(&checks).await?;
         if git.signs_commits().await {
             remote

@@ -190,10 +190,9 @@ impl Git {
         if metadata.len() <= largest {
             return Ok(None);
         }
-        let name = path.to_string_lossy();
-        let filter = self.text("check-attr filter --", &[&name]).await?;
+        let in_lfs = self.in_lfs_among(&[path.to_owned()]).await?;
         let why = format!("over {} MB, and not in LFS", largest >> 20);
-        Ok((!filter.ends_with(": lfs")).then_some(why))
+        Ok(in_lfs.is_empty().then_some(why))
     }
 
     /// Takes over what an agent's own index says of ignored files: `git add -f` and `git rm --cached`.

@@ -78,6 +78,11 @@ impl Definition {
         (matches!(self.flow, Flow::Team { .. }) && !backlog.is_empty()).then_some(backlog)
     }
 
+    /// Those that all its work is held to: the team's, and the default one.
+    pub fn checks(&self) -> impl Iterator<Item = &String> {
+        self.team.checks().iter().chain(&self.default_check)
+    }
+
     /// What the run is called.
     pub fn title(&self) -> String {
         let subject = self.flow.subject();

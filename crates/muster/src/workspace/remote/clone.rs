@@ -95,9 +95,10 @@ impl LockedClone {
     }
 
     async fn fetch_once(&self, url: &str, needs: &[String]) -> Result<(), GitError> {
-        if !self.missing(needs).await?.is_empty() {
-            self.ask_for(url, &EVERY_REF).await?;
+        if self.missing(needs).await?.is_empty() {
+            return Ok(());
         }
+        self.ask_for(url, &EVERY_REF).await?;
         // They may be on no branch any more, or only on a pull request.
         let missing = self.missing(needs).await?;
         if !missing.is_empty() {

@@ -179,19 +179,15 @@ impl Site {
         most: u32,
     ) -> (Worktree, SlotLease<'_>) {
         let mut busy = lock(&self.busy_slots);
-        let free = (1..=most).filter(|slot| !busy.contains(slot));
-        let made = pool
+        let mut free = (1..=most).filter(|slot| !busy.contains(slot));
+        let mut made = pool
             .slots_in_use()
             .into_iter()
             .filter(|slot| *slot > 0 && !busy.contains(slot));
         let holder_of = |slot: &u32| pool.worktree(*slot).holder().map(|(holder, _)| holder);
-        let own = made
-            .clone()
-            .find(|slot| holder_of(slot).is_some_and(|found| found == holder));
-        let unneeded = || {
-            free.clone()
-                .find(|slot| holder_of(slot).is_none_or(|found| !found.starts_with(run)))
-        };
+        let own = made.find(|slot| holder_of(slot).is_some_and(|found| found == holder));
+        let unneeded =
+            || free.find(|slot| holder_of(slot).is_none_or(|found| !found.starts_with(run)));
         let any = || (1..u32::MAX).find(|slot| !busy.contains(slot));
         let slot = own.or_else(unneeded).or_else(any).unwrap_or(u32::MAX);
         busy.insert(slot);
