@@ -15,6 +15,7 @@ mod packs;
 mod partial_clone;
 mod refs;
 mod reftable;
+mod reset;
 mod settings;
 mod signing;
 mod snapshots;

@@ -134,7 +134,7 @@ impl Site {
     async fn check_out(&self, base: &str) -> Result<(), GitError> {
         let git = self.git.clone().without_prompts();
         git.text("update-ref --no-deref HEAD", &[base]).await?;
-        git.text("read-tree --reset -u", &[base]).await?;
+        git.reset(base).await?;
         git.text("clean -d -x --force --force --quiet", &[]).await?;
         if self.has_submodules() {
             // One that cannot be had stays empty, and the run says so.

@@ -75,12 +75,14 @@ impl Worktree {
             return self.fill(files).await;
         }
         let git = self.git();
-        // Python takes a cached module for current if its size and its time in seconds are the same.
-        let list = "diff-index --cached -z --name-only";
-        let modules = git.paths(list, &[files, "--", "*.py"]).await?;
-        self.reset(files).await?;
+        let differed = git.reset_what_differs(files).await?;
+        if !self.repository.submodules.is_empty() {
+            git.reset(files).await?;
+        }
         git.text("clean -d --force --force --quiet", &[]).await?;
-        for module in modules {
+        // Python takes a cached module for current if its size and its time in seconds are the same.
+        let is_a_module = |file: &&PathBuf| file.extension().is_some_and(|ending| ending == "py");
+        for module in differed.iter().filter(is_a_module) {
             let cache = self.folder.join(module).with_file_name("__pycache__");
             if let Ok(cache) = cache.canonicalize()
                 && cache.starts_with(&self.folder)
@@ -119,8 +121,7 @@ impl Worktree {
 
     /// Puts the tracked files back.
     pub async fn reset(&self, files: &str) -> Result<(), GitError> {
-        self.git().text("read-tree --reset -u", &[files]).await?;
-        Ok(())
+        self.git().reset(files).await
     }
 
     /// Drops what has changed since `files`. Ignored files and nested repositories stay.
