@@ -70,8 +70,8 @@ impl RemoteBench for FleetBench {
         }
         // The next conductor comes to the same id, and joins the trial or reads its result.
         let what = format!(
-            "{files} {} {:?} {:?}",
-            trial.purpose, trial.commands, trial.focus
+            "{files} {} {:?} {:?} {}",
+            trial.purpose, trial.commands, trial.focus, trial.is_incremental
         );
         let id = format!("{:.24}", muster_tools::digest(what));
         let writes =
@@ -155,11 +155,12 @@ impl Bench {
             step: &order.purpose.inner("checks"),
         };
         // A trial that is cut leaves it unknown.
-        let is_warm = match std::mem::take(&mut *contents) {
+        let is_usable = match std::mem::take(&mut *contents) {
             Contents::Unknown => false,
-            Contents::Base => order.is_incremental || order.is_aside,
+            Contents::Base => true,
             Contents::Generation(generation) => generation == order.generation,
         };
+        let is_warm = is_usable && trial.may_be_warm();
         let evidence = judge
             .check_commit(&order.commit, &order.branch, &trial, is_warm)
             .await?;

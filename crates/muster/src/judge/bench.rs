@@ -103,9 +103,7 @@ impl Judge {
             }
         }
         self.sessions.end(&trial.purpose.inner("checks")).await;
-        if let Some(changes) =
-            changes_by_checks(&changed_files).filter(|_| !trial.is_incremental && !trial.is_aside)
-        {
+        if let Some(changes) = changes_by_checks(&changed_files).filter(|_| !trial.may_be_warm()) {
             self.run.risks.record(&changes);
         }
         Ok(Evidence {

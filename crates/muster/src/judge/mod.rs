@@ -77,6 +77,11 @@ impl<'a> Trial<'a> {
             focus: None,
         }
     }
+
+    /// Of a commit: whether it may meet what earlier trials have left on the bench.
+    pub fn may_be_warm(&self) -> bool {
+        self.is_incremental || self.is_aside
+    }
 }
 
 /// Has commits checked on other machines.
@@ -156,14 +161,12 @@ impl Judge {
         if let Some(record) = known.iter().rfind(serves) {
             return Ok(record.evidence.clone());
         }
-        let mut is_fresh = false;
         let evidence = match candidate {
             Candidate::Commit { commit, branch } if trial.is_aside => {
                 Box::pin(self.check_on_a_bench(commit, branch, &files, trial, true)).await?
             }
             Candidate::Commit { commit, branch } => {
                 let is_warm = std::mem::take(&mut *is_bench_trusted) && trial.is_incremental;
-                is_fresh = !is_warm;
                 let evidence =
                     Box::pin(self.check_on_a_bench(commit, branch, &files, trial, is_warm)).await?;
                 self.note_flakes(&known, &evidence);
@@ -180,7 +183,8 @@ impl Judge {
         let record = EvidenceRecord {
             purpose: trial.purpose.clone(),
             label: trial.label.to_owned(),
-            is_fresh,
+            // Only what was asked for is sure: a worker may have begun the trial for an earlier conductor.
+            is_fresh: matches!(candidate, Candidate::Commit { .. }) && !trial.may_be_warm(),
             evidence,
         };
         let writes =
