@@ -29,6 +29,14 @@ impl Conversation<'_> {
         }
     }
 
+    /// As [`Self::checkpoint`], as the conversation ends.
+    pub(super) async fn last_checkpoint(&self) -> Result<Option<Taken<'_>>, Halt> {
+        match &self.ask.workdir.checkpoints {
+            Some(checkpoints) => Box::pin(checkpoints.take_last()).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
     /// For a checkpoint that goes with no result of muster's own, so that only a person can hear of a refusal.
     pub(super) fn writes_of(&self, files: &mut Option<Taken<'_>>) -> WriteBatch {
         let Some(files) = files else {

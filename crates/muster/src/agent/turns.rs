@@ -81,7 +81,7 @@ impl Conversation<'_> {
                     Box::pin(self.dismiss_outside_agent()).await;
                 }
                 // A call that was cut, or a process in the background, may have written since the last result.
-                let mut files = self.checkpoint().await?;
+                let mut files = self.last_checkpoint().await?;
                 self.end(outcome, self.writes_of(&mut files));
             }
             Err(Halt(Reason::Paused(_))) => {

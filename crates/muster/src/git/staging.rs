@@ -195,25 +195,34 @@ impl Git {
         Ok(in_lfs.is_empty().then_some(why))
     }
 
-    /// Takes over what an agent's own index says of ignored files: `git add -f` and `git rm --cached`.
+    /// Takes over what an agent's own index says of ignored files.
+    pub async fn follow_index(&self, agents_index: &Path, checkout: &Path) -> Result<(), GitError> {
+        let [added, removed] = self.ignored_changes(agents_index, checkout).await?;
+        self.update_index(added, removed).await
+    }
+
+    /// The ignored files that an agent has given to `git add -f`, and those given to `git rm --cached`.
     ///
     /// A file that came along from the `checkout`, as `.env` does, is never added.
-    pub async fn follow_index(&self, agents_index: &Path, checkout: &Path) -> Result<(), GitError> {
+    pub async fn ignored_changes(
+        &self,
+        agents_index: &Path,
+        checkout: &Path,
+    ) -> Result<[Vec<PathBuf>; 2], GitError> {
         if !is_a_plain_file(agents_index) {
-            return Ok(());
+            return Ok(Default::default());
         }
         let list = "ls-files -z --cached --ignored --exclude-standard";
         let agents = self.clone().with("GIT_INDEX_FILE", agents_index);
         let (ours, theirs) = tokio::join!(self.paths(list, &[]), agents.paths(list, &[]));
         // An agent can spoil its index, and then it says nothing.
         let Ok(theirs) = theirs.map(BTreeSet::from_iter) else {
-            return Ok(());
+            return Ok(Default::default());
         };
         let ours = BTreeSet::from_iter(ours?);
         let is_new = |path: &&PathBuf| self.has_file(path) && !checkout.join(path).exists();
         let added = theirs.difference(&ours).filter(is_new).cloned().collect();
-        self.update_index(added, ours.difference(&theirs).cloned().collect())
-            .await
+        Ok([added, ours.difference(&theirs).cloned().collect()])
     }
 
     /// Gives the index's tree, once it has these versions. A removal needs some hash, for which `base` serves.

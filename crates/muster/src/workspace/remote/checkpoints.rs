@@ -58,7 +58,7 @@ pub(crate) struct Taken<'a> {
     pub writes: WriteBatch,
     /// What was taken back, and why.
     pub refusal: Option<String>,
-    _turn: MutexGuard<'a, Last>,
+    last: MutexGuard<'a, Last>,
 }
 
 impl Worktree {
@@ -200,8 +200,33 @@ impl Checkpoints {
         Ok(Taken {
             writes,
             refusal,
-            _turn: last,
+            last,
         })
+    }
+
+    /// As [`Self::take`], for a conversation's end. No agent will then hear that its ignored files stayed behind.
+    pub async fn take_last(&self) -> Result<Taken<'_>, Halt> {
+        let (mut taken, worktree) = (self.take().await?, &self.worktree);
+        let (index, checkout) = (
+            worktree.folder.join(".git/index"),
+            worktree.repository.checkout.folder(),
+        );
+        let ignored = worktree
+            .git()
+            .ignored_changes(&index, checkout)
+            .await?
+            .concat();
+        if !ignored.is_empty() {
+            let named = |path: &PathBuf| format!("{} (git ignores it)", path.display());
+            taken
+                .last
+                .left_out
+                .present
+                .extend(ignored.iter().map(named));
+            let record = Checkpoint::LeftOut(taken.last.left_out.clone());
+            taken.writes = self.append(&mut taken.last, taken.writes, &record)?;
+        }
+        Ok(taken)
     }
 
     async fn changed_files(&self, git: &Git) -> Result<Vec<PathBuf>, GitError> {
