@@ -589,3 +589,58 @@ fn a_guessed_install_that_fails_and_a_repository_that_stayed_behind_pass_for_not
         "nested (a git repository of its own), which another worker had",
     );
 }
+
+#[test]
+fn a_check_that_used_earlier_output_is_not_taken_for_the_final_one_after_a_hand_over() {
+    let mut cluster = Cluster::with_a_remote(Script::new(obeying));
+    let sandbox = add_a_ledger(&mut cluster);
+    // With `a`, it passes only on what the check of the base has left.
+    let check = "if [ -e a ]; then touch $LEDGER/waiting; until [ -e $LEDGER/go ]; do sleep 0.05; done; test -e built; else touch built; fi";
+    let tasks = json!([
+        {"id": "a", "description": "<touch a>>>"},
+        {"id": "summary", "description": "Change nothing", "depends_on": "a"},
+    ]);
+    let team = json!({"sandbox": sandbox, "agents": {"dev": {"tools": "bash"}}, "checks": check, "tasks": tasks});
+    cluster.desk.write("muster.yaml", team.to_string());
+    cluster.desk.write(".gitignore", "built\n");
+    cluster.push();
+    cluster.add_machine("", "");
+    cluster
+        .client("run --temporal --remote origin --detach")
+        .exits(0);
+    until(|| cluster.desk.path("../ledger/waiting").exists());
+
+    signal(&cluster.workers[0].0, Signal::TERM);
+    cluster.add_machine("", "");
+    until(|| cluster.desk.path("../machines/1/state-1/remotes").exists());
+    cluster.desk.write("../ledger/go", "");
+
+    let report = cluster.client("resume --json").exits(1).json();
+    assert_eq!(report["checks"][0]["outcome"], "failed");
+}
+
+#[test]
+fn work_does_not_land_without_an_ignored_file_that_was_added_on_a_worker_that_died() {
+    let mut cluster = Cluster::with_a_remote(Script::new(obeying));
+    add_a_ledger(&mut cluster);
+    cluster.desk.write(".gitignore", "*.log\n");
+    cluster.push();
+    let stalls_as_it_saves = r#"bin=$PWD/machine/tools/bin; mkdir -p $bin
+        printf '#!/bin/sh\ncase "$*" in *--modified) touch $LEDGER/waiting; exec sleep 600;; esac\nexec %s "$@"' "$(command -v git)" > $bin/git
+        chmod +x $bin/git; PATH=$bin:$PATH"#;
+    cluster.add_machine(stalls_as_it_saves, "");
+    let agent = "agent '<touch code sample.log; git add -f sample.log>>>' --temporal --remote origin --detach";
+    cluster.client(agent).exits(0);
+    until(|| cluster.desk.path("../ledger/waiting").exists());
+    let ended = "SELECT count(*) FROM muster.entries WHERE key LIKE 'talk/%' AND body LIKE '{\\\"ended\\\"%'";
+    until(|| cluster.query(ended) == "1");
+
+    cluster.workers.clear();
+    cluster.add_machine("", "");
+
+    let report = cluster.client("resume --json").exits(1).stdout;
+    assert_has(
+        &report,
+        "sample.log (git ignores it), which another worker had",
+    );
+}
