@@ -9,7 +9,7 @@ use super::EngineCore;
 use super::stored_run::StoredRun;
 use crate::git::{Git, GitError, Head, RunRefs};
 use crate::store::records::{Definition, QueueRecord, Remote, WorktreePurpose};
-use crate::store::{Log, Logs, QueueState, WriteBatch};
+use crate::store::{Log, Logs, QueueState, WriteBatch, status_of};
 use crate::types::disk::remove_entry;
 use crate::types::{Error, Halt, RunStatus};
 use crate::workspace::{
@@ -160,7 +160,11 @@ impl StoredRun {
             // `git gc` may have taken objects that later packs build on.
             Err(_) => packs(0).fetch_with_refs().await?,
         };
-        if matches!(self.status, RunStatus::Cancelled | RunStatus::Failed) {
+        // As of the event that is noted, since the run may have ended after `self.status` was read.
+        if matches!(
+            status_of(&self.row),
+            RunStatus::Cancelled | RunStatus::Failed
+        ) {
             self.fetch_unfinished_work().await?;
         }
         if now.tip != before.tip && !catch_branch_up(git, &self.row.id, &queue).await? {
