@@ -11,17 +11,15 @@ use temporalio_client::{
     WorkflowIdConflictPolicy, WorkflowStartOptions,
 };
 use temporalio_common::envconfig::{LoadClientConfigProfileOptions, load_client_config_profile};
-use temporalio_common::protos::temporal::api::enums::v1::TaskQueueType;
-use temporalio_common::protos::temporal::api::taskqueue::v1::{PollerInfo, TaskQueue};
+use temporalio_common::protos::temporal::api::enums::v1::{DescribeTaskQueueMode, TaskQueueType};
+use temporalio_common::protos::temporal::api::taskqueue::v1::TaskQueue;
 use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeTaskQueueRequest;
 
-use crate::workflows::{ConversationWorkflow, RunWorkflow, conductors_of};
+use crate::workflows::{ConversationWorkflow, RunWorkflow};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// About two minutes of a server that is away. After that the conductor's own activity is tried again.
 const DISPATCH_TRIES: u32 = 60;
-/// A living worker asks for work at least every 70 s.
-const LONGEST_POLL_SECONDS: i64 = 90;
 
 /// A task queue, with a connection to its server.
 #[derive(Clone)]
@@ -122,15 +120,21 @@ impl Dispatcher for Queue {
         Err(format!("Temporal cannot be used: {problem}"))
     }
 
-    /// A worker always has room for a conductor, so it asks that queue however busy it is.
+    /// A worker asks for workflow tasks however busy it is. Temporal lists one that has died for five more minutes.
+    #[expect(
+        deprecated,
+        reason = "the default mode sees only the first of a queue's partitions"
+    )]
     async fn workers(&self) -> Result<Vec<String>, String> {
         let request = DescribeTaskQueueRequest {
             namespace: self.client.namespace(),
             task_queue: Some(TaskQueue {
-                name: conductors_of(&self.name),
+                name: self.name.clone(),
                 ..TaskQueue::default()
             }),
-            task_queue_type: TaskQueueType::Activity.into(),
+            api_mode: DescribeTaskQueueMode::Enhanced.into(),
+            task_queue_types: vec![TaskQueueType::Workflow.into()],
+            report_pollers: true,
             ..DescribeTaskQueueRequest::default()
         };
         let described = self
@@ -140,12 +144,10 @@ impl Dispatcher for Queue {
             .describe_task_queue(Request::new(request))
             .await;
         let described = described.map_err(|error| format!("Temporal cannot be used: {error}"))?;
-        let mut pollers = described.into_inner().pollers;
-        let seconds = |poller: &PollerInfo| poller.last_access_time.map_or(0, |time| time.seconds);
-        // By the server's clock, since this machine's may differ.
-        let newest = pollers.iter().map(seconds).max().unwrap_or(0);
-        pollers.retain(|poller| newest - seconds(poller) < LONGEST_POLL_SECONDS);
-        Ok(pollers.into_iter().map(|poller| poller.identity).collect())
+        let versions = described.into_inner().versions_info.into_values();
+        let queues = versions.flat_map(|version| version.types_info.into_values());
+        let pollers = queues.flat_map(|queue| queue.pollers);
+        Ok(pollers.map(|poller| poller.identity).collect())
     }
 }
 

@@ -15,6 +15,8 @@ use crate::types::{Error, Halt};
 
 /// How long a worker that cannot take part in a run passes its work on without trying again.
 const STAYS_OUT: Duration = Duration::from_secs(60);
+/// Longer than Temporal keeps its list of workers in a cache.
+const TIME_TO_BE_LISTED: Duration = Duration::from_secs(6);
 
 /// That this worker has declined a run.
 #[derive(Clone, Copy)]
@@ -70,13 +72,18 @@ impl Absences {
         store: &RunStore,
         dispatcher: &dyn Dispatcher,
     ) -> Result<bool, Error> {
-        let alive = dispatcher.workers().await.map_err(Error::Fleet)?;
-        let declines = read_declines(store).await?;
-        // A server that has just restarted knows of no worker yet.
-        Ok(
-            alive.contains(&self.worker)
-                && alive.iter().all(|worker| declines.contains_key(worker)),
-        )
+        let look = async || -> Result<bool, Error> {
+            let alive = dispatcher.workers().await.map_err(Error::Fleet)?;
+            let declines = read_declines(store).await?;
+            // A server that has just restarted knows of no worker yet.
+            Ok(alive.contains(&self.worker)
+                && alive.iter().all(|worker| declines.contains_key(worker)))
+        };
+        if !look().await? {
+            return Ok(false);
+        }
+        tokio::time::sleep(TIME_TO_BE_LISTED).await;
+        look().await
     }
 
     /// With no reason, the worker takes part again. Gives the round that this counts in.

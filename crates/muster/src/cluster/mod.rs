@@ -37,7 +37,7 @@ pub trait Fleet: Send + Sync + 'static {
 pub trait Dispatcher: Send + Sync + 'static {
     /// Has the order performed, by as many workers in turn as it takes, or joins it where it is under way.
     async fn dispatch(&self, order: &Order) -> Result<Progress, String>;
-    /// The names of the workers that are alive.
+    /// The names of the workers that were alive a few seconds ago, and maybe of some that had died.
     async fn workers(&self) -> Result<Vec<String>, String>;
 }
 
