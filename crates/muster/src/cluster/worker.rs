@@ -38,6 +38,7 @@ pub enum Setback {
     /// It began here.
     Stopped(Error),
     /// This worker cannot take part in the run. It has the reason the first time.
+    /// A run never fails on that first time, or no log would have the reason.
     Declined(Option<String>),
 }
 
@@ -117,7 +118,7 @@ impl Worker {
             false => self.conduct_here(&row, dispatcher.clone()).await,
         };
         match conducted {
-            Err(Setback::Declined(_))
+            Err(Setback::Declined(None))
                 if self
                     .absences
                     .have_all_declined(&store, &*dispatcher)
@@ -209,7 +210,7 @@ impl Worker {
         };
         match performed {
             Err(Setback::Stopped(Error::UnknownRun(_))) => Ok(Progress::Stopped),
-            Err(Setback::Declined(_))
+            Err(Setback::Declined(None))
                 if self.absences.have_all_declined(&store, dispatcher).await? =>
             {
                 Ok(Progress::Declined)
