@@ -41,7 +41,7 @@ fn checked_runs(workers: usize) -> f64 {
         for _ in 0..12 {
             scope.spawn(|| {
                 cluster
-                    .client("agent Go --check 'sleep 5' --temporal --remote origin --quiet")
+                    .client("agent Go --check 'sleep 10' --temporal --remote origin --quiet")
                     .exits(0)
             });
         }
@@ -94,7 +94,7 @@ pub fn measure(name: &str) {
     } else if name == "checks" {
         let [one, four] = [1, 4].map(checked_runs);
         println!(
-            "checks: 12 runs under a 5 s check take {one:.1} s on one worker and {four:.1} s on four: {:.2} of the time",
+            "checks: 12 runs under a 10 s check take {one:.1} s on one worker and {four:.1} s on four: {:.2} of the time",
             four / one
         );
     } else if name == "scaling" {

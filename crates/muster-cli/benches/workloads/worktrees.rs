@@ -146,30 +146,37 @@ fn first_call() {
     );
 }
 
-/// Whether a backlog's cost grows as its items do. The time of git and of the commands counts.
-fn backlog() {
-    let [few, many] = [30, 300].map(|items| {
-        let desk = Desk::new(
-            Script::new(|seen| match seen.turn {
-                _ if seen.prompt.starts_with("Review the change") => "APPROVED".into(),
-                0 => Turn::bash("echo done > item-$RANDOM-$RANDOM"),
-                _ => "Do the item".into(),
-            })
-            .forgetful(),
-        );
-        let item = |number| format!("- [ ] Item {number}\n");
-        desk.write("TODO.md", (0..items).map(item).collect::<String>());
-        desk.shell(COMMIT).exits(0);
-        crate::measure(
-            &desk,
-            "run --backlog TODO.md --worktrees --check true --quiet",
-            0,
-        )[1]
+/// The CPU seconds of a backlog, with those of git and the commands. Each item writes the file that it is named after.
+fn backlog_seconds(items: usize, files_at_the_start: usize) -> f64 {
+    let script = Script::new(|seen| match seen.turn {
+        _ if seen.prompt.starts_with("Review the change") => "APPROVED".into(),
+        0 => {
+            let mut words = seen.prompt.split_whitespace();
+            let file = words.find(|word| word.starts_with("file-")).unwrap();
+            Turn::bash(format!("echo done > {file}"))
+        }
+        _ => "Do the item".into(),
     });
-    println!(
-        "backlog: 30 items take {few:.1} s of CPU, and 300 take {many:.1} s: {:.1} times",
-        many / few
-    );
+    let desk = Desk::new(script.forgetful());
+    let item = |number| format!("- [ ] Write file-{number}\n");
+    desk.write("TODO.md", (0..items).map(item).collect::<String>());
+    for number in 0..files_at_the_start {
+        desk.write(&format!("file-{number}"), "");
+    }
+    desk.shell(COMMIT).exits(0);
+    let run = "run --backlog TODO.md --worktrees --check true --quiet";
+    crate::measure(&desk, run, 0)[1]
+}
+
+/// Whether a backlog's cost grows as its items do. Items that add files also make each later worktree larger.
+fn backlog() {
+    for (what, files_at_the_start) in [("change", 300), ("add", 0)] {
+        let [few, many] = [30, 300].map(|items| backlog_seconds(items, files_at_the_start));
+        println!(
+            "backlog: 30 items that each {what} a file take {few:.1} s of CPU, and 300 take {many:.1} s: {:.1} times",
+            many / few
+        );
+    }
 }
 
 fn large_repository() {
